@@ -1,0 +1,169 @@
+"""`compare` and `metrics`."""
+
+import os
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from msacc_nb.analysis.diagnosis.assessment import assess
+from msacc_nb.analysis.extra_metrics import ExtraMetrics, add_metrics, name_metrics
+from msacc_nb.analysis.matching.pairing import pair
+from msacc_nb.analysis.measuring.checkpoint import measure_resuming
+from msacc_nb.analysis.measuring.jobs import Job
+from msacc_nb.analysis.measuring.schedule import measure
+from msacc_nb.analysis.statistics import compare_statistics
+from msacc_nb.containers import memory
+from msacc_nb.containers.payload import Stored
+from msacc_nb.core.alignment import align
+from msacc_nb.core.dtypes import default_tolerance, float_limits
+from msacc_nb.core.metrics import FACTS, FLAGS, METRICS, summarise
+from msacc_nb.core.placement import LayoutError
+from msacc_nb.errors import DumpError
+from msacc_nb.readers.dump import Dump
+from msacc_nb.readers.gc_pause import collection_paused
+from msacc_nb.tables.comparisons import COMPARISON_COLUMNS, in_column_order
+from msacc_nb.tables.storage import stored_of, texts
+
+
+@collection_paused()
+def compare(
+    actual: Dump,
+    golden: Dump,
+    *,
+    rtol: float | None = None,
+    atol: float | None = None,
+    extra_metrics: ExtraMetrics = None,
+    executor: Executor | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+    **pairing: Any,
+) -> pd.DataFrame:
+    """Compare every tensor of a run with its golden, and judge where error starts.
+
+    Parameters
+    ----------
+    actual, golden
+        Each a file, a folder, a tensor table or a dict of arrays.
+    rtol, atol
+        An element mismatches if ``|a - g| > atol + rtol * |g|``. The defaults follow the coarser dtype.
+    extra_metrics
+        Functions of ``(actual, golden)``, as a list or a dict by column name. They get whole arrays.
+    executor
+        Any `concurrent.futures.Executor`, such as a Dask client's. By default, this machine's cores.
+    checkpoint
+        A file that keeps finished tensors, so that the same call resumes after an interrupt.
+    progress
+        Show a bar once the work has lasted a second.
+    **pairing
+        The arguments of `pair`: `graph`, `mapping`, `quant`, `rename`, `step`, `rank`, `op` and others.
+
+    Returns
+    -------
+    A row for every actual tensor, and for every golden that is missing from the run, in execution order.
+
+    >>> table = compare({"a": [1.0, 2.0], "b": [2.0, 4.0]}, {"a": [1.0, 2.0], "b": [1.0, 2.0]})
+    >>> table[["tensor", "rel_l2_error", "verdict"]].values.tolist()
+    [['a:output:0', 0.0, 'ok'], ['b:output:0', 1.0, 'suspect']]
+    """
+    _check_tolerance(rtol, atol)
+    extras = name_metrics(extra_metrics, COMPARISON_COLUMNS)
+    table = pair(actual, golden, **pairing)
+    rows, jobs = _jobs(table, rtol, atol)
+    if checkpoint is None:
+        records, errors = measure(jobs, executor, progress=progress)
+    else:
+        records, errors = measure_resuming(jobs, executor, checkpoint, progress=progress)
+    table = compare_statistics(_with_measurements(table, rows, jobs, records, errors))
+    if extras:
+        table = add_metrics(table, extras)
+    return in_column_order(assess(table))
+
+
+def metrics(actual: Any, golden: Any, *, rtol: float | None = None, atol: float | None = None) -> pd.Series:
+    """The metrics of two arrays, as `compare` gives them. docs/metrics.md defines each.
+
+    >>> metrics([2.0], [-2.0])[["cosine", "max_abs_error"]].tolist()
+    [-1.0, 4.0]
+    """
+    _check_tolerance(rtol, atol)
+    with memory.borrowing(actual, golden) as (first, second):
+        try:
+            align(first[1], second[1])
+        except LayoutError as error:
+            raise DumpError(f"The arrays cannot be compared: {error}") from None
+        jobs = [_job(Stored(first[0], 0, first[1]), Stored(second[0], 0, second[1]), rtol, atol, None)]
+        columns = summarise(measure(jobs)[0], _largest(jobs))
+    return pd.Series({name: columns[name][0] for name in METRICS})
+
+
+def _check_tolerance(rtol: float | None, atol: float | None) -> None:
+    for name, value in (("rtol", rtol), ("atol", atol)):
+        if value is not None and not 0 <= value < np.inf:
+            raise DumpError(f"{name} must be a finite number of 0 or more, not {value!r}.")
+
+
+def _job(
+    actual: Stored, golden: Stored, rtol: float | None, atol: float | None, quant: tuple[float, float] | None
+) -> Job:
+    default_rtol, default_atol = default_tolerance(actual.form.dtype, golden.form.dtype)
+    if quant:
+        default_atol = max(default_atol, abs(quant[0]))  # one step
+    return Job(
+        actual,
+        golden,
+        float(default_rtol if rtol is None else rtol),
+        float(default_atol if atol is None else atol),
+        quant,
+    )
+
+
+def _jobs(table: pd.DataFrame, rtol: float | None, atol: float | None) -> tuple[list[int], list[Job]]:
+    quants: list[tuple[float, float] | None] = [None] * len(table)
+    if "quant_scale" in table:
+        factors = table[["quant_scale", "quant_offset"]].astype(float).to_numpy().tolist()
+        quants = [None if np.isnan(scale) else (scale, offset) for scale, offset in factors]
+    rows, jobs = [], []
+    sides = zip(texts(table["status"]), stored_of(table), stored_of(table, "golden_"), quants, strict=True)
+    for row, (status, actual, golden, quant) in enumerate(sides):
+        if status == "compared" and actual.path and golden.path:
+            rows.append(row)
+            jobs.append(_job(actual, golden, rtol, atol, quant))
+    return rows, jobs
+
+
+def _largest(jobs: list[Job]) -> np.ndarray:
+    return np.array([limits.largest if (limits := float_limits(job.actual.form.dtype)) else np.inf for job in jobs])
+
+
+def _with_measurements(
+    table: pd.DataFrame, rows: list[int], jobs: list[Job], records: np.ndarray, errors: dict[int, str]
+) -> pd.DataFrame:
+    measured = summarise(records, _largest(jobs))
+    measured |= {"rtol": np.array([job.rtol for job in jobs]), "atol": np.array([job.atol for job in jobs])}
+    good = np.ones(len(jobs), bool)
+    good[list(errors)] = False
+    targets = np.array(rows, np.intp)[good]
+    columns: dict[str, Any] = {}
+    for name in ("rtol", "atol", *METRICS, *FACTS, *FLAGS):
+        # A golden of statistics has already filled some of these.
+        blank = (
+            table[name].to_numpy(float, na_value=np.nan, copy=True) if name in table else np.full(len(table), np.nan)
+        )
+        columns[name] = np.zeros(len(table), bool) if name in FLAGS else blank
+        columns[name][targets] = measured[name][good]
+    basis, status, reason = np.full(len(table), "", object), texts(table["status"]), texts(table["reason"])
+    basis[targets] = "values"
+    for number, why in errors.items():
+        status[rows[number]], reason[rows[number]] = "error", why
+    for row in np.flatnonzero(columns["golden_nan"] + columns["masked"] > 0):
+        notes = _notes(columns["golden_nan"][row], columns["masked"][row])
+        reason[row] = "; ".join(filter(None, (reason[row], *notes)))
+    columns |= {"basis": basis.tolist(), "status": status, "reason": reason}
+    return pd.concat([table.drop(columns=[name for name in columns if name in table]), pd.DataFrame(columns)], axis=1)
+
+
+def _notes(golden_nan: float, masked: float) -> list[str]:
+    notes = [f"the golden holds {golden_nan:,.0f} NaN, so check the reference run too"] if golden_nan else []
+    return notes + ([f"{masked:,.0f} mask constants were taken as equal to their cast"] if masked else [])

@@ -1,0 +1,1 @@
+"""Judge a comparison: where error starts, and why."""

@@ -1,0 +1,1 @@
+"""Who pairs with whom, from headers only. `pairing.pair` runs the stages."""

@@ -1,0 +1,94 @@
+"""Lay the outcome of matching out as one table."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from msacc_nb.analysis.matching.leftovers import Leftover
+from msacc_nb.analysis.matching.matcher import Match
+from msacc_nb.analysis.matching.settling import Settled
+from msacc_nb.analysis.matching.side import Side
+from msacc_nb.tables.names import split_tensor_name
+from msacc_nb.tables.storage import form_columns
+from msacc_nb.tables.tensors import frame, optional_integers
+
+_SPENT = ("file_safe", "error", "note", "excuse", "alias", "alias_rule", "origin")
+"""Tensor columns that only matching needs. What they said is now in `reason`."""
+_FROM_GOLDEN = ("path", "address", "min", "max", "mean", "l2_norm", "nan_count", "inf_count", "checksum", "value")
+
+
+def assemble(
+    actual: Side,
+    golden: Side,
+    matches: list[Match],
+    outcomes: list[Settled],
+    edges: tuple[list[list[str]], list[str]],
+    missing: list[Leftover],
+) -> pd.DataFrame:
+    picks = np.array([match.row for match in matches], np.intp)
+    columns: dict[str, Any] = {name: actual.table[name].array for name in actual.table if name not in _SPENT}
+    columns |= {"tensor": actual.tensor, "op": actual.op, "op_type": actual.op_type}
+    columns |= form_columns([form if form.dtype else None for form in actual.form])
+    if any(origins is not None for origins in actual.origins):
+        columns |= {
+            "origins": [[] if names is None else names for names in actual.origins],
+            "relation": actual.relation,
+        }
+    if any(actual.attributes):
+        columns["op_attributes"] = actual.attributes
+    columns["golden_tensor"] = [match.name if match.row >= 0 else None for match in matches]
+    columns |= _golden_columns(golden, picks, outcomes)
+    columns |= {"upstream": edges[0], "edges": edges[1]}
+    columns |= {"status": [outcome.status for outcome in outcomes], "reason": [outcome.reason for outcome in outcomes]}
+    table = frame(columns)
+    return _with_missing(table, golden, missing) if missing else table
+
+
+def _golden_columns(golden: Side, picks: np.ndarray, outcomes: list[Settled]) -> dict[str, Any]:
+    forms = [outcome.golden_form if outcome.golden_form and outcome.golden_form.dtype else None for outcome in outcomes]
+    columns: dict[str, Any] = form_columns(forms, "golden_")
+    for name in _FROM_GOLDEN:
+        if name in golden.table:
+            columns[f"golden_{name}"] = golden.table[name].array.take(picks, allow_fill=True)
+    offsets = np.append(golden.table["offset"].to_numpy("int64"), 0)[picks]
+    columns["golden_offset"] = offsets + np.array([outcome.golden_shift for outcome in outcomes], np.int64)
+    if any(golden.attributes):
+        columns["golden_op_attributes"] = [golden.attributes[pick] if pick >= 0 else "" for pick in picks.tolist()]
+    return columns
+
+
+def _with_missing(table: pd.DataFrame, golden: Side, missing: list[Leftover]) -> pd.DataFrame:
+    """A missing golden gets a row under its own name, where it would have run."""
+    taken = set(zip(table["scope"], table["step"].fillna(-1), table["rank"].fillna(-1), table["tensor"], strict=True))
+    rows = [leftover.row for leftover in missing]
+    names = []
+    for _, (scope, step, rank), _, name, _ in missing:
+        while (key := (scope, -1 if step is None else step, -1 if rank is None else rank, name)) in taken:
+            name = "{}#golden:{}:{}".format(*split_tensor_name(name))
+        taken.add(key)
+        names.append(name)
+    absent = frame(
+        {
+            "tensor": names,
+            "op": [
+                split_tensor_name(item.name)[0] if not golden.run[item.row] else golden.op[item.row] for item in missing
+            ],
+            **{name: golden.table[name].array.take(rows) for name in ("op_type", "io", "slot", "run")},
+            "scope": [leftover.place[0] for leftover in missing],
+            "step": optional_integers([leftover.place[1] for leftover in missing]),
+            "rank": optional_integers([leftover.place[2] for leftover in missing]),
+            "offset": np.zeros(len(rows), np.int64),
+            "golden_tensor": [leftover.name for leftover in missing],
+            **_golden_columns(golden, np.array(rows, np.intp), [Settled("", "", golden.form[row]) for row in rows]),
+            **{name: [[] for _ in rows] for name in ("upstream", "origins") if name in table},
+            "edges": ["none"] * len(rows),
+            "status": ["missing"] * len(rows),
+            "reason": [leftover.reason for leftover in missing],
+        }
+    )
+    position = np.concatenate([np.arange(len(table)), [leftover.after + 0.5 for leftover in missing]])
+    joined = pd.concat([table, absent.dropna(axis=1, how="all")], ignore_index=True)
+    joined = joined.take(np.argsort(position, kind="stable")).reset_index(drop=True)
+    joined["order"] = np.arange(len(joined))
+    return joined

@@ -1,0 +1,97 @@
+"""One pair of tensors to measure, and the reading of it box by box."""
+
+from functools import lru_cache
+from math import prod
+from types import TracebackType
+from typing import NamedTuple
+
+import numpy as np
+
+from msacc_nb.containers.box_reader import FLOAT64, BoxReader, scratch
+from msacc_nb.containers.payload import Stored, open_payload
+from msacc_nb.core import blocks
+from msacc_nb.core.alignment import Alignment, align
+from msacc_nb.core.blocks import Box, Grid, plan_grid
+from msacc_nb.core.dtypes import float_limits
+from msacc_nb.core.form import Form
+
+
+class Job(NamedTuple):
+    """Paths and numbers only, so that it can go to another process."""
+
+    actual: Stored
+    golden: Stored
+    rtol: float = 0.0
+    atol: float = 0.0
+    quant: tuple[float, float] | None = None
+    """(scale, offset): the actual's values are (q - offset) * scale."""
+
+
+class Recipe:
+    """Whatever depends only on a pair's two forms. A run has few distinct ones."""
+
+    def __init__(self, actual: Form, golden: Form, alignment: Alignment) -> None:
+        self.actual = BoxReader(actual, alignment.actual, "actual")
+        self.golden = BoxReader(golden, alignment.golden, "golden")
+        self.placements = [self.actual.placement, self.golden.placement]
+        self.grid: Grid = plan_grid(self.placements)
+        self.box_count = prod(self.grid.counts)
+        self.only_box = self.grid.boxes()[0] if self.box_count == 1 else None
+        self.elements = prod(self.grid.shape)
+        self.narrow = self.actual.fits_float32 and self.golden.fits_float32
+        limits = [float_limits(form.dtype) for form in (actual, golden)]
+        self.lowest = tuple(-limit.largest if limit else -np.inf for limit in limits)
+        self.smallest = limits[0].smallest if limits[0] else 0.0
+
+
+def recipe_for(job: Job) -> Recipe:
+    return _recipe(job.actual.form, job.golden.form, align(job.actual.form, job.golden.form), blocks.BLOCK_ELEMENTS)
+
+
+@lru_cache(maxsize=4096)
+def _recipe(actual: Form, golden: Form, alignment: Alignment, _block_elements: int) -> Recipe:
+    return Recipe(actual, golden, alignment)
+
+
+class OpenPair:
+    """Both tensors of a job, open for reading."""
+
+    def __init__(self, job: Job, recipe: Recipe) -> None:
+        self._recipe, self._quant = recipe, job.quant
+        self._actual = open_payload(job.actual)
+        try:
+            self._golden = open_payload(job.golden)
+        except BaseException:
+            self._actual.close()
+            raise
+
+    def __enter__(self) -> "OpenPair":
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self._actual.close()
+        self._golden.close()
+
+    def read(self, box: Box) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """The box of each side, flat, both float32 or both float64, in buffers that the next read overwrites.
+
+        With float64 comes the residual: what rounding took from the difference of two wide integers.
+        """
+        recipe = self._recipe
+        actual, golden = recipe.actual.numbers(self._actual, box), recipe.golden.numbers(self._golden, box)
+        if recipe.narrow and not self._quant:
+            return actual, golden, None
+        wide_actual, wide_golden = recipe.actual.widened(actual), recipe.golden.widened(golden)
+        residual = scratch("residual", actual.size, FLOAT64)
+        residual[:] = 0 if self._quant else _rounded_off(actual, wide_actual) - _rounded_off(golden, wide_golden)
+        if self._quant:
+            wide_actual -= self._quant[1]
+            wide_actual *= self._quant[0]
+        return wide_actual, wide_golden, residual
+
+
+def _rounded_off(numbers: np.ndarray, wide: np.ndarray) -> np.ndarray | float:
+    if numbers.dtype.kind not in "iu" or numbers.itemsize < 8 or -(2**53) <= numbers.min() <= numbers.max() <= 2**53:
+        return 0.0
+    low = numbers & 2047  # what is left has 53 bits, so float64 holds it
+    return ((numbers - low).astype(FLOAT64) - wide) + low

@@ -1,0 +1,84 @@
+"""The units of work that a worker runs. They take paths and return numbers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from msacc_nb.analysis.measuring.jobs import Job, OpenPair, Recipe, recipe_for
+from msacc_nb.core import record as r
+from msacc_nb.core.blocks import Box
+from msacc_nb.core.compiled import kernels
+from msacc_nb.core.form import row_major_strides
+from msacc_nb.core.placement import LayoutError
+from msacc_nb.errors import DumpError, explain
+
+Outcome = tuple[np.ndarray, dict[int, str]]
+"""A record for each job, and why those that failed did."""
+
+_BAD_INPUT = (DumpError, LayoutError, OSError)
+
+
+def measure_whole(jobs: Sequence[Job], _call: str = "") -> Outcome:
+    """Both passes over each job. `_call` keeps a cluster from reusing the result of an earlier call."""
+    records, errors = r.blank(len(jobs)), {}
+    for number, job in enumerate(jobs):
+        try:
+            recipe, record = recipe_for(job), records[number]
+            with OpenPair(job, recipe) as pair:
+                if recipe.only_box:
+                    values = _first_pass(pair, recipe, recipe.only_box, record)
+                    kernels().second_pass(*values, job.rtol, job.atol, recipe.smallest, record)
+                    continue
+                boxes = recipe.grid.boxes()
+                for box in boxes:
+                    _first_pass(pair, recipe, box, record)
+                _second_pass(pair, job, recipe, boxes, record)
+        except _BAD_INPUT as error:
+            errors[number] = _why(job, error)
+    return records, errors
+
+
+def measure_part(job: Job, first: int, stop: int, record: np.ndarray | None, _call: str = "") -> Outcome:
+    """One pass over some of a large job's boxes: the first, or the second if given the whole job's first."""
+    records = r.blank(1) if record is None else record[None].copy()
+    try:
+        recipe = recipe_for(job)
+        boxes = recipe.grid.boxes(first, stop)
+        with OpenPair(job, recipe) as pair:
+            if record is not None:
+                _second_pass(pair, job, recipe, boxes, records[0])
+            else:
+                for box in boxes:
+                    _first_pass(pair, recipe, box, records[0])
+    except _BAD_INPUT as error:
+        return records, {0: _why(job, error)}
+    return records, {}
+
+
+def _first_pass(
+    pair: OpenPair, recipe: Recipe, box: Box, record: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, int]:
+    actual, golden, residual = pair.read(box)
+    kept, first_bad = kernels().screen(actual, golden, residual, *recipe.lowest, record)
+    if first_bad >= 0:
+        index = zip(
+            np.unravel_index(first_bad, box.shape), box.start, row_major_strides(recipe.grid.shape), strict=True
+        )
+        flat = sum((int(within) + start) * step for within, start, step in index)
+        record[r.FIRST_NONFINITE] = min(record[r.FIRST_NONFINITE], flat)
+    kernels().first_pass(actual, golden, residual, kept, record)
+    return actual, golden, residual, kept
+
+
+def _second_pass(pair: OpenPair, job: Job, recipe: Recipe, boxes: list[Box], record: np.ndarray) -> None:
+    already_counted = r.blank(1)[0]
+    for box in boxes:
+        actual, golden, residual = pair.read(box)
+        kept = actual.size
+        if record[r.KEPT] < record[r.ELEMENTS]:
+            kept, _ = kernels().screen(actual, golden, residual, *recipe.lowest, already_counted)
+        kernels().second_pass(actual, golden, residual, kept, job.rtol, job.atol, recipe.smallest, record)
+
+
+def _why(job: Job, error: Exception) -> str:
+    return explain(getattr(error, "filename", None) or job.actual.path, error)

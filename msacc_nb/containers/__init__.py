@@ -1,0 +1,1 @@
+"""Single files: their headers, and a tensor's bytes on demand."""

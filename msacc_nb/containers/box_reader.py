@@ -1,0 +1,94 @@
+"""Read one box of a tensor at a time, untiled and decoded, through buffers that each thread reuses."""
+
+import threading
+from math import prod
+
+import numpy as np
+
+from msacc_nb.containers.payload import Payload
+from msacc_nb.core.blocks import Box, ReadPlan, plan_read
+from msacc_nb.core.compiled import kernels
+from msacc_nb.core.dtypes import dtype_of, value_table
+from msacc_nb.core.form import Form
+from msacc_nb.core.placement import Placement
+
+FLOAT32, FLOAT64, _BYTE = np.dtype("float32"), np.dtype("float64"), np.dtype("uint8")
+
+
+class _Buffers(threading.local):
+    def __init__(self) -> None:
+        self.by_name: dict[str, np.ndarray] = {}
+
+
+_buffers = _Buffers()
+
+
+def scratch(name: str, count: int, dtype: np.dtype) -> np.ndarray:
+    """This thread's buffer of that name. It is overwritten by the next use of the name."""
+    buffer = _buffers.by_name.get(name)
+    if buffer is None or buffer.size < count * dtype.itemsize:
+        buffer = _buffers.by_name[name] = np.empty(count * dtype.itemsize + 64, _BYTE)
+    return np.ndarray(count, dtype, buffer)
+
+
+class BoxReader:
+    """Reads tensors of one form. A complex tensor gains a last axis of two reals."""
+
+    def __init__(self, form: Form, placement: Placement, side: str = "") -> None:
+        self.dtype = form.disk_type
+        self.placement = placement
+        if self.dtype.kind == "complex":
+            self.dtype, self.placement = dtype_of(f"float{self.dtype.bits // 2}"), placement.with_lanes()
+        self.fits_float32 = self.dtype.has_table or self.dtype.numpy == FLOAT32
+        self._table = value_table(self.dtype.name) if self.dtype.has_table else None
+        self._word = np.dtype(f"u{max(self.dtype.bits // 8, 1)}")
+        self._swap = form.big_endian
+        self._names = [f"{side}:{use}" for use in ("stored", "untiled", "wide")]
+
+    def values(self, payload: Payload, box: Box) -> np.ndarray:
+        """The box, flat, in the tensor's own type."""
+        codes = self._untiled(payload, box, None)
+        if self._table is not None and (self.dtype.decode or self.dtype.kind == "bool"):
+            return self._table[codes].astype(self.dtype.numpy)
+        return codes.view(self.dtype.numpy)
+
+    def numbers(self, payload: Payload, box: Box) -> np.ndarray:
+        """The box, flat, in a type that numpy and the kernel compute with: float32 for the small ones."""
+        numbers = self._untiled(payload, box, self._table)
+        return numbers if self._table is not None else numbers.view(self.dtype.numpy)
+
+    def widened(self, numbers: np.ndarray) -> np.ndarray:
+        if numbers.dtype == FLOAT64:
+            return numbers
+        wide = scratch(self._names[2], numbers.size, FLOAT64)
+        with np.errstate(invalid="ignore"):  # a signalling NaN is data like any other
+            wide[:] = numbers
+        return wide
+
+    def _untiled(self, payload: Payload, box: Box, table: np.ndarray | None) -> np.ndarray:
+        plan = plan_read(self.placement, box)
+        codes = self._read(payload, plan)
+        if plan.rows is None and table is None:
+            return codes
+        out = scratch(self._names[1], prod(box.shape), self._word if table is None else FLOAT32)
+        if plan.rows is None:
+            kernels().look_up(codes, table, out)
+        else:
+            kernels().untile(codes, plan.rows, plan.columns, table, out)
+        return out
+
+    def _read(self, payload: Payload, plan: ReadPlan) -> np.ndarray:
+        size, bits = self._word.itemsize, self.dtype.bits
+        length = plan.run_length * size
+        raw = scratch(self._names[0], length * len(plan.run_starts), _BYTE)
+        for run, start in enumerate(plan.run_starts):
+            target = raw[run * length : (run + 1) * length]
+            if bits >= 8:
+                payload.read_into(start * size, target)
+                continue
+            byte, bit = divmod(start * bits, 8)
+            packed = scratch("packed", -(-(bit + length * bits) // 8) + 1, _BYTE)
+            payload.read_into(byte, packed[:-1])
+            kernels().unpack(packed, bit, bits, self.dtype.high_bit_first, target)
+        codes = raw.view(self._word)
+        return codes.byteswap(inplace=True) if self._swap else codes

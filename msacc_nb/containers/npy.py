@@ -1,0 +1,73 @@
+"""The header of a NumPy .npy file."""
+
+import os
+import warnings
+from functools import lru_cache
+from io import BytesIO, FileIO
+from tokenize import TokenError
+from typing import NamedTuple
+
+import numpy as np
+
+from msacc_nb.containers.payload import cut_short
+from msacc_nb.core.dtypes import DTYPES
+from msacc_nb.core.form import Form, check_shape, row_major_strides
+from msacc_nb.errors import DumpError
+
+MAX_HEADER_BYTES = 10_000  # numpy's own limit
+
+# np.save writes ml_dtypes' types under these codes, and one MindSpore release wrote '<h2'.
+_ASSUMED = {"V2": "bfloat16", "h2": "bfloat16", "f1": "float8_e5m2"}
+
+
+class NpyHeader(NamedTuple):
+    form: Form
+    offset: int
+    note: str
+    """What had to be assumed."""
+
+
+def read_npy_header(path: str) -> NpyHeader:
+    """Raise DumpError for a file that is damaged, truncated or holds Python objects."""
+    with FileIO(path) as file:
+        head = file.read(128)
+        length_bytes = 2 if head[6:7] == b"\x01" else 4
+        offset = 8 + length_bytes + int.from_bytes(head[8 : 8 + length_bytes], "little")
+        if 128 < offset <= MAX_HEADER_BYTES:
+            head += file.read(offset - 128)
+        size = file.seek(0, os.SEEK_END)
+    if size < 10 or (head.startswith(b"\x93NUMPY") and size < offset <= MAX_HEADER_BYTES):
+        raise cut_short(path, max(offset, 10), size)
+    try:
+        header, needed = _parse(head[:offset])
+    except ValueError as error:
+        raise DumpError(f"{path} cannot be read: {error}. Save it again with numpy.save, as a numeric array.") from None
+    if size < needed:
+        raise cut_short(path, needed, size)
+    return header
+
+
+@lru_cache(maxsize=4096)
+def _parse(head: bytes) -> tuple[NpyHeader, int]:
+    """A run has few distinct headers, and parsing one costs more than comparing a small tensor."""
+    assumed = next((name for code, name in _ASSUMED.items() if any(f"'{o}{code}'".encode() in head for o in "<|")), "")
+    stream = BytesIO(head.replace(b"'<h2'", b"'<V2'").replace(b"'<f1'", b"'|V1'").replace(b"'|f1'", b"'|V1'"))
+    major, _ = np.lib.format.read_magic(stream)
+    read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # numpy remarks on old headers that it reads well
+            shape, fortran_order, dtype = read(stream)
+    except (SyntaxError, TokenError, TypeError, IndexError, RecursionError, MemoryError, OverflowError):
+        raise ValueError("its header is damaged") from None
+    if dtype.hasobject:
+        raise ValueError("it holds pickled Python objects (dtype object), which are never loaded")
+    name = assumed or dtype.name
+    if name not in DTYPES or dtype.names:
+        raise ValueError(f"its dtype {dtype} does not say what kind of number it holds")
+    shape = tuple(map(int, shape))
+    check_shape(shape)
+    strides = row_major_strides(shape[::-1])[::-1] if fortran_order else None
+    form = Form(name, shape, strides=strides, big_endian=dtype.byteorder == ">")
+    note = f"the npy file names no known dtype, so {assumed} was assumed" if assumed else ""
+    return NpyHeader(form, len(head), note), len(head) + form.byte_count

@@ -1,0 +1,96 @@
+"""A tensor's stored bytes, read on demand into the caller's buffers."""
+
+import os
+from bisect import bisect_right
+from io import FileIO
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from msacc_nb.containers import memory
+from msacc_nb.core.form import Form
+from msacc_nb.errors import DumpError
+
+
+class Stored(NamedTuple):
+    """Where a tensor is, and what form it has."""
+
+    path: str
+    offset: int
+    form: Form
+
+
+def cut_short(path: str, needed: int, found: int) -> DumpError:
+    return DumpError(
+        f"{path} is truncated: it needs {needed:,} bytes and has {found:,}. "
+        "If the run was interrupted or is still writing, dump or copy this step again."
+    )
+
+
+class Payload:
+    """Bytes in one file. They are read, never mapped, so a file that shrinks raises and cannot crash us."""
+
+    def __init__(self, path: str, offset: int) -> None:
+        self._path, self._offset = path, offset
+        self._file = FileIO(path)
+
+    def read_into(self, position: int, buffer: np.ndarray) -> None:
+        start = self._offset + position
+        self._file.seek(start)
+        filled = self._file.readinto(buffer.data) or 0
+        while filled < buffer.size:
+            count = self._file.readinto(buffer[filled:].data)
+            if not count:
+                raise cut_short(self._path, start + buffer.size, os.fstat(self._file.fileno()).st_size)
+            filled += count
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class _InMemory(Payload):
+    def __init__(self, path: str, offset: int) -> None:
+        self._bytes = memory.recall(path)[offset:]
+
+    def read_into(self, position: int, buffer: np.ndarray) -> None:
+        buffer[:] = self._bytes[position : position + buffer.size]
+
+    def close(self) -> None:
+        """There is no file to close."""
+
+
+class _Interleaved(Payload):
+    """Slices of a tensor, joined along one axis: each file in turn gives its share of an outer index."""
+
+    def __init__(self, path: str, pieces: tuple[tuple[str, int, int], ...]) -> None:
+        self._pieces: list[Payload] = []
+        self._starts = [0, *accumulate(share for _, _, share in pieces)]
+        try:
+            for name, offset, _ in pieces:
+                self._pieces.append(Payload(os.path.join(os.path.dirname(path), os.path.basename(name)), offset))
+        except OSError:
+            self.close()
+            raise
+
+    def read_into(self, position: int, buffer: np.ndarray) -> None:
+        filled = 0
+        while filled < buffer.size:
+            turn, within = divmod(position + filled, self._starts[-1])
+            piece = bisect_right(self._starts, within) - 1
+            first, stop = self._starts[piece : piece + 2]
+            count = min(stop - within, buffer.size - filled)
+            self._pieces[piece].read_into(turn * (stop - first) + within - first, buffer[filled : filled + count])
+            filled += count
+
+    def close(self) -> None:
+        for piece in self._pieces:
+            piece.close()
+
+
+def open_payload(stored: Stored) -> Payload:
+    if memory.is_in_memory(stored.path):
+        return _InMemory(stored.path, stored.offset)
+    if stored.form.pieces:
+        return _Interleaved(stored.path, stored.form.pieces)
+    return Payload(stored.path, stored.offset)

@@ -1,0 +1,1 @@
+"""Arrays and numbers: dtypes, layouts and metrics. Nothing here opens a file."""

@@ -1,0 +1,259 @@
+"""The compiled loops. Get this module from `compiled.kernels()`, which announces the first compile.
+
+Every variant is compiled on import, so that no later call stops for the compiler. numba's cache watches
+this file only: after reordering the fields in `record`, touch it.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from msacc_nb.core import record as r
+
+_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
+# Sums may be reordered, which lets them vectorise. Only finite values reach these loops.
+_FINITE = {"reassoc", "contract", "nnan", "ninf", "nsz"}
+_PAIRS = ("f4[::1], f4[::1], none", "f8[::1], f8[::1], f8[::1]")
+
+_CHUNK = 2048
+_TILE_ROWS, _TILE_COLUMNS = 16, 256
+_ZERO_GOLDEN = 2.0**-52  # msaccucmp gives no relative error at or below this
+_KL_FLOOR = 2.0**-23
+_HUGE_MASK = -0.99e9
+_FLOAT16_MASK = -65504.0
+_FLOAT32_MASK = -3.38e38  # bfloat16's lowest is a little above float32's
+_SOFT_MASK = -9000.0  # -1e4 and below, however rounded
+
+
+@njit(
+    [f"void(u{n}[::1], u8[::1], u8[::1], f4[::1], f4[::1])" for n in (1, 2)]
+    + [f"void(u{n}[::1], u8[::1], u8[::1], none, u{n}[::1])" for n in (1, 2, 4, 8)],
+    **_OPTIONS,
+)
+def untile(
+    source: np.ndarray, rows: np.ndarray, columns: np.ndarray, table: np.ndarray | None, out: np.ndarray
+) -> None:
+    """out[r, c] = table[source[rows[r] + columns[c]]], a tile at a time so that both sides stay in cache."""
+    width = columns.size
+    for top in range(0, rows.size, _TILE_ROWS):
+        for left in range(0, width, _TILE_COLUMNS):
+            lane = columns[left : left + _TILE_COLUMNS]
+            for row in range(top, min(top + _TILE_ROWS, rows.size)):
+                base = rows[row]
+                target = out[row * width + left :]
+                for i in range(lane.size):
+                    if table is None:
+                        target[i] = source[base + lane[i]]
+                    else:
+                        target[i] = table[source[base + lane[i]]]
+
+
+@njit([f"void(u{n}[::1], f4[::1], f4[::1])" for n in (1, 2)], **_OPTIONS)
+def look_up(source: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
+    for i in range(out.size):
+        out[i] = table[source[i]]
+
+
+@njit("void(u1[::1], u8, u8, b1, u1[::1])", **_OPTIONS)
+def unpack(packed: np.ndarray, first_bit: int, bits: int, high_first: bool, out: np.ndarray) -> None:
+    """Give each code of under 8 bits a byte. `packed` has one spare byte at its end."""
+    one, three, seven, eight = np.uint64(1), np.uint64(3), np.uint64(7), np.uint64(8)
+    mask = (one << bits) - one
+    for i in range(out.size):
+        position = first_bit + np.uint64(i) * bits
+        byte = position >> three
+        shift = eight - bits - (position & seven) if high_first else position & seven
+        out[i] = ((np.uint64(packed[byte]) | np.uint64(packed[byte + one]) << eight) >> shift) & mask
+
+
+@njit(inline="always")
+def _mask_level(value: float, lowest: float) -> int:
+    """2 at the floor of a float type, where a cast leaves a mask; 1 at any other mask constant; else 0."""
+    if value <= _FLOAT32_MASK or value == lowest or abs(value - _FLOAT16_MASK) < 64:
+        return 2
+    return 1 if value <= _HUGE_MASK else 0
+
+
+@njit([f"UniTuple(i8, 2)({pair}, f8, f8, f8[::1])" for pair in _PAIRS], **_OPTIONS)
+def screen(
+    actual: np.ndarray,
+    golden: np.ndarray,
+    residual: np.ndarray | None,
+    lowest_a: float,
+    lowest_g: float,
+    out: np.ndarray,
+) -> tuple[int, int]:
+    """Count and drop the positions that stay out of the sums, moving the rest up.
+
+    Return how many are kept, and the position of the first non-finite mismatch or -1.
+    """
+    kept, first_bad = 0, -1
+    for start in range(0, actual.size, _CHUNK):
+        a, g = actual[start : start + _CHUNK], golden[start : start + _CHUNK]
+        low, high = np.float32(_FLOAT16_MASK + 64), np.float32(np.inf)
+        ordinary = True
+        for i in range(a.size):
+            ordinary &= (a[i] > low) & (a[i] < high) & (g[i] > low) & (g[i] < high)
+        if ordinary and kept == start:
+            kept += a.size
+            continue
+        for i in range(a.size):
+            x, y = a[i], g[i]
+            if not (x > low and x < high and y > low and y < high):
+                finite = math.isfinite(x) and math.isfinite(y)
+                if not finite:
+                    out[r.ACTUAL_NAN] += x != x
+                    out[r.GOLDEN_NAN] += y != y
+                    out[r.ACTUAL_INF] += abs(x) == high
+                    out[r.GOLDEN_INF] += abs(y) == high
+                if x != y and _mask_level(x, lowest_a) + _mask_level(y, lowest_g) >= 3:
+                    out[r.MASKED] += 1
+                    continue
+                if not finite:
+                    if x != y and (x == x or y == y):
+                        out[r.NONFINITE_MISMATCHES] += 1
+                        out[r.UNMATCHED_INF] += abs(x) == high
+                        first_bad = start + i if first_bad < 0 else first_bad
+                    continue
+            actual[np.uint64(kept)], golden[np.uint64(kept)] = x, y
+            if residual is not None:
+                residual[kept] = residual[start + i]
+            kept += 1
+    return kept, first_bad
+
+
+@njit(fastmath=False, **_OPTIONS)
+def _difference(a: float, g: float, residual: np.ndarray | None, i: int) -> float:
+    """`residual` is what rounding to float64 took from the difference of two wide integers."""
+    if residual is None:
+        return a - g
+    return (a - g) + residual[i]
+
+
+@njit(fastmath=False, **_OPTIONS)
+def _fold_extent(out: np.ndarray, side: int, low: float, high: float, total: float) -> None:
+    """`side` is 0 for the actual and 1 for the golden, whose fields follow the actual's."""
+    out[r.ACTUAL_MIN + side] = min(out[r.ACTUAL_MIN + side], low)
+    out[r.ACTUAL_MAX + side] = max(out[r.ACTUAL_MAX + side], high)
+    out[r.ACTUAL_SUM + side] += total
+
+
+@njit([f"void({pair}, i8, f8[::1])" for pair in _PAIRS], fastmath=_FINITE, **_OPTIONS)
+def first_pass(actual: np.ndarray, golden: np.ndarray, residual: np.ndarray | None, kept: int, out: np.ndarray) -> None:
+    """The ranges and means, which the second pass scales and centres by."""
+    out[r.ELEMENTS] += actual.size
+    if kept == 0:
+        return
+    a_min = a_max = actual[0]
+    g_min = g_max = golden[0]
+    a_sum = g_sum = max_abs = 0.0
+    for i in range(kept):
+        a_min, a_max = min(a_min, actual[i]), max(a_max, actual[i])
+        g_min, g_max = min(g_min, golden[i]), max(g_max, golden[i])
+        a, g = np.float64(actual[i]), np.float64(golden[i])
+        a_sum += a
+        g_sum += g
+        max_abs = max(max_abs, abs(_difference(a, g, residual, i)))
+    _fold_extent(out, 0, np.float64(a_min), np.float64(a_max), a_sum)
+    _fold_extent(out, 1, np.float64(g_min), np.float64(g_max), g_sum)
+    out[r.MAX_ABS] = max(out[r.MAX_ABS], max_abs)
+    out[r.KEPT] += kept
+
+
+@njit(fastmath=False, **_OPTIONS)
+def _unit(peak: float) -> float:
+    """A power of two that brings `peak` near 1, so that no square overflows or vanishes."""
+    return math.ldexp(1.0, -max(min(math.frexp(min(peak, 1e308))[1], 1000), -1000))
+
+
+@njit(fastmath=False, **_OPTIONS)
+def _frame(out: np.ndarray, side: int) -> tuple[float, float, float, float]:
+    """One side's unit and, in that unit, its centre, its least value and the inverse of its range."""
+    low, high = out[r.ACTUAL_MIN + side], out[r.ACTUAL_MAX + side]
+    unit = _unit(max(abs(low), abs(high)))
+    mean = out[r.ACTUAL_SUM + side] / out[r.KEPT]
+    centre = low if low == high else mean if math.isfinite(mean) else 0.0
+    out[r.ACTUAL_UNIT + side], out[r.ACTUAL_CENTRE + side] = unit, centre * unit
+    return unit, centre * unit, low * unit, 1 / (high * unit - low * unit) if high > low else 1.0
+
+
+@njit(fastmath=False, **_OPTIONS)
+def _add(out: np.ndarray, first_field: int, totals: tuple[float, ...]) -> None:
+    for i, total in enumerate(totals):
+        out[first_field + i] += total
+
+
+@njit(inline="always")
+def _log_ratio(p: float, q: float) -> float:
+    """ln(p / q) in plain arithmetic, since a call to libm would stop the loop from vectorising."""
+    q_bits = np.float64(q).view(np.int64)
+    octaves = (np.float64(p).view(np.int64) - q_bits + (1 << 51)) >> 52
+    near = np.int64(q_bits + (octaves << 52)).view(np.float64)
+    z = (p - near) / (p + near)  # |z| <= 0.2, so nine terms of 2 atanh(z) reach 1e-14
+    w = z * z
+    tail = 2 / 9 + w * (2 / 11 + w * (2 / 13 + w * (2 / 15 + w * (2 / 17))))
+    return np.int32(octaves) * 0.6931471805599453 + z * (2 + w * (2 / 3 + w * (2 / 5 + w * (2 / 7 + w * tail))))
+
+
+@njit([f"void({pair}, i8, f8, f8, f8, f8[::1])" for pair in _PAIRS], fastmath=_FINITE, **_OPTIONS)
+def second_pass(
+    actual: np.ndarray,
+    golden: np.ndarray,
+    residual: np.ndarray | None,
+    kept: int,
+    rtol: float,
+    atol: float,
+    smallest: float,
+    out: np.ndarray,
+) -> None:
+    """All the sums. `out` holds the whole tensor's first pass; `smallest` is the least that the actual type holds."""
+    if out[r.KEPT] == 0:
+        return
+    a_unit, a_centre, a_low, a_spread = _frame(out, 0)
+    g_unit, g_centre, g_low, g_spread = _frame(out, 1)
+    e_unit = out[r.ERROR_UNIT] = _unit(out[r.MAX_ABS])
+    a_min, a_max = out[r.ACTUAL_MIN], out[r.ACTUAL_MAX]
+    # Two loops over one chunk, since one loop's totals would not fit the registers.
+    for start in range(0, kept, _CHUNK):
+        first, stop = np.uint64(start), np.uint64(min(start + _CHUNK, kept))
+
+        s_a = s_g = s_aa = s_gg = s_ag = p_sum = excess = terms = 0.0
+        for i in range(first, stop):
+            a, g = np.float64(actual[i]) * a_unit, np.float64(golden[i]) * g_unit
+            x, y = a - a_centre, g - g_centre
+            s_a += x
+            s_g += y
+            s_aa += x * x
+            s_gg += y * y
+            s_ag += x * y
+            p, q = max((a - a_low) * a_spread, _KL_FLOOR), max((g - g_low) * g_spread, _KL_FLOOR)
+            p_sum += p
+            excess += q - p
+            terms += p * _log_ratio(p, q)
+        _add(out, r.SUM_A, (s_a, s_g, s_aa, s_gg, s_ag))
+        _add(out, r.KL_P, (p_sum, excess, terms))
+
+        s_e = s_ee = s_abs = s_rel = max_rel = signal_ee = signal_gg = 0.0
+        mismatches = differing = at_extreme = underflows = 0
+        for i in range(first, stop):
+            a, g = np.float64(actual[i]), np.float64(golden[i])
+            error = _difference(a, g, residual, i)
+            size, e = abs(error), error * e_unit
+            s_e += e
+            s_ee += e * e
+            s_abs += abs(e)
+            relative = size / max(abs(g), _ZERO_GOLDEN) if abs(g) > _ZERO_GOLDEN else 0.0
+            s_rel += relative
+            max_rel = max(max_rel, relative)
+            mismatches += size > atol + rtol * abs(g)
+            masked = (g < _SOFT_MASK) & (size < -0.02 * g)
+            signal_e, signal_g = (0.0 if masked else e), (0.0 if masked else g * e_unit)
+            signal_ee += signal_e * signal_e
+            signal_gg += signal_g * signal_g
+            differing += size != 0
+            at_extreme += ((a == a_max) & (g > a)) | ((a == a_min) & (g < a))
+            underflows += (a == 0) & (g != 0) & (abs(g) < smallest)
+        _add(out, r.SUM_E, (s_e, s_ee, s_abs, s_rel, float(mismatches)))
+        _add(out, r.SIGNAL_EE, (signal_ee, signal_gg, float(differing), float(at_extreme), float(underflows)))
+        out[r.MAX_REL] = max(out[r.MAX_REL], max_rel)

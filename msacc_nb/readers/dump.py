@@ -1,0 +1,107 @@
+"""`read_dump`: any dump as a tensor table."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from importlib import import_module
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from msacc_nb.errors import DumpError, some
+from msacc_nb.readers.arrays import read_arrays
+from msacc_nb.readers.folder import Selection, walk
+from msacc_nb.readers.gc_pause import collection_paused
+from msacc_nb.tables.checks import as_tensor_table
+from msacc_nb.tables.tensors import Tensor, tensor_table
+
+SOURCES = (
+    "ge",
+    "npy",
+)
+"""Modules in `sources`, in the order in which they get to take a folder's files."""
+
+Dump = str | os.PathLike[str] | pd.DataFrame | Mapping[Any, Any] | np.ndarray
+Numbers = int | Iterable[int] | None
+Patterns = str | Iterable[str] | None
+
+
+@collection_paused()
+def read_dump(
+    path: Dump, *, step: Numbers = None, rank: Numbers = None, op: Patterns = None, keep_slices: bool = False
+) -> pd.DataFrame:
+    """List a dump's tensors, from headers only.
+
+    Parameters
+    ----------
+    path
+        A file, a folder at any level of a tool's tree, a tensor table, or a dict of arrays.
+    step, rank, op
+        Read only these. `op` is a name or a shell pattern such as ``"*attn*"``, or several.
+        Files outside the selection are not opened.
+    keep_slices
+        List the slices of an FFTS+ op one by one, where by default they are joined.
+
+    Returns
+    -------
+    A row per tensor, in execution order. A file that cannot be read has a row that says why in `error`.
+
+    >>> read_dump({"conv": np.zeros((1, 3), "float16")})[["tensor", "dtype", "shape"]].values.tolist()
+    [['conv:output:0', 'float16', (1, 3)]]
+    """
+    return read_selection(path, replace(selection_of(step, rank, op), keep_slices=keep_slices))
+
+
+def selection_of(step: Numbers, rank: Numbers, op: Patterns) -> Selection:
+    def numbers(value: Any) -> frozenset[int] | None:
+        return None if value is None else frozenset(map(int, [value] if isinstance(value, Integral | str) else value))
+
+    return Selection(numbers(step), numbers(rank), None if op is None else (op,) if isinstance(op, str) else tuple(op))
+
+
+def read_selection(dump: Dump, selection: Selection) -> pd.DataFrame:
+    if isinstance(dump, pd.DataFrame):
+        table = as_tensor_table(dump)
+        if selection == Selection():
+            return table
+        cells = (table[name].to_numpy(object, na_value=None) for name in ("step", "rank", "op", "file_safe"))
+        return table[np.fromiter((_is_selected(selection, *row) for row in zip(*cells, strict=True)), bool)]
+    if isinstance(dump, np.ndarray):
+        dump = {"array": dump}
+    if isinstance(dump, Mapping):
+        tensors = read_arrays(dump)
+    elif isinstance(dump, str | os.PathLike):
+        tensors = _read_tree(os.path.abspath(os.path.expanduser(dump)), selection)
+    else:
+        raise TypeError(f"A dump is a path, a tensor table or a dict of arrays, not {type(dump).__name__}.")
+    if selection != Selection():
+        tensors = [t for t in tensors if _is_selected(selection, t.step, t.rank, t.op, t.file_safe)]
+    return tensor_table(tensors)
+
+
+def _is_selected(selection: Selection, step: int | None, rank: int | None, op: str, file_safe: bool) -> bool:
+    return selection.has_place(step, rank) and selection.has_op(op, is_file_safe=file_safe)
+
+
+def _read_tree(path: str, selection: Selection) -> list[Tensor]:
+    sources = [import_module(f"msacc_nb.readers.sources.{name}") for name in SOURCES]
+    tensors: list[Tensor] = []
+    passed_over: list[str] = []
+    for number, folder in enumerate(walk(path, selection)):
+        if isinstance(folder, DumpError):
+            if number == 0:
+                raise folder
+            tensors.append(Tensor(f"unreadable folder {number}", "output", 0, None, error=str(folder)))
+            continue
+        for source in sources:
+            tensors += source.read(folder)
+        passed_over += folder.files[: 5 - len(passed_over)]
+    if tensors:
+        return tensors
+    if selection != Selection():
+        raise DumpError(f"{path} holds no tensor of the chosen step, rank or op. See read_dump(path) for those it has.")
+    found = f"It holds {some(passed_over)}." if passed_over else "It holds no files."
+    looked_for = "".join(f"\n- {source.LOOKS_FOR}" for source in sources)
+    raise DumpError(f"{path} is not a dump. {found} Pass a file or folder with one of these:{looked_for}")

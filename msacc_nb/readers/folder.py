@@ -1,0 +1,131 @@
+"""One folder of a dump, as the sources see it, and the walk over a whole tree."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any
+
+from msacc_nb.containers.ge_codes import file_safe
+from msacc_nb.errors import DumpError, PathNotFoundError, explain
+from msacc_nb.readers.text import read_rows
+from msacc_nb.tables.names import natural_key
+
+_HASHED = re.compile(r"([0-9]+|[0-9a-f]{32})(\.\w+)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The part of a dump that the user asked for. A source asks before it opens a file."""
+
+    steps: Collection[int] | None = None
+    ranks: Collection[int] | None = None
+    ops: Collection[str] | None = None
+    """Shell patterns, such as `*attn*`."""
+    keep_slices: bool = False
+    """List FFTS+ slices one by one, under their whole names."""
+
+    def has_place(self, step: int | None = None, rank: int | None = None) -> bool:
+        """A dump with no step or rank stands for each."""
+        has_step = self.steps is None or step is None or step in self.steps
+        return has_step and (self.ranks is None or rank is None or rank in self.ranks)
+
+    def has_op(self, name: str, *, is_file_safe: bool = False) -> bool:
+        if self.ops is None:
+            return True
+        spell = file_safe if is_file_safe else str
+        return any(spell(name) == spell(op) or fnmatchcase(spell(name), spell(op)) for op in self.ops)
+
+
+@dataclass
+class Folder:
+    """A source takes the files that are its own out of `files`, and may drop `subfolders` that need no visit."""
+
+    path: str
+    """Absolute."""
+    files: list[str]
+    subfolders: list[str]
+    selection: Selection = Selection()
+    top: str = ""
+    """The folder at which the walk began."""
+    given_file: bool = False
+    """The user named this one file, so a source may accept it under a name that it would pass over."""
+    memo: dict[Any, Any] = field(default_factory=dict)
+    """Shared by all folders of one walk, for whatever a source should work out only once."""
+
+    def join(self, name: str) -> str:
+        return f"{self.path.rstrip(os.sep)}{os.sep}{name}"
+
+    def take(self, names: Iterable[str]) -> None:
+        taken = set(names)
+        self.files = [name for name in self.files if name not in taken]
+
+    @cached_property
+    def full_names(self) -> dict[str, str]:
+        """Hashed file name -> the over-long name that it stands for, from the folder's mapping.csv."""
+        if not any(_HASHED.fullmatch(name) for name in self.files if len(name) < 48):
+            return {}
+        names = {}
+        for index in (name for name in os.listdir(self.path) if name.lower() == "mapping.csv"):
+            if os.path.getsize(self.join(index)):
+                rows = read_rows(self.join(index), _is_mapping_row, "a file's short name and its full name")
+                # The writer does not quote, so a comma in the full name splits it.
+                names |= {row[0]: ",".join(filter(None, row[1:])) for row in rows if _is_mapping_row(row)}
+        return names
+
+    def named_files(self) -> list[tuple[str, str]]:
+        """(name on disk, full name) of each file that no source has taken."""
+        full_names = self.full_names
+        return [(name, full_names.get(name, name)) for name in self.files]
+
+
+def _is_mapping_row(row: Any) -> bool:
+    return len(row) > 1 and bool(_HASHED.fullmatch(row[0]) and row[1])
+
+
+def walk(path: str, selection: Selection) -> Iterator[Folder | DumpError]:
+    """Each folder from the top down, or the error that hides it. Hidden entries and loops are passed over."""
+    if not os.path.exists(path):
+        raise PathNotFoundError(explain(path, FileNotFoundError()))
+    memo: dict[Any, Any] = {}
+    if os.path.isfile(path):
+        yield Folder(os.path.dirname(path), [os.path.basename(path)], [], selection, os.path.dirname(path), True, memo)
+        return
+    real_top = os.path.realpath(path)
+    visited = set()
+    # Links go last, so that a folder which is also linked to (`latest`) is read under its own name.
+    pending, links = [path], []
+    while pending or links:
+        current = pending.pop() if pending else links.pop(0)
+        real = os.path.realpath(current)
+        if real in visited or real_top.startswith(real.rstrip(os.sep) + os.sep):
+            continue
+        visited.add(real)
+        try:
+            folder = Folder(current, *_listing(current), selection, path, False, memo)
+        except OSError as error:
+            yield DumpError(explain(current, error))
+            continue
+        yield folder
+        for name in sorted(folder.subfolders, key=natural_key, reverse=True):
+            (links if os.path.islink(folder.join(name)) else pending).append(folder.join(name))
+
+
+def _listing(path: str) -> tuple[list[str], list[str]]:
+    files, subfolders = [], []
+    with os.scandir(path) as entries:
+        for entry in entries:
+            if entry.name.startswith(".") or entry.name == "__MACOSX":
+                continue
+            if entry.is_symlink():
+                if os.path.isdir(entry):
+                    subfolders.append(entry.name)
+                elif os.path.isfile(entry) or not os.path.exists(entry):  # a broken link costs a row
+                    files.append(entry.name)
+            elif entry.is_dir():
+                subfolders.append(entry.name)
+            elif entry.is_file():
+                files.append(entry.name)
+    return sorted(files), subfolders

@@ -1,0 +1,1 @@
+"""Model graphs, and the golden tensor that each device output stands for."""

@@ -1,0 +1,63 @@
+"""The model, step and rank that a folder's path implies."""
+
+import os
+import re
+from pathlib import PurePath
+from typing import NamedTuple
+
+from msacc_nb.readers.folder import Folder
+
+_NUMBER = "[0-9]{1,9}"
+# time/device[/model[/model id[/step]]]
+_GE_TREE = re.compile(rf".*/[0-9]{{14}}/({_NUMBER})(?:/([^/]+)(?:/({_NUMBER})(?:/({_NUMBER}))?)?)?")
+# The same, copied away from its time folder.
+_GE_TAIL = re.compile(rf".*?(?:/({_NUMBER}))?/([^/]*[^/0-9][^/]*)/({_NUMBER})/({_NUMBER})")
+_LABELLED = re.compile(rf"(?:(step|iter|iteration)|rank|device)[_-]?({_NUMBER})", re.IGNORECASE)
+
+
+class Place(NamedTuple):
+    scope: str
+    step: int | None
+    rank: int | None
+
+
+def place_of(folder: Folder, *, from_device: bool = False) -> Place:
+    """From GE's tree, or from folders such as `step3` and `rank_0`. Other folders below the top name the scope."""
+    path = PurePath(folder.path)
+    labelled = _labelled_place(path, len(PurePath(folder.top).parts))
+    match = _GE_TREE.fullmatch(path.as_posix()) or (_GE_TAIL.fullmatch(path.as_posix()) if from_device else None)
+    if not match or _LABELLED.fullmatch(match[2] or ""):
+        return labelled
+    device, model, model_id, step = match.groups()
+    if model_id and _has_other_ids(folder, str(path.parents[1 if step else 0])):
+        model = f"{model}/{model_id}"
+    rank = labelled.rank if labelled.rank is not None or not device else int(device)
+    return Place(model or "", int(step) if step else None, rank)
+
+
+def _has_other_ids(folder: Folder, model_path: str) -> bool:
+    key = ("model ids", model_path)
+    if key not in folder.memo:
+        # Only a walk that began above the ids can meet two of them.
+        inside = len(model_path) >= len(folder.top)
+        folder.memo[key] = inside and sum(name.isdigit() for name in os.listdir(model_path)) > 1
+    return folder.memo[key]
+
+
+def _labelled_place(path: PurePath, top_depth: int) -> Place:
+    # Above the top, only folders that lead straight down to it can belong to the dump's tree.
+    first = top_depth
+    while first > 0 and _LABELLED.fullmatch(path.parts[first - 1]):
+        first -= 1
+    scope, step, rank = [], None, None
+    for part in path.parts[first:]:
+        match = _LABELLED.fullmatch(part)
+        if not match:
+            scope.append(part)
+        elif match[1]:
+            step = int(match[2])
+        else:
+            rank = int(match[2])
+    if step is None and scope and re.fullmatch(_NUMBER, scope[-1]):
+        step = int(scope.pop())
+    return Place("/".join(scope), step, rank)

@@ -1,0 +1,68 @@
+"""Ascend GE dumps: the device's binary files, and what msaccucmp and the runtime write beside them."""
+
+import re
+from collections.abc import Iterator
+
+from msacc_nb.readers.folder import Folder
+from msacc_nb.readers.ge_names import FFTS_TASK, DumpName, parse_dump_name, unsliced
+from msacc_nb.readers.places import place_of
+from msacc_nb.readers.sources.ge.binary import read_binary, read_old_golden, read_unnamed
+from msacc_nb.readers.sources.ge.converted import is_converted, read_converted
+from msacc_nb.readers.sources.ge.slices import read_slices
+from msacc_nb.readers.sources.ge.statistics import read_statistics
+from msacc_nb.tables.tensors import Tensor
+
+LOOKS_FOR = "Ascend GE dumps: TYPE.NAME.TASK.STREAM.TIME, their converted or statistics files, .pb and .quant goldens"
+
+_OLD_GOLDEN = re.compile(r"(.+)\.([0-9]{1,4})\.([0-9]{1,20})\.(?:pb|quant)", re.DOTALL | re.IGNORECASE)
+
+
+def read(folder: Folder) -> Iterator[Tensor]:
+    scope, step, rank = place_of(folder, from_device=True)
+    if not folder.selection.has_place(step, rank):
+        return
+    for tensor in _read_files(folder):
+        tensor.scope, tensor.step, tensor.rank = scope, step, rank
+        yield tensor
+
+
+def _read_files(folder: Folder) -> Iterator[Tensor]:
+    taken: list[str] = []
+    binaries: list[tuple[str, DumpName]] = []
+    derived: list[tuple[str, DumpName]] = []
+    for name, full_name in folder.named_files():
+        if golden := _OLD_GOLDEN.fullmatch(full_name):
+            taken.append(name)
+            if folder.selection.has_op(golden[1], is_file_safe=True):
+                yield read_old_golden(folder.join(name), golden[1], int(golden[2]), int(golden[3]))
+        elif parsed := parse_dump_name(full_name):
+            if not parsed.suffix or parsed.suffix.lower() == ".csv" or is_converted(parsed.suffix):
+                taken.append(name)
+                wanted = folder.selection.has_op(unsliced(parsed.op), is_file_safe=True)
+                if wanted and not parsed.is_overflow_record:
+                    (derived if parsed.suffix else binaries).append((folder.join(name), parsed))
+        elif (name.isdigit() or folder.given_file) and (tensors := read_unnamed(folder.join(name))):
+            taken.append(name)
+            yield from tensors
+    folder.take(taken)
+
+    merging = not folder.selection.keep_slices
+    yield from read_slices([file for file in binaries if merging and file[1].task_type == FFTS_TASK])
+    for path, parsed in binaries:
+        if not (merging and parsed.task_type == FFTS_TASK):
+            yield from read_binary(path, parsed)
+    yield from _read_derived(derived, {parsed[:-1] for _, parsed in binaries} if derived else set())
+
+
+def _read_derived(files: list[tuple[str, DumpName]], dumped: set[tuple[object, ...]]) -> Iterator[Tensor]:
+    """Each tensor once: from its binary file if that is here, else converted, else as statistics."""
+    seen = set()
+    for path, parsed in sorted(files, key=lambda file: (file[1].suffix.lower() == ".csv", file[0].endswith(".bin"))):
+        if parsed[:-1] in dumped:
+            continue
+        for tensor in (
+            read_statistics(path, parsed) if parsed.suffix.lower() == ".csv" else read_converted(path, parsed)
+        ):
+            if (key := (parsed[:-1], tensor.io, tensor.slot)) not in seen:
+                seen.add(key)
+                yield tensor

@@ -1,0 +1,49 @@
+"""NumPy files: goldens named for their op, and bare arrays."""
+
+import re
+from collections.abc import Iterator
+
+from msacc_nb.containers.npy import read_npy_header
+from msacc_nb.errors import DumpError, explain
+from msacc_nb.readers.folder import Folder
+from msacc_nb.readers.places import place_of
+from msacc_nb.tables.names import natural_key
+from msacc_nb.tables.tensors import Tensor
+
+LOOKS_FOR = "NumPy files: NAME.OUTPUT.TIME.npy, or any NAME.npy"
+
+_GOLDEN = re.compile(r"(.+)\.([0-9]{1,4})\.([0-9]{1,20})", re.DOTALL)
+_SLOT = re.compile(r"(.+)[.:](input|output)[.:]([0-9]{1,4})", re.DOTALL)
+
+
+def read(folder: Folder) -> Iterator[Tensor]:
+    files = [(name, full[:-4]) for name, full in folder.named_files() if full[-4:].lower() == ".npy"]
+    folder.take(name for name, _ in files)
+    scope, step, rank = place_of(folder)
+    if not folder.selection.has_place(step, rank):
+        return
+    identities = [_identify(stem) for _, stem in files]
+    # Nothing records when a bare file was written, so its name has to give the order.
+    bare = sorted({op for op, _, _, time in identities if time is None}, key=natural_key)
+    positions = {op: position for position, op in enumerate(bare)}
+    for (name, _), (op, io, slot, time) in zip(files, identities, strict=True):
+        if not folder.selection.has_op(op, is_file_safe=True):
+            continue
+        path = folder.join(name)
+        tensor = Tensor(
+            op, io, slot, None, path, 0, (positions[op] if time is None else time,), "", scope, step, rank, True
+        )
+        try:
+            tensor.form, tensor.offset, tensor.note = read_npy_header(path)
+        except (DumpError, OSError) as error:
+            tensor.error = explain(path, error)
+        yield tensor
+
+
+def _identify(stem: str) -> tuple[str, str, int, int | None]:
+    """(op, io, slot, time)."""
+    if match := _GOLDEN.fullmatch(stem):
+        return match[1], "output", int(match[2]), int(match[3])
+    if match := _SLOT.fullmatch(stem):
+        return match[1], match[2], int(match[3]), None
+    return stem, "output", 0, None

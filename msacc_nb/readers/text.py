@@ -1,0 +1,107 @@
+"""Text files as people save them: JSON and CSV, plain or gzipped, with errors that name the file."""
+
+import csv
+import gzip
+import io
+import json
+import os
+import zlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import orjson
+
+from msacc_nb.errors import DumpError, PathNotFoundError, explain
+
+MAX_TEXT_BYTES = 512 << 20
+
+PathLike = str | os.PathLike[str]
+
+
+def read_bytes(path: PathLike, limit: int = MAX_TEXT_BYTES) -> bytes:
+    """The file's bytes, unpacked if its name ends in .gz."""
+    name = os.path.expanduser(path)
+    try:
+        zipped = name.lower().endswith(".gz")
+        if not zipped and os.path.getsize(name) > limit:
+            raise _too_large(name, limit)
+        with gzip.open(name) if zipped else open(name, "rb") as file:
+            data = bytearray()
+            while len(data) <= limit and (block := file.read(1 << 22)):
+                data += block
+    except FileNotFoundError as error:
+        raise PathNotFoundError(explain(name, error)) from None
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise DumpError(f"{name} is not a whole gzip file. Copy it again.") from None
+    except OSError as error:
+        raise DumpError(explain(name, error)) from None
+    if len(data) > limit:
+        raise _too_large(name, limit)
+    return bytes(data)
+
+
+def _too_large(name: str, limit: int) -> DumpError:
+    return DumpError(f"{name} is above the limit of {limit >> 20} MiB for such a file. Check that it is the right one.")
+
+
+def read_text(path: PathLike, limit: int = MAX_TEXT_BYTES) -> str:
+    try:
+        return read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise DumpError(f"{path} is not UTF-8 text (byte {error.start:,}). Save it as UTF-8.") from None
+
+
+def parse_json(text: str, path: PathLike) -> Any:
+    """Bare NaN and Infinity are accepted, since Python's writers emit them."""
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        pass  # orjson is three times as fast, but strict
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise DumpError(
+            f"{path} is not valid JSON ({error}). Repair it, or copy it again if it was cut short."
+        ) from None
+
+
+def read_json(path: PathLike, limit: int = MAX_TEXT_BYTES) -> Any:
+    return parse_json(read_text(path, limit), path)
+
+
+def read_rows(path: PathLike, is_first_row: Callable[[Sequence[str]], bool], expected: str) -> list[list[str]]:
+    """A CSV file's rows as stripped text, from the first that `is_first_row` accepts, usually the header.
+
+    The separator is the first of comma, semicolon, tab and bar that gives such a row. Titles above it,
+    empty rows and empty leading columns are dropped. `expected` describes that row for the error.
+    """
+    text = read_text(path)
+    for separator in ",;\t|":
+        try:
+            head = _rows(text[: 1 << 18], separator)[:50]
+            start = next((number for number, row in enumerate(head) if is_first_row(row[_indent(row) :])), None)
+            if start is not None:
+                rows = _rows(text, separator)[start:]
+                indent = _indent(rows[0])
+                return [row[indent:] for row in rows] if indent else rows
+        except csv.Error as error:
+            raise DumpError(f"{path} is not valid CSV ({error}). Save it again as CSV.") from None
+    raise DumpError(f"{path} has no row with {expected}. Check that it is the right file, and save it as CSV.")
+
+
+def _rows(text: str, separator: str) -> list[list[str]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    return [row for cells in reader if any(row := [cell.strip() for cell in cells])]
+
+
+def _indent(row: Sequence[str]) -> int:
+    return next(number for number, cell in enumerate(row) if cell)
+
+
+def column_key(name: object) -> str:
+    """A header cell without case, spaces or punctuation, for looking it up.
+
+    >>> column_key(" Golden_Tensor ") == column_key("golden tensor")
+    True
+    """
+    return "".join(character for character in str(name).casefold() if character.isalnum())

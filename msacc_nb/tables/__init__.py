@@ -1,0 +1,1 @@
+"""The columns of our tables, which are also the stored format."""

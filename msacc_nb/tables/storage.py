@@ -1,0 +1,80 @@
+"""The columns that say how to load a tensor, to and from `Form` and `Stored`."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import pandas as pd
+
+from msacc_nb.containers.payload import Stored
+from msacc_nb.core.form import Form, Shape
+from msacc_nb.errors import DumpError
+
+FORM_COLUMNS = ("dtype", "shape", "layout", "storage")
+
+Row = Mapping[str, Any] | pd.Series
+
+
+def as_shape(value: Any) -> Shape | None:
+    """A shape cell as a tuple. Parquet gives arrays back, and NaN or None where there is none."""
+    if type(value) is tuple:
+        return value
+    return tuple(map(int, value)) if isinstance(value, Iterable) and not isinstance(value, str) else None
+
+
+def texts(column: pd.Series) -> list[str]:
+    """A text column as a list, with "" for empty cells."""
+    return column.to_numpy(object, na_value="").tolist()
+
+
+@lru_cache(maxsize=4096)
+def _cells(form: Form | None) -> tuple[str | None, Shape | None, str | None, str | None]:
+    if form is None:
+        return None, None, None, None
+    details = {
+        name: getattr(form, name) for name in Form._fields[3:] if getattr(form, name) != Form._field_defaults[name]
+    }
+    return form.dtype, form.shape, form.layout, json.dumps(details, separators=(",", ":")) if details else ""
+
+
+def form_columns(forms: Sequence[Form | None], prefix: str = "") -> dict[str, list[Any]]:
+    """FORM_COLUMNS for these forms. `storage` is JSON of whatever in a Form the other three do not hold."""
+    cells = [_cells(form) for form in forms]
+    return {prefix + name: [row[index] for row in cells] for index, name in enumerate(FORM_COLUMNS)}
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+@lru_cache(maxsize=4096)
+def _form(dtype: str, shape: Shape | None, layout: str, storage: str) -> Form:
+    try:
+        details = {name: _frozen(value) for name, value in json.loads(storage or "{}").items()}
+        return Form(dtype, shape, layout or "ND", **details)
+    except (ValueError, TypeError, AttributeError):
+        raise DumpError(f"The table's `storage` cell {storage!r} is damaged. Read the dump again.") from None
+
+
+def forms_of(table: pd.DataFrame, prefix: str = "") -> list[Form]:
+    """Each row's form; with the prefix "golden_", its golden's."""
+    dtypes, layouts, storages = (texts(table[prefix + name]) for name in ("dtype", "layout", "storage"))
+    return list(map(_form, dtypes, map(as_shape, table[prefix + "shape"].tolist()), layouts, storages))
+
+
+def stored_of(table: pd.DataFrame, prefix: str = "") -> list[Stored]:
+    """Where each row's tensor is. The path is "" for a row with no values."""
+    offsets = table[prefix + "offset"].to_numpy("int64", na_value=0).tolist()
+    return list(map(Stored, texts(table[prefix + "path"]), offsets, forms_of(table, prefix)))
+
+
+def stored_in_row(row: Row, prefix: str = "") -> Stored:
+    """`stored_of` for one row."""
+    path, dtype, layout, storage = (
+        cell if isinstance(cell := row.get(prefix + name), str) else ""
+        for name in ("path", "dtype", "layout", "storage")
+    )
+    offset: Any = row.get(prefix + "offset")
+    form = _form(dtype, as_shape(row.get(prefix + "shape")), layout, storage)
+    return Stored(path, 0 if pd.isna(offset) else int(offset), form)

@@ -1,0 +1,112 @@
+"""The tensor table: what a reader reports, and how that becomes rows."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from msacc_nb.core.form import Form
+from msacc_nb.tables.names import tensor_name
+from msacc_nb.tables.storage import form_columns
+
+KEY = ("scope", "step", "rank", "tensor")
+"""These identify a row, in every table."""
+
+
+@dataclass(slots=True)
+class Tensor:
+    """One dumped tensor, as a reader reports it."""
+
+    op: str
+    io: str
+    slot: int
+    form: Form | None
+    """None if the file is unreadable."""
+    path: str | None = None
+    """Absolute. None for a dump of statistics or checksums."""
+    offset: int = 0
+    when: tuple[Any, ...] = ()
+    """Sorts the tensors of one step and rank into execution order: numbers, the same for one run of one op."""
+    op_type: str = ""
+    scope: str = ""
+    step: int | None = None
+    rank: int | None = None
+    file_safe: bool = False
+    """`op` is spelt as in a file name, because the real name is not known."""
+    error: str = ""
+    """Why it cannot be read: the file, the cause and the remedy."""
+    note: str = ""
+    """What the reader had to assume."""
+    extra: Mapping[str, Any] | None = None
+    """Further columns, which must survive Parquet. docs/architecture.md lists those that analysis uses."""
+
+
+def tensor_table(tensors: Iterable[Tensor]) -> pd.DataFrame:
+    """Sort into execution order, and number the repeated runs of an op."""
+    rows = sorted(tensors, key=lambda t: (t.step or 0, t.rank or 0, t.when, t.scope, t.op, t.io, t.slot))
+    runs = _runs(rows)
+    columns: dict[str, Any] = {
+        "tensor": [tensor_name(t.op, t.io, t.slot, run) for t, run in zip(rows, runs, strict=True)],
+        "op": [t.op for t in rows],
+        "op_type": [t.op_type for t in rows],
+        "io": [t.io for t in rows],
+        "slot": np.array([t.slot for t in rows], np.int64),
+        "run": np.array(runs, np.int64),
+        "order": np.arange(len(rows)),
+        "scope": [t.scope for t in rows],
+        "step": optional_integers([t.step for t in rows]),
+        "rank": optional_integers([t.rank for t in rows]),
+        **form_columns([t.form for t in rows]),
+        "path": [t.path for t in rows],
+        "offset": np.array([t.offset for t in rows], np.int64),
+        "file_safe": np.array([t.file_safe for t in rows], bool),
+        "error": [t.error for t in rows],
+        "note": [t.note for t in rows],
+    }
+    for name in dict.fromkeys(name for t in rows if t.extra for name in t.extra):
+        values = [t.extra.get(name) if t.extra else None for t in rows]
+        whole = all(value is None or (type(value) is int and abs(value) < 1 << 63) for value in values)
+        columns[name] = optional_integers(values) if whole and any(value is not None for value in values) else values
+    return frame(columns)
+
+
+def _runs(rows: Sequence[Tensor]) -> list[int]:
+    keys = [(t.op, t.io, t.slot, t.step, t.rank, t.scope) for t in rows]
+    if len(set(keys)) == len(keys):
+        return [0] * len(keys)
+    # A run is counted by op, so that a slot which an earlier run lacks keeps to its own run.
+    run_of_op: Counter[tuple[Any, ...]] = Counter()
+    last_run: dict[tuple[Any, ...], int] = {}
+    started: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+    runs = []
+    for tensor, key in zip(rows, keys, strict=True):
+        op = (key[0], *key[3:])
+        run = last_run.get(key, -1) + 1
+        if started.get(op) == tensor.when:
+            run = max(run, run_of_op[op])
+        last_run[key] = run_of_op[op] = run
+        started[op] = tensor.when
+        runs.append(run)
+    return runs
+
+
+def optional_integers(values: Sequence[int | None]) -> pd.arrays.IntegerArray:
+    missing = np.array([value is None for value in values], bool)
+    return pd.arrays.IntegerArray(np.array([value or 0 for value in values], np.int64), missing)
+
+
+def frame(columns: Mapping[str, Any]) -> pd.DataFrame:
+    """A DataFrame in which tuples stay cells, and a column with no values is not taken for floats."""
+    return pd.DataFrame({name: _column(values) for name, values in columns.items()}, copy=False)
+
+
+def _column(values: Any) -> Any:
+    if not isinstance(values, list):
+        return values
+    first = next((value for value in values if value is not None), None)
+    if first is None or isinstance(first, tuple | list | dict):
+        return pd.Series(np.fromiter(values, object, len(values)), dtype=object)
+    return values
