@@ -4,10 +4,7 @@
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from msacc_nb.analysis.comparison import compare as compare
+from typing import Any
 
 __version__ = "0.1.0"
 
@@ -15,14 +12,29 @@ __version__ = "0.1.0"
 _HOMES = {
     "DumpError": "errors",
     "compare": "analysis.comparison",
+    "diagnose": "analysis.diagnosis.suspects",
+    "example": "example_run",
+    "explore": "widgets.explorer",
+    "judge": "analysis.diagnosis.verdicts",
     "load_pair": "analysis.loading",
     "load_tensor": "analysis.loading",
     "metrics": "analysis.comparison",
+    "op_catalog": "tables.op_catalog",
     "pair": "analysis.matching.pairing",
     "read_dump": "readers.dump",
     "read_graph": "readers.graphs.load",
+    "read_kernel_cases": "readers.kernel_cases",
     "read_mapping": "readers.graphs.mapping",
+    "read_overflow": "readers.overflow",
+    "read_pypto_config": "readers.pypto_config",
+    "read_quant": "readers.quant",
+    "read_raw": "readers.raw",
+    "read_result": "readers.results",
+    "record_onnx": "recorders.onnx",
+    "record_torch": "recorders.torch",
     "register_layout": "core.layouts",
+    "regressions": "analysis.regressions",
+    "to_html": "writers.report",
 }
 
 __all__ = sorted(_HOMES)

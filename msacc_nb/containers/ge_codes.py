@@ -16,7 +16,19 @@ GE_DTYPES: dict[int, str] = dict(
 """As dumps and graphs number them."""
 
 _RUNTIME_TO_DUMP = {
-    0: 1, 1: 2, 2: 3, 3: 7, 4: 4, 6: 5, 7: 6, 8: 9, 9: 8, 10: 10, 11: 12, 12: 11, 28: 0,
+    0: 1,
+    1: 2,
+    2: 3,
+    3: 7,
+    4: 4,
+    6: 5,
+    7: 6,
+    8: 9,
+    9: 8,
+    10: 10,
+    11: 12,
+    12: 11,
+    28: 0,
     **{code: code for code in range(13, 28)},
     **{code: code - 1 for code in range(29, 44)},
 }

@@ -20,8 +20,8 @@ _MESSAGES = message_classes(
     "ge_dump",
     {
         # Tensors stay bytes here: a run repeats few descriptions, so each is parsed once.
-        "DumpData": "1 version bytes; 2 dump_time uint64; 3 output bytes*; 4 input bytes*; 5 buffer Buffer*; 6 op_name bytes;"
-        "7 attr Attr*; 8 space Buffer*",
+        "DumpData": "1 version bytes; 2 dump_time uint64; 3 output bytes*; 4 input bytes*; 5 buffer Buffer*; "
+        "6 op_name bytes; 7 attr Attr*; 8 space Buffer*",
         "Shape": "1 dim uint64*",
         "OriginalOp": "1 name bytes; 2 output_index uint32; 4 format int32",
         "Buffer": "3 size uint64",

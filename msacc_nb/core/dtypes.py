@@ -69,7 +69,9 @@ def _opaque(**bits: int) -> list[DType]:
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _STORED_AS_INTEGER = {
     **{f"q{name}": name for name in ("int8", "int16", "int32", "uint8", "uint16")},
-    "dual_sub_int8": "int8", "dual_sub_uint8": "uint8", "resource": "int64",
+    "dual_sub_int8": "int8",
+    "dual_sub_uint8": "uint8",
+    "resource": "int64",
 }
 
 DTYPES: dict[str, DType] = {
@@ -94,9 +96,19 @@ DTYPES: dict[str, DType] = {
 }
 
 _SPELLINGS = {
-    "float": "float32", "fp32": "float32", "double": "float64", "fp64": "float64", "long": "int64",
-    "half": "float16", "fp16": "float16", "bf16": "bfloat16", "bool_": "bool", "float8_e8m0": "float8_e8m0fnu",
-    "float6_e3m2": "float6_e3m2fn", "float6_e2m3": "float6_e2m3fn", "float4_e2m1": "float4_e2m1fn",
+    "float": "float32",
+    "fp32": "float32",
+    "double": "float64",
+    "fp64": "float64",
+    "long": "int64",
+    "half": "float16",
+    "fp16": "float16",
+    "bf16": "bfloat16",
+    "bool_": "bool",
+    "float8_e8m0": "float8_e8m0fnu",
+    "float6_e3m2": "float6_e3m2fn",
+    "float6_e2m3": "float6_e2m3fn",
+    "float4_e2m1": "float4_e2m1fn",
 }
 
 

@@ -1,5 +1,6 @@
 """What a dump says about one tensor's type, shape and arrangement."""
 
+from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
@@ -89,4 +90,4 @@ def is_regrouping(first: Shape, second: Shape) -> bool:
     cuts = [{prod(shape[:axis]) for axis in range(len(shape) + 1)} for shape in (first, second)]
     # Between two cuts that both shapes make, only one of them may cut again.
     owners = [(cut in cuts[0]) - (cut in cuts[1]) for cut in sorted(cuts[0] | cuts[1])]
-    return all(left * right >= 0 for left, right in zip(owners, owners[1:], strict=False))
+    return all(left * right >= 0 for left, right in pairwise(owners))

@@ -19,6 +19,7 @@ _PAIRS = ("f4[::1], f4[::1], none", "f8[::1], f8[::1], f8[::1]")
 _CHUNK = 2048
 _TILE_ROWS, _TILE_COLUMNS = 16, 256
 _ZERO_GOLDEN = 2.0**-52  # msaccucmp gives no relative error at or below this
+_MAGNITUDE = 2**63 - 1
 _KL_FLOOR = 2.0**-23
 _HUGE_MASK = -0.99e9
 _FLOAT16_MASK = -65504.0
@@ -131,6 +132,18 @@ def _difference(a: float, g: float, residual: np.ndarray | None, i: int) -> floa
     return (a - g) + residual[i]
 
 
+@njit(inline="always")
+def _rank(value: float) -> int:
+    """An integer that sorts as the float does. numba vectorises a running max of integers, but not of floats."""
+    bits = np.float64(value).view(np.int64)
+    return bits ^ (bits >> 63 & _MAGNITUDE)
+
+
+@njit(inline="always")
+def _unrank(rank: int) -> float:
+    return np.int64(rank ^ (rank >> 63 & _MAGNITUDE)).view(np.float64)
+
+
 @njit(fastmath=False, **_OPTIONS)
 def _fold_extent(out: np.ndarray, side: int, low: float, high: float, total: float) -> None:
     """`side` is 0 for the actual and 1 for the golden, whose fields follow the actual's."""
@@ -145,19 +158,20 @@ def first_pass(actual: np.ndarray, golden: np.ndarray, residual: np.ndarray | No
     out[r.ELEMENTS] += actual.size
     if kept == 0:
         return
-    a_min = a_max = actual[0]
-    g_min = g_max = golden[0]
-    a_sum = g_sum = max_abs = 0.0
+    a_min = a_max = _rank(actual[0])
+    g_min = g_max = _rank(golden[0])
+    a_sum = g_sum = 0.0
+    max_abs = 0
     for i in range(kept):
-        a_min, a_max = min(a_min, actual[i]), max(a_max, actual[i])
-        g_min, g_max = min(g_min, golden[i]), max(g_max, golden[i])
         a, g = np.float64(actual[i]), np.float64(golden[i])
+        a_min, a_max = min(a_min, _rank(a)), max(a_max, _rank(a))
+        g_min, g_max = min(g_min, _rank(g)), max(g_max, _rank(g))
         a_sum += a
         g_sum += g
-        max_abs = max(max_abs, abs(_difference(a, g, residual, i)))
-    _fold_extent(out, 0, np.float64(a_min), np.float64(a_max), a_sum)
-    _fold_extent(out, 1, np.float64(g_min), np.float64(g_max), g_sum)
-    out[r.MAX_ABS] = max(out[r.MAX_ABS], max_abs)
+        max_abs = max(max_abs, _rank(abs(_difference(a, g, residual, i))))
+    _fold_extent(out, 0, _unrank(a_min), _unrank(a_max), a_sum)
+    _fold_extent(out, 1, _unrank(g_min), _unrank(g_max), g_sum)
+    out[r.MAX_ABS] = max(out[r.MAX_ABS], _unrank(max_abs))
     out[r.KEPT] += kept
 
 
@@ -234,8 +248,8 @@ def second_pass(
         _add(out, r.SUM_A, (s_a, s_g, s_aa, s_gg, s_ag))
         _add(out, r.KL_P, (p_sum, excess, terms))
 
-        s_e = s_ee = s_abs = s_rel = max_rel = signal_ee = signal_gg = 0.0
-        mismatches = differing = at_extreme = underflows = 0
+        s_e = s_ee = s_abs = s_rel = signal_ee = signal_gg = 0.0
+        max_rel = mismatches = differing = at_extreme = underflows = 0
         for i in range(first, stop):
             a, g = np.float64(actual[i]), np.float64(golden[i])
             error = _difference(a, g, residual, i)
@@ -245,7 +259,7 @@ def second_pass(
             s_abs += abs(e)
             relative = size / max(abs(g), _ZERO_GOLDEN) if abs(g) > _ZERO_GOLDEN else 0.0
             s_rel += relative
-            max_rel = max(max_rel, relative)
+            max_rel = max(max_rel, _rank(relative))
             mismatches += size > atol + rtol * abs(g)
             masked = (g < _SOFT_MASK) & (size < -0.02 * g)
             signal_e, signal_g = (0.0 if masked else e), (0.0 if masked else g * e_unit)
@@ -256,4 +270,4 @@ def second_pass(
             underflows += (a == 0) & (g != 0) & (abs(g) < smallest)
         _add(out, r.SUM_E, (s_e, s_ee, s_abs, s_rel, float(mismatches)))
         _add(out, r.SIGNAL_EE, (signal_ee, signal_gg, float(differing), float(at_extreme), float(underflows)))
-        out[r.MAX_REL] = max(out[r.MAX_REL], max_rel)
+        out[r.MAX_REL] = max(out[r.MAX_REL], _unrank(max_rel))

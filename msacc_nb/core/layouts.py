@@ -162,7 +162,8 @@ def is_built_in(layout: str) -> bool:
 _SPELLINGS = {
     **{name.upper(): name for name in LAYOUTS},
     **dict.fromkeys(("", "DEFAULTFORMAT", "DEFAULT"), "ND"),
-    "NZ": "FRACTAL_NZ", "FRACZ": "FRACTAL_Z",
+    "NZ": "FRACTAL_NZ",
+    "FRACZ": "FRACTAL_Z",
 }
 
 

@@ -23,9 +23,15 @@ FACTS = (
 FLAGS = ("overflow", "underflow")
 
 _COUNTS = {
-    "elements": r.ELEMENTS, "nonfinite_mismatches": r.NONFINITE_MISMATCHES, "masked": r.MASKED,
-    "actual_nan": r.ACTUAL_NAN, "actual_inf": r.ACTUAL_INF, "golden_nan": r.GOLDEN_NAN, "golden_inf": r.GOLDEN_INF,
-    "clipped": r.AT_EXTREME, "underflowed": r.UNDERFLOWS,
+    "elements": r.ELEMENTS,
+    "nonfinite_mismatches": r.NONFINITE_MISMATCHES,
+    "masked": r.MASKED,
+    "actual_nan": r.ACTUAL_NAN,
+    "actual_inf": r.ACTUAL_INF,
+    "golden_nan": r.GOLDEN_NAN,
+    "golden_inf": r.GOLDEN_INF,
+    "clipped": r.AT_EXTREME,
+    "underflowed": r.UNDERFLOWS,
 }
 _RANGES = {
     "actual_min": r.ACTUAL_MIN,

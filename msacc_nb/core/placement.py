@@ -150,7 +150,8 @@ def _place_plain(form: Form) -> Placement:
     if prod(stored) == prod(shape) and not letters:
         return placement.reshaped(shape)  # the header itself gives both shapes
     raise LayoutError(
-        f"shape {list(shape)} cannot be stored as {form.layout} {list(stored)}. Check that the graph belongs to this dump."
+        f"shape {list(shape)} cannot be stored as {form.layout} {list(stored)}. "
+        "Check that the graph belongs to this dump."
     )
 
 

@@ -9,7 +9,10 @@ from msacc_nb.tables.tensors import KEY
 
 _DEFAULTS = {
     **dict.fromkeys(("op_type", "scope", "storage", "error", "note"), ""),
-    "run": 0, "offset": 0, "layout": "ND", "file_safe": False,
+    "run": 0,
+    "offset": 0,
+    "layout": "ND",
+    "file_safe": False,
 }
 
 

@@ -1,0 +1,1 @@
+"""Tables in, files out: the HTML report, CSVs and reproducers."""
