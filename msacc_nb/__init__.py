@@ -29,12 +29,14 @@ _HOMES = {
     "read_pypto_config": "readers.pypto_config",
     "read_quant": "readers.quant",
     "read_raw": "readers.raw",
-    "read_result": "readers.results",
+    "read_result": "analysis.results",
     "record_onnx": "recorders.onnx",
     "record_torch": "recorders.torch",
     "register_layout": "core.layouts",
     "regressions": "analysis.regressions",
+    "relocate": "analysis.relocation",
     "to_html": "writers.report",
+    "worst_elements": "analysis.detail",
 }
 
 __all__ = sorted(_HOMES)
