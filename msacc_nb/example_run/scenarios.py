@@ -24,7 +24,7 @@ class Build:
     culprit: str | None = None
 
 
-_LARGE_EMBEDDING = Build(embedding_scale=140.0)
+_LARGE_EMBEDDING = Build(embedding_scale=400.0)
 
 SCENARIOS = {
     "fault": Build(wrong_epsilon=QUIET_LAYER, culprit=QUIET_LAYER),
