@@ -15,6 +15,7 @@ _HOMES = {
     "diagnose": "analysis.diagnosis.suspects",
     "example": "example_run",
     "explore": "widgets.explorer",
+    "forget_arrays": "containers.memory",
     "judge": "analysis.diagnosis.verdicts",
     "load_pair": "analysis.loading",
     "load_tensor": "analysis.loading",

@@ -20,3 +20,17 @@ def shared():
 @pytest.fixture(scope="session")
 def samples(shared):
     return shared / "samples"
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Cut even tiny tensors into many boxes and parts. Call it with the elements in a box."""
+    from msacc_nb.analysis.measuring import schedule
+    from msacc_nb.core import blocks
+
+    def shrink(elements):
+        monkeypatch.setattr(blocks, "BLOCK_ELEMENTS", elements)
+        monkeypatch.setattr(blocks, "MAX_BLOCK_ELEMENTS", elements)
+        monkeypatch.setattr(schedule, "PART_ELEMENTS", 3 * elements)
+
+    return shrink

@@ -15,6 +15,7 @@ from msacc_nb.analysis.measuring.jobs import Job
 from msacc_nb.analysis.measuring.schedule import measure
 from msacc_nb.analysis.statistics import compare_statistics
 from msacc_nb.containers import memory
+from msacc_nb.containers.atomic import refuse_inside
 from msacc_nb.containers.payload import Stored
 from msacc_nb.core.alignment import align
 from msacc_nb.core.dtypes import default_tolerance, float_limits
@@ -69,6 +70,8 @@ def compare(
     """
     _check_tolerance(rtol, atol)
     extras = name_metrics(extra_metrics, COMPARISON_COLUMNS)
+    if checkpoint is not None:
+        refuse_inside(checkpoint, (actual, golden), "checkpoint")
     table = pair(actual, golden, **pairing)
     rows, jobs = _jobs(table, rtol, atol)
     if checkpoint is None:

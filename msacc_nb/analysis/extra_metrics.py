@@ -37,7 +37,7 @@ def add_metrics(table: pd.DataFrame, metrics: Mapping[str, Metric]) -> pd.DataFr
             continue
         failures = []
         try:
-            arrays = [_prepared(array) for array in load_pair(row)]  # type: ignore[arg-type]
+            arrays = [_prepared(array) for array in load_pair(row)]
         except DumpError as error:
             arrays, failures = [], [str(error)]
         for name, metric in metrics.items() if arrays else ():

@@ -1,5 +1,6 @@
 """The values behind a row: whole, as a window, or block by block."""
 
+import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -36,13 +37,20 @@ def load_tensor(row: Row | pd.DataFrame, *, window: Window = None, stored: bool 
     stored
         Give the array as the device stored it, tiles and padding included.
     """
-    source = _source(_one(row), "")
+    row = _one(row)
+    if (argument := _argument(row, "")) is not None:
+        return argument
+    source = _source(row, "")
     with _explained(source.path):
         return _load(source, place(as_stored(source.form) if stored else source.form), window)
 
 
 def load_pair(row: Row | pd.DataFrame, *, window: Window = None) -> tuple[np.ndarray, np.ndarray]:
     """Both arrays of a comparison row as they were compared: one logical shape, and the actual dequantised."""
+    row = _one(row)
+    arguments = _argument(row, ""), _argument(row, "golden_")
+    if arguments[0] is not None and arguments[1] is not None:
+        return arguments[0], arguments[1]
     job = job_of(row)
     with _explained(job.actual.path):
         alignment = align(job.actual.form, job.golden.form)
@@ -88,6 +96,17 @@ def _one(row: Any) -> Row:
     if isinstance(row, pd.Series) and "tensor" not in row:  # from a table indexed by tensor
         return {**row.to_dict(), "tensor": row.name}
     return row._asdict() if hasattr(row, "_asdict") else row
+
+
+def _argument(row: Row, prefix: str) -> np.ndarray | None:
+    """A scalar argument, whose value is in the table and in no file."""
+    text = row.get(prefix + "value")
+    if isinstance(row.get(prefix + "path"), str) or not isinstance(text, str):
+        return None
+    try:
+        return np.array(json.loads(text))
+    except ValueError:
+        return None
 
 
 def _source(row: Row, prefix: str) -> Stored:

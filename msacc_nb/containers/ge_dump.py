@@ -16,7 +16,7 @@ from msacc_nb.errors import DumpError
 MAX_HEADER_BYTES = 16 << 20
 
 _TENSOR = "1 data_type int32; 2 format int32; 3 shape Shape"
-_MESSAGES = message_classes(
+MESSAGES = message_classes(
     "ge_dump",
     {
         # Tensors stay bytes here: a run repeats few descriptions, so each is parsed once.
@@ -31,7 +31,7 @@ _MESSAGES = message_classes(
         "input": f"{_TENSOR}; 5 size uint64; 6 original_shape Shape; 7 sub_format int32; 8 address uint64",
     },
 )
-_DumpData = _MESSAGES["DumpData"]
+_DumpData = MESSAGES["DumpData"]
 _TENSOR_FIELDS = {3: ("output", 5), 4: ("input", 4)}  # in DumpData, with the number of their own `data` field
 _FIRST_READ = 1024
 
@@ -81,7 +81,7 @@ def _text(raw: bytes) -> str:
 
 @lru_cache(maxsize=1024)
 def _entry(io: str, raw: bytes) -> Entry:
-    tensor = _MESSAGES[io].FromString(raw)
+    tensor = MESSAGES[io].FromString(raw)
     origin, axes = "", ""
     if io == "output" and tensor.HasField("original_op"):
         source = tensor.original_op
@@ -135,7 +135,7 @@ def _read_old(file: FileIO, size: int) -> GeDump:
             described = b"".join(
                 wire.read_span(file, part.first, part.stop) for part in inner if part.number != data_number
             )
-            size_field = _MESSAGES[io](size=data.stop - data.value_start)
+            size_field = MESSAGES[io](size=data.stop - data.value_start)
             tensors.append(
                 GeTensor(_entry(io, described + size_field.SerializeToString()), slots[io], data.value_start)
             )

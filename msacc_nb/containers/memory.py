@@ -1,5 +1,6 @@
 """Arrays that the user handed over, kept under made-up paths so that their rows load like any other."""
 
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from uuid import uuid4
@@ -11,9 +12,10 @@ from msacc_nb.core.form import Form
 from msacc_nb.errors import DumpError
 
 PREFIX = "memory:"
+MAX_COPIED_BYTES = 64 << 20
 
 _bytes: dict[str, np.ndarray] = {}
-_paths: dict[tuple[int, int], str] = {}
+_paths: dict[tuple[int, int], str] = {}  # so that comparing against one golden again and again keeps it once
 
 
 def is_in_memory(path: str) -> bool:
@@ -21,11 +23,21 @@ def is_in_memory(path: str) -> bool:
 
 
 def remember(value: object) -> tuple[str, Form]:
-    """Keep an array for the life of the process, by reference if it is contiguous."""
+    """Keep an array until `forget_arrays`. It is copied, since the caller may reuse its buffer, unless it is huge."""
     data, form = _flattened(value)
-    path = _paths.setdefault((data.__array_interface__["data"][0], data.size), f"{PREFIX}{uuid4().hex}")
-    _bytes[path] = data
+    is_huge = data.size > MAX_COPIED_BYTES
+    key = (data.__array_interface__["data"][0] if is_huge else zlib.crc32(data.data), data.size)
+    path = _paths.get(key)
+    if path is None or not (is_huge or np.array_equal(_bytes[path], data)):
+        path = _paths[key] = f"{PREFIX}{uuid4().hex}"
+        _bytes[path] = data if is_huge else data.copy()
     return path, form
+
+
+def forget_arrays() -> None:
+    """Free the arrays kept from dicts given to `compare` or `read_dump`. Their rows then no longer load."""
+    _bytes.clear()
+    _paths.clear()
 
 
 def _flattened(value: object) -> tuple[np.ndarray, Form]:
@@ -54,7 +66,7 @@ def recall(path: str) -> np.ndarray:
     """The bytes of a remembered array."""
     if path not in _bytes:
         raise DumpError(
-            "This tensor came from a dict of arrays in a Python process that has ended, so its values are gone. "
+            "This tensor came from a dict of arrays, which lasts only as long as the Python process that read it. "
             "Run compare() on the arrays again, or save them as .npy files and compare those."
         )
     return _bytes[path]

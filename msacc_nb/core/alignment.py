@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import lru_cache
-from math import prod
 from typing import NamedTuple
 
 from msacc_nb.core.dtypes import dtype_of
@@ -86,6 +85,6 @@ def _completed(form: Form, other: Form) -> Form:
 
 def _shape_mismatch(actual: Placement, golden: Placement) -> str:
     shapes = f"shapes differ: {list(actual.shape)} against the golden's {list(golden.shape)}."
-    if sorted(actual.shape) == sorted(golden.shape) and prod(actual.shape):
+    if sorted(actual.shape) == sorted(golden.shape) and 0 not in actual.shape:
         return f"{shapes} They look transposed, but no layout says so: transpose one side, or pass graph=."
     return f"{shapes} Check that both runs had the same model and input."

@@ -114,7 +114,7 @@ def screen(
                 if not finite:
                     if x != y and (x == x or y == y):
                         out[r.NONFINITE_MISMATCHES] += 1
-                        out[r.UNMATCHED_INF] += abs(x) == high
+                        out[r.OVERFLOWS] += abs(x) == high or (x != x and abs(y) > -lowest_a)
                         first_bad = start + i if first_bad < 0 else first_bad
                     continue
             actual[np.uint64(kept)], golden[np.uint64(kept)] = x, y
@@ -133,14 +133,14 @@ def _difference(a: float, g: float, residual: np.ndarray | None, i: int) -> floa
 
 
 @njit(inline="always")
-def _rank(value: float) -> int:
+def _rank(value: float) -> np.int64:
     """An integer that sorts as the float does. numba vectorises a running max of integers, but not of floats."""
     bits = np.float64(value).view(np.int64)
     return bits ^ (bits >> 63 & _MAGNITUDE)
 
 
 @njit(inline="always")
-def _unrank(rank: int) -> float:
+def _unrank(rank: np.int64) -> float:
     return np.int64(rank ^ (rank >> 63 & _MAGNITUDE)).view(np.float64)
 
 
@@ -161,7 +161,7 @@ def first_pass(actual: np.ndarray, golden: np.ndarray, residual: np.ndarray | No
     a_min = a_max = _rank(actual[0])
     g_min = g_max = _rank(golden[0])
     a_sum = g_sum = 0.0
-    max_abs = 0
+    max_abs = _rank(0.0)
     for i in range(kept):
         a, g = np.float64(actual[i]), np.float64(golden[i])
         a_min, a_max = min(a_min, _rank(a)), max(a_max, _rank(a))
@@ -232,7 +232,7 @@ def second_pass(
     for start in range(0, kept, _CHUNK):
         first, stop = np.uint64(start), np.uint64(min(start + _CHUNK, kept))
 
-        s_a = s_g = s_aa = s_gg = s_ag = p_sum = excess = terms = 0.0
+        s_a = s_g = s_aa = s_gg = s_ag = p_sum = q_sum = terms = 0.0
         for i in range(first, stop):
             a, g = np.float64(actual[i]) * a_unit, np.float64(golden[i]) * g_unit
             x, y = a - a_centre, g - g_centre
@@ -243,13 +243,14 @@ def second_pass(
             s_ag += x * y
             p, q = max((a - a_low) * a_spread, _KL_FLOOR), max((g - g_low) * g_spread, _KL_FLOOR)
             p_sum += p
-            excess += q - p
+            q_sum += q
             terms += p * _log_ratio(p, q)
         _add(out, r.SUM_A, (s_a, s_g, s_aa, s_gg, s_ag))
-        _add(out, r.KL_P, (p_sum, excess, terms))
+        _add(out, r.KL_P, (p_sum, q_sum, terms))
 
         s_e = s_ee = s_abs = s_rel = signal_ee = signal_gg = 0.0
-        max_rel = mismatches = differing = at_extreme = underflows = 0
+        max_rel = _rank(0.0)
+        mismatches = differing = at_extreme = underflows = 0
         for i in range(first, stop):
             a, g = np.float64(actual[i]), np.float64(golden[i])
             error = _difference(a, g, residual, i)

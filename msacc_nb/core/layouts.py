@@ -11,6 +11,10 @@ Index = Any  # an int, or integer arrays that broadcast against each other
 Locate = Callable[..., Sequence[Index]]
 
 
+class LayoutError(ValueError):
+    """A tensor's logical form cannot be recovered from what is known."""
+
+
 class Tiling(NamedTuple):
     """How one logical shape is stored.
 
@@ -194,6 +198,19 @@ def register_layout(name: str, locate: Callable[[Sequence[Index], Shape, Shape],
     """
 
     def formula(shape: Shape, stored: Shape, groups: int) -> Tiling:
-        return Tiling(stored, lambda *index: locate(index, shape, stored))
+        def checked(*index: Index) -> Sequence[Index]:
+            try:
+                found = tuple(locate(index, shape, stored))
+            except Exception as error:
+                raise LayoutError(
+                    f"the formula registered for {name} failed on shape {list(shape)}: {error!r}"
+                ) from error
+            if len(found) != len(stored):
+                raise LayoutError(
+                    f"the formula registered for {name} must give {len(stored)} indexes, not {len(found)}"
+                )
+            return found
+
+        return Tiling(stored, checked)
 
     LAYOUTS[layout_name(name)] = Layout(unnamed=formula)

@@ -88,7 +88,7 @@ def _from_sums(total: np.ndarray) -> dict[str, np.ndarray]:
         "sum_rel_error": total[r.SUM_REL].copy(),
         "kl_divergence": np.where(
             e_rms > 0,
-            np.maximum(total[r.KL_TERMS] / total[r.KL_P] + np.log1p(total[r.KL_EXCESS] / total[r.KL_P]), 0),
+            np.maximum(total[r.KL_TERMS] / total[r.KL_P] + np.log(total[r.KL_Q] / total[r.KL_P]), 0),
             0,
         ),
         "actual_mean": a_mean / a_unit,
@@ -104,7 +104,7 @@ def _from_sums(total: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _overflowed(total: np.ndarray, largest: np.ndarray) -> np.ndarray:
-    """An infinity that the golden lacks, or the type's limit reached where the golden differs."""
+    """An infinity that the golden lacks, NaN for a value out of range, or a value stuck at the type's limit."""
     at_top = (total[r.ACTUAL_MAX] >= largest) & (total[r.GOLDEN_MAX] != total[r.ACTUAL_MAX])
     at_bottom = (total[r.ACTUAL_MIN] <= -largest) & (total[r.GOLDEN_MIN] != total[r.ACTUAL_MIN])
-    return (total[r.UNMATCHED_INF] > 0) | at_top | at_bottom
+    return (total[r.OVERFLOWS] > 0) | at_top | at_bottom

@@ -9,10 +9,7 @@ import numpy as np
 
 from msacc_nb.core.form import Form, Shape, check_shape, is_regrouping, row_major_strides
 from msacc_nb.core.layouts import LAYOUTS, LETTERED, Formula, Index, Layout, Locate, is_plain
-
-
-class LayoutError(ValueError):
-    """A tensor's logical form cannot be recovered from what is known."""
+from msacc_nb.core.layouts import LayoutError as LayoutError
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,7 +159,9 @@ def _fits(form: Form, shape: Shape, layout: Layout) -> Iterator[tuple[str, Place
             tiling = formula(tuple(1 if axis is None else shape[axis] for axis in picks), form.disk_shape, form.groups)
         except (ValueError, IndexError, ZeroDivisionError):  # the ranks or block sizes do not fit
             continue
-        if _squeezed(tiling.shape) == _squeezed(form.disk_shape):
+        # Some writers drop or add batch axes of 1.
+        spell = _squeezed if len(tiling.shape) != len(form.disk_shape) else tuple
+        if spell(tiling.shape) == spell(form.disk_shape):
             split = tiling.split_shape or tiling.shape
             yield reading, Placement(shape, split, row_major_strides(split), _picking(tiling.locate, picks), axes)
 

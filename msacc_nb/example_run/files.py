@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from msacc_nb.containers.ge_codes import GE_FORMATS, file_safe
-from msacc_nb.containers.ge_dump import _MESSAGES as MESSAGES
+from msacc_nb.containers.ge_dump import MESSAGES
 from msacc_nb.core.form import Form, Shape
 from msacc_nb.core.layouts import LAYOUTS
 from msacc_nb.core.placement import place

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from importlib import import_module
 from numbers import Integral
-from typing import Any
+from types import ModuleType
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,8 +23,10 @@ SOURCES = (
     "npy",
 )
 """Modules in `sources`, in the order in which they get to take a folder's files."""
+LAST_RESORTS = ("kernel_case", "raw")
+"""Each gets a turn only if nothing was found before it, since a stray .json or .bin in a dump is litter."""
 
-Dump = str | os.PathLike[str] | pd.DataFrame | Mapping[Any, Any] | np.ndarray
+Dump: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[Any, Any] | np.ndarray
 Numbers = int | Iterable[int] | None
 Patterns = str | Iterable[str] | None
 
@@ -71,9 +74,9 @@ def read_selection(dump: Dump, selection: Selection) -> pd.DataFrame:
     if isinstance(dump, np.ndarray):
         dump = {"array": dump}
     if isinstance(dump, Mapping):
-        tensors = read_arrays(dump)
+        tensors = read_arrays(dump, lambda path: _read_tree(path, Selection()))
     elif isinstance(dump, str | os.PathLike):
-        tensors = _read_tree(os.path.abspath(os.path.expanduser(dump)), selection)
+        tensors = _read_tree(dump, selection)
     else:
         raise TypeError(f"A dump is a path, a tensor table or a dict of arrays, not {type(dump).__name__}.")
     if selection != Selection():
@@ -85,8 +88,23 @@ def _is_selected(selection: Selection, step: int | None, rank: int | None, op: s
     return selection.has_place(step, rank) and selection.has_op(op, is_file_safe=file_safe)
 
 
-def _read_tree(path: str, selection: Selection) -> list[Tensor]:
-    sources = [import_module(f"msacc_nb.readers.sources.{name}") for name in SOURCES]
+def _read_tree(given: str | os.PathLike[str], selection: Selection) -> list[Tensor]:
+    path = os.path.abspath(os.path.expanduser(given))
+    looked_for = ""
+    for names in (SOURCES, *((name,) for name in LAST_RESORTS)):
+        sources = [import_module(f"msacc_nb.readers.sources.{name}") for name in names]
+        tensors, passed_over = _offer(path, selection, sources)
+        if tensors:
+            return tensors
+        looked_for += "".join(f"\n- {source.LOOKS_FOR}" for source in sources)
+    if replace(selection, keep_slices=False) != Selection():
+        raise DumpError(f"{path} holds no tensor of the chosen step, rank or op. See read_dump(path) for those it has.")
+    found = f"It holds {some(passed_over)}." if passed_over else "It holds no files."
+    raise DumpError(f"{path} is not a dump. {found} Pass a file or folder with one of these:{looked_for}")
+
+
+def _offer(path: str, selection: Selection, sources: list[ModuleType]) -> tuple[list[Tensor], list[str]]:
+    """The tensors that the sources find, and a few names that none took."""
     tensors: list[Tensor] = []
     passed_over: list[str] = []
     for number, folder in enumerate(walk(path, selection)):
@@ -98,10 +116,4 @@ def _read_tree(path: str, selection: Selection) -> list[Tensor]:
         for source in sources:
             tensors += source.read(folder)
         passed_over += folder.files[: 5 - len(passed_over)]
-    if tensors:
-        return tensors
-    if selection != Selection():
-        raise DumpError(f"{path} holds no tensor of the chosen step, rank or op. See read_dump(path) for those it has.")
-    found = f"It holds {some(passed_over)}." if passed_over else "It holds no files."
-    looked_for = "".join(f"\n- {source.LOOKS_FOR}" for source in sources)
-    raise DumpError(f"{path} is not a dump. {found} Pass a file or folder with one of these:{looked_for}")
+    return tensors, passed_over

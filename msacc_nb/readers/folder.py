@@ -67,7 +67,7 @@ class Folder:
         """Hashed file name -> the over-long name that it stands for, from the folder's mapping.csv."""
         if not any(_HASHED.fullmatch(name) for name in self.files if len(name) < 48):
             return {}
-        names = {}
+        names: dict[str, str] = {}
         for index in (name for name in os.listdir(self.path) if name.lower() == "mapping.csv"):
             if os.path.getsize(self.join(index)):
                 rows = read_rows(self.join(index), _is_mapping_row, "a file's short name and its full name")
@@ -96,7 +96,8 @@ def walk(path: str, selection: Selection) -> Iterator[Folder | DumpError]:
     real_top = os.path.realpath(path)
     visited = set()
     # Links go last, so that a folder which is also linked to (`latest`) is read under its own name.
-    pending, links = [path], []
+    pending = [path]
+    links: list[str] = []
     while pending or links:
         current = pending.pop() if pending else links.pop(0)
         real = os.path.realpath(current)

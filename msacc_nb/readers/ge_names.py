@@ -40,7 +40,9 @@ def parse_dump_name(name: str) -> DumpName | None:
     if not match:
         return None
     op_type, op, task, stream, time, task_type, context, thread, _, suffix = match.groups()
-    ffts = (int(task_type), int(context), int(thread)) if task_type else (None, None, None)
+    ffts: tuple[int | None, int | None, int | None] = (None, None, None)
+    if task_type:
+        ffts = int(task_type), int(context), int(thread)
     return DumpName(op_type, op, int(task), int(stream) if stream else None, int(time), *ffts, suffix or "")
 
 

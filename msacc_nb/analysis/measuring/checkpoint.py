@@ -27,8 +27,6 @@ def measure_resuming(
 ) -> Outcome:
     """`measure`, taking what it can from the checkpoint file and adding the rest to it as it goes."""
     file = Path(path).expanduser().absolute()
-    if str(file.parent) in {os.path.dirname(side.path) for job in jobs for side in (job.actual, job.golden)}:
-        raise DumpError(f"{file} is inside a dump folder, which is never written to. Put the checkpoint elsewhere.")
     file.parent.mkdir(parents=True, exist_ok=True)
     keys = [_key(job) for job in jobs]
     records = r.blank(len(jobs))

@@ -17,6 +17,8 @@ from msacc_nb.analysis.measuring.tasks import Outcome, measure_part, measure_who
 from msacc_nb.containers.memory import is_in_memory
 from msacc_nb.core import record as r
 from msacc_nb.core.compiled import kernels
+from msacc_nb.core.layouts import LayoutError
+from msacc_nb.errors import explain
 
 PART_ELEMENTS = 1 << 22
 """About one task's work. It does not depend on the workers, so neither does the order of any sum."""
@@ -92,7 +94,11 @@ class _Run:
         batches: dict[str, tuple[list[int], int]] = {}
         alone = len(self._jobs) == 1
         for number, job in enumerate(self._jobs):
-            recipe = recipe_for(job)
+            try:
+                recipe = recipe_for(job)
+            except LayoutError as error:
+                self._errors[number] = explain(job.actual.path, error)
+                continue
             lane = "local" if is_in_memory(job.actual.path) or is_in_memory(job.golden.path) else "any"
             if recipe.elements > PART_ELEMENTS and recipe.box_count > 1:
                 yield from self._parts(number, lane, None)

@@ -14,6 +14,7 @@ from msacc_nb.tables.tensors import Tensor
 
 LOOKS_FOR = "Ascend GE dumps: TYPE.NAME.TASK.STREAM.TIME, their converted or statistics files, .pb and .quant goldens"
 
+_OTHER_SUFFIXES = (".npy", ".bin", ".raw", ".data", ".json", ".csv", ".txt")
 _OLD_GOLDEN = re.compile(r"(.+)\.([0-9]{1,4})\.([0-9]{1,20})\.(?:pb|quant)", re.DOTALL | re.IGNORECASE)
 
 
@@ -41,7 +42,7 @@ def _read_files(folder: Folder) -> Iterator[Tensor]:
                 wanted = folder.selection.has_op(unsliced(parsed.op), is_file_safe=True)
                 if wanted and not parsed.is_overflow_record:
                     (derived if parsed.suffix else binaries).append((folder.join(name), parsed))
-        elif (name.isdigit() or folder.given_file) and (tensors := read_unnamed(folder.join(name))):
+        elif _may_be_dump(name, folder) and (tensors := read_unnamed(folder.join(name))):
             taken.append(name)
             yield from tensors
     folder.take(taken)
@@ -52,6 +53,11 @@ def _read_files(folder: Folder) -> Iterator[Tensor]:
         if not (merging and parsed.task_type == FFTS_TASK):
             yield from read_binary(path, parsed)
     yield from _read_derived(derived, {parsed[:-1] for _, parsed in binaries} if derived else set())
+
+
+def _may_be_dump(name: str, folder: Folder) -> bool:
+    """Raw values can parse as the old container by accident, so a suffix that says otherwise is believed."""
+    return name.isdigit() or (folder.given_file and not name.lower().endswith(_OTHER_SUFFIXES))
 
 
 def _read_derived(files: list[tuple[str, DumpName]], dumped: set[tuple[object, ...]]) -> Iterator[Tensor]:

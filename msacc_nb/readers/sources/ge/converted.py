@@ -4,6 +4,7 @@ import os
 import re
 
 from msacc_nb.containers.npy import read_npy_header
+from msacc_nb.containers.pt import read_pt_header
 from msacc_nb.core.dtypes import dtype_name
 from msacc_nb.core.form import Form
 from msacc_nb.core.layouts import is_plain, layout_name
@@ -12,7 +13,7 @@ from msacc_nb.readers.ge_names import DumpName
 from msacc_nb.readers.sources.ge.binary import named_tensor, size_fault
 from msacc_nb.tables.tensors import Tensor
 
-_SUFFIX = re.compile(r"\.(input|output)\.([0-9]{1,6})((?:\.[^.]*){0,3})\.(npy|bin)", re.IGNORECASE)
+_SUFFIX = re.compile(r"\.(input|output)\.([0-9]{1,6})((?:\.[^.]*){0,3})\.(npy|pt|bin)", re.IGNORECASE)
 
 
 def is_converted(suffix: str) -> bool:
@@ -29,6 +30,8 @@ def read_converted(path: str, name: DumpName) -> list[Tensor]:
         if match[4].lower() == "bin":
             tensor.form = _raw_form(path, fields)
             tensor.error = size_fault(path, tensor.form, os.path.getsize(path))
+        elif match[4].lower() == "pt":
+            tensor.form, tensor.offset = read_pt_header(path)
         else:
             form, tensor.offset, tensor.note = read_npy_header(path)
             # The one optional field is a layout, or a shape such as 1x3x4.
