@@ -13,6 +13,7 @@ _HOMES = {
     "DumpError": "errors",
     "compare": "analysis.comparison",
     "diagnose": "analysis.diagnosis.suspects",
+    "error_by_core": "analysis.cores",
     "example": "example_run",
     "explore": "widgets.explorer",
     "forget_arrays": "containers.memory",

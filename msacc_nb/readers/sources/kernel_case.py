@@ -1,0 +1,52 @@
+"""The outputs of a kernel's test cases, typed by the JSON file that launched them."""
+
+from collections.abc import Iterator
+
+from msacc_nb.core.form import Form
+from msacc_nb.errors import DumpError
+from msacc_nb.readers.folder import Folder
+from msacc_nb.readers.kernel_cases.files import CaseFiles, file_fault
+from msacc_nb.readers.kernel_cases.validation import MAX_CASE_BYTES, CaseFile, validate
+from msacc_nb.readers.text import parse_json, read_text
+from msacc_nb.tables.tensors import Tensor
+
+LOOKS_FOR = "Kernel cases: the JSON file that msopprof takes as --config"
+
+
+def read(folder: Folder) -> Iterator[Tensor]:
+    if folder.path != folder.top:
+        return
+    for name in [name for name in folder.files if name.lower().endswith(".json")]:
+        path = folder.join(name)
+        try:
+            text = read_text(path, MAX_CASE_BYTES)
+        except DumpError:
+            if folder.given_file:
+                raise
+            continue
+        if any(key in text for key in ('"test_cases"', '"kernel_path"')):
+            folder.take([name])
+            yield from _outputs(validate(parse_json(text, path), path))
+
+
+def _outputs(case: CaseFile) -> Iterator[Tensor]:
+    """Inputs are left out: they have no golden, and `read_kernel_cases` lists them."""
+    outputs = [parameter for parameter in case.parameters if parameter.param_type == "output"]
+    if not outputs:
+        raise DumpError(f"{case.path} declares no output, so there is nothing to compare. Add one to param_desc.")
+    files = CaseFiles(case)
+    for position, output in enumerate(outputs):
+        path = files.path_of(output) or ""
+        yield Tensor(
+            output.name,
+            "output",
+            0,
+            Form(output.dtype or "", output.shape),
+            path,
+            when=(position,),
+            op_type=case.settings["kernel_name"],
+            scope=output.case,
+            error=file_fault(output, path),
+            note="; ".join(case.surprises[:3]),
+            extra={"blockdim": case.settings["blockdim"], "upstream": []},
+        )
