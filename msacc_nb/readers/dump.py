@@ -19,8 +19,11 @@ from msacc_nb.tables.checks import as_tensor_table
 from msacc_nb.tables.tensors import Tensor, tensor_table
 
 SOURCES = (
+    "msprobe",
+    "mindspore",
     "ge",
     "npy",
+    "pt",
 )
 """Modules in `sources`, in the order in which they get to take a folder's files."""
 LAST_RESORTS = ("kernel_case", "raw")

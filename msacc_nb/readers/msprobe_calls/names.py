@@ -1,0 +1,136 @@
+"""msprobe's names for calls and their leaves, and our slot for each leaf."""
+
+import re
+import zlib
+from functools import lru_cache
+from typing import NamedTuple
+
+_MODULE = r"(?:Module|Cell)\..+?\.(?:(?:for|back)ward|parameters_grad)(?:\.[0-9]+)?"
+_API = r"[A-Za-z]\w*\..+?\.[0-9]+\.(?:for|back)ward"
+_LEAF = re.compile(rf"({_MODULE}|{_API})\.(input|output|kwargs|parameters)(?:\.(.+))?", re.DOTALL)
+_GRADIENT = re.compile(r"((?:Module|Cell)\..+?\.parameters_grad(?:\.[0-9]+(?=\.))?)\.(.+)", re.DOTALL)
+_UNDERSCORED = re.compile(r"([A-Za-z]+_.+_[0-9]+_(?:for|back)ward)_(input|output)(?:\.(.+))?", re.DOTALL)
+_CALL = re.compile(r"([A-Za-z]+)[._](.+?)(?:[._][0-9]+)?[._](forward|backward|parameters_grad)(?:\.[0-9]+)?", re.DOTALL)
+_POSITION = re.compile(r"([0-9]{1,2})(?:\.([0-9]{1,3}))?(?:\.0)*")
+
+_FIXED_SLOTS = {"weight": 100, "bias": 101}
+
+_CONVOLUTION = "weight bias stride padding dilation groups"
+_SIGNATURES = {
+    "batch_norm": "running_mean running_var weight bias training momentum epsilon",
+    **dict.fromkeys(("conv1d", "conv2d", "conv3d"), _CONVOLUTION),
+    "dropout": "p training inplace",
+    "embedding": "weight padding_idx max_norm norm_type",
+    "group_norm": "num_groups weight bias epsilon",
+    "layer_norm": "normalized_shape weight bias epsilon",
+    "leaky_relu": "negative_slope inplace",
+    "linear": "weight bias",
+    **dict.fromkeys(("softmax", "log_softmax"), "dim"),
+    "rms_norm": "normalized_shape weight epsilon",
+}
+"""The arguments of torch.nn.functional's common calls, after the first."""
+_RECEIVING = {
+    *("recv", "irecv", "scatter", "all_gather", "all_gather_into_tensor", "_all_gather_base"),
+    *("reduce_scatter", "reduce_scatter_tensor", "_reduce_scatter_base", "all_to_all", "all_to_all_single"),
+}
+
+
+class Call(NamedTuple):
+    name: str
+    family: str
+    """Functional, Tensor, Module, ..."""
+    op_type: str
+    direction: str
+    """forward, backward or parameters_grad."""
+
+    @property
+    def is_module(self) -> bool:
+        return self.family in ("Module", "Cell")
+
+    @property
+    def forward(self) -> str:
+        """The name of the call whose gradient this is."""
+        before, _, after = self.name.rpartition(self.direction)
+        return f"{before}forward{after or ('.0' if self.is_module else '')}"
+
+
+class Leaf(NamedTuple):
+    """A tensor or scalar's place in a call."""
+
+    call: str
+    group: str
+    """input, kwargs, parameters, output, or "" for a parameter's gradient."""
+    key: str
+    """Indexes and names, joined by dots."""
+
+    @property
+    def io(self) -> str:
+        return "output" if self.group in ("output", "") else "input"
+
+    @property
+    def name(self) -> str:
+        """As msprobe's results spell it."""
+        return ".".join(filter(None, (self.call, "input" if self.group == "kwargs" else self.group, self.key)))
+
+
+def parse_call(name: str) -> Call:
+    """
+    >>> parse_call("Module.layers.0.LayerNorm.backward.2")[1:], parse_call("Functional.layer_norm.0.forward")[1:]
+    (('Module', 'LayerNorm', 'backward'), ('Functional', 'layer_norm', 'forward'))
+    """
+    match = _CALL.fullmatch(name)
+    if not match:
+        return Call(name, "", "", "forward")
+    family, path, direction = match.groups()
+    return Call(name, family, path.partition(".")[0] if family == "Aten" else path.rpartition(".")[2], direction)
+
+
+def parse_leaf(name: str) -> Leaf | None:
+    """From a result's row, or a file's name without its suffix.
+
+    >>> parse_leaf("Torch.sum.0.forward.kwargs.dim.0")
+    Leaf(call='Torch.sum.0.forward', group='kwargs', key='dim.0')
+    """
+    if ".parameters_grad." in name and (match := _GRADIENT.fullmatch(name)):
+        return Leaf(match[1], "", match[2])
+    match = _LEAF.fullmatch(name) or _UNDERSCORED.fullmatch(name)
+    return Leaf(match[1], match[2], match[3] or "0") if match else None
+
+
+@lru_cache(maxsize=4096)
+def slot_of(key: str) -> int:
+    """It depends on the key alone, so that an argument which only one run passes shifts no other.
+
+    >>> [slot_of(key) for key in ("4", "1.0", "1.2", "weight", "bias", "attention_mask")]
+    [4, 1, 2002, 100, 101, 585249]
+    """
+    if match := _POSITION.fullmatch(key):
+        position, item = int(match[1]), int(match[2] or 0)
+        return 1000 * (position + 1) + item if item else position
+    return _FIXED_SLOTS.get(key) or 200_000 + zlib.crc32(key.encode(errors="replace")) % 800_000
+
+
+@lru_cache(maxsize=4096)
+def label_of(family: str, op_type: str, group: str, key: str) -> str | None:
+    """The argument's name, where it is known."""
+    position, dot, rest = key.partition(".")
+    if not (position.isascii() and position.isdigit()):
+        return "epsilon" if key == "eps" else key
+    if group != "input" or family not in ("Functional", "MintFunctional"):
+        return key if rest else None
+    names = dict(enumerate(_SIGNATURES.get(op_type, "").split(), 1))
+    return names[int(position[:9])] + dot + rest if int(position[:9]) in names else key if rest else None
+
+
+def caveat_of(call: Call, leaf: Leaf) -> str | None:
+    """Why this leaf may differ between two healthy runs."""
+    if call.direction != "forward":
+        return None
+    if leaf.io == "output":
+        is_blank = call.op_type.startswith(("empty", "new_empty")) and not call.is_module
+        return f"{call.op_type} returns uninitialised memory" if is_blank else None
+    first = leaf.key.partition(".")[0]
+    is_buffer = (first, call.op_type) == ("1", "gather") or (first == "0" and call.op_type in _RECEIVING)
+    if (is_buffer and call.family.endswith("Distributed")) or (first == "out" and not call.is_module):
+        return f"this is the buffer that {call.op_type} is about to fill"
+    return None

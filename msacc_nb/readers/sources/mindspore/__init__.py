@@ -1,0 +1,67 @@
+"""MindSpore graph-mode dumps: tensors or statistics, named and linked by the graph beside them."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from msacc_nb.readers.folder import Folder
+from msacc_nb.readers.sources.mindspore.graph import Graph
+from msacc_nb.readers.sources.mindspore.iteration import read_iteration
+from msacc_nb.readers.sources.mindspore.names import Entry, parse_name
+from msacc_nb.readers.sources.mindspore.statistics import read_statistics
+from msacc_nb.readers.sources.mindspore.tree import SIDE_FOLDERS, locate
+from msacc_nb.tables.tensors import Tensor
+
+LOOKS_FOR = "MindSpore graph-mode dumps: TYPE.NAME.TASK.STREAM.TIME.IO.SLOT.FORMAT[.DTYPE].npy, or statistic.csv"
+
+
+def read(folder: Folder) -> Iterator[Tensor]:
+    if re.fullmatch("rank_[0-9]+", os.path.basename(folder.path)):
+        folder.subfolders = [name for name in folder.subfolders if name not in SIDE_FOLDERS]
+    if not folder.files:
+        return
+    (scope, step, rank), number, root = locate(folder)
+    is_wanted = folder.selection.has_place(step, rank)
+    if root and not is_wanted:
+        folder.take(folder.files)
+        return
+    files = {
+        name: entry
+        for name, full_name in folder.named_files()
+        if (entry := parse_name(full_name, folder.join(name), in_tree=bool(root)))
+    }
+    tables = [name for name in folder.files if _is_statistics(name, folder.given_file)]
+    folder.take([*files, *tables])
+    if not (is_wanted and (files or tables)):
+        return
+    entries = _without_conversions(list(files.values()))
+    for name in tables:
+        entries += _lacking_files(read_statistics(folder.join(name)), entries)
+    if (key := ("mindspore graph", root, number)) not in folder.memo:
+        folder.memo[key] = Graph(root, number)
+    for tensor in read_iteration(entries, folder.memo[key], folder.selection):
+        tensor.scope, tensor.step, tensor.rank = scope, step, rank
+        yield tensor
+
+
+def _is_statistics(name: str, is_given: bool) -> bool:
+    name = name.lower()
+    return name == "statistic.csv" or (is_given and "statistic" in name and name.endswith(".csv"))
+
+
+def _without_conversions(entries: list[Entry]) -> list[Entry]:
+    """A CANN file and the npy files that were converted from it hold the same tensors."""
+    binaries = {(entry.op, entry.time) for entry in entries if entry.container == "cann"}
+    return [entry for entry in entries if entry.container == "cann" or (entry.op, entry.time) not in binaries]
+
+
+def _lacking_files(rows: list[Entry], files: list[Entry]) -> list[Entry]:
+    """With `saved_data: full`, a tensor has a row and a file. The file says more."""
+    spare = Counter((file.op, file.io, file.slot) for file in files)
+    lacking = []
+    for row in rows:
+        spare[row.op, row.io, row.slot] -= 1
+        if spare[row.op, row.io, row.slot] < 0 and not spare[row.op, "", 0]:
+            lacking.append(row)
+    return lacking

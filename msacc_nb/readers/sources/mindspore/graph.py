@@ -1,0 +1,95 @@
+"""What a rank's `graphs` and `execution_order` folders know about the ops of one graph."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import orjson
+
+from msacc_nb.containers.ge_codes import file_safe
+from msacc_nb.core.dtypes import dtype_name
+from msacc_nb.readers.graphs.mindspore_ir import Kernel, read_kernels
+from msacc_nb.readers.sources.mindspore.names import split_number
+from msacc_nb.readers.text import read_rows
+
+
+class Identity(NamedTuple):
+    """Which op a name in the files stands for."""
+
+    op: str
+    is_known: bool
+    """`op` is the graph's name, not the files' spelling."""
+    alias: str = ""
+    note: str = ""
+
+
+class Graph:
+    """Either file may be absent, and then it says nothing."""
+
+    def __init__(self, root: str, number: int | None) -> None:
+        ir = os.path.join(root, "graphs", f"ms_output_trace_code_graph_{number}.ir")
+        order = os.path.join(root, "execution_order", f"ms_execution_order_graph_{number}.csv")
+        kernels = read_kernels(ir) if root and os.path.isfile(ir) else []
+        listed = _read_order(order) if root and os.path.isfile(order) else []
+        self.number = number or 0
+        self.kernels = {kernel.op.op: kernel for kernel in kernels}
+        self.positions = {op: position for position, op in enumerate(dict.fromkeys(listed or self.kernels))}
+        self.writers = {tensor: kernel.op.op for kernel in kernels for tensor in kernel.updates}
+        self._names = list(dict.fromkeys([*self.kernels, *listed]))
+        self._spelt: dict[str, list[str]] = {}
+        for op in self._names:
+            for spelling in {file_safe(op), file_safe(op.rpartition("/")[2])}:
+                self._spelt.setdefault(spelling, []).append(op)
+        self._families = _families(self._names)
+        self._columns: dict[str, dict[str, str]] = {}
+
+    def identify(self, output_dtypes: Mapping[str, str]) -> dict[str, Identity]:
+        """For each name in a folder's files, given its first output's dtype or ""."""
+        found = {name: self._by_spelling(name) for name in output_dtypes}
+        for stem, names in _families(output_dtypes).items():
+            ops = self._families.get(stem, [])
+            if len(ops) == len(names) and all(map(self._could_be, ops, map(output_dtypes.get, names))):
+                for name, op in zip(names, ops, strict=True):
+                    note = f"the files' {name} was taken as {op}, by the order of the -opN numbers in its scope"
+                    found[name] = Identity(op, True, note="" if file_safe(name) == file_safe(op) else note)
+        aliases = {
+            op: f"{self.number}/{stem}/{position} of {len(ops)}"
+            for stem, ops in _families({*self._names, *(identity.op for identity in found.values())}).items()
+            for position, op in enumerate(ops)
+        }
+        return {name: identity._replace(alias=aliases.get(identity.op, "")) for name, identity in found.items()}
+
+    def _by_spelling(self, name: str) -> Identity:
+        ops = self._spelt.get(file_safe(name), [])
+        return Identity(ops[0], True) if len(ops) == 1 else Identity(name, "/" in name)
+
+    def _could_be(self, op: str, dtype: str | None) -> bool:
+        outputs = self.kernels[op].op.outputs if op in self.kernels else []
+        return not (dtype and outputs) or outputs[0].dtype == dtype_name(dtype)
+
+    def columns(self, kernel: Kernel) -> dict[str, str]:
+        """Those that all tensors of one op share."""
+        op = kernel.op
+        if op.op not in self._columns:
+            attributes = {} if op.op_type == "Parameter" else op.attributes
+            text = orjson.dumps(attributes, option=orjson.OPT_SORT_KEYS).decode() if attributes else ""
+            self._columns[op.op] = {"op_attributes": text, "source": kernel.source}
+        return self._columns[op.op]
+
+
+def _families(names: Iterable[str]) -> dict[str, list[str]]:
+    """The ops of each scope and type, by their -opN."""
+    numbered = sorted(
+        (number, name, stem) for name in names for stem, number in [split_number(name)] if number is not None
+    )
+    families: dict[str, list[str]] = {}
+    for _, name, stem in numbered:
+        families.setdefault(file_safe(stem), []).append(name)
+    return families
+
+
+def _read_order(path: str) -> list[str]:
+    def is_header(row: Sequence[str]) -> bool:
+        return row[0].lower().startswith("nodeexecutionorder") and not any(sign in row[0] for sign in ";\t|")
+
+    return [row[0] for row in read_rows(path, is_header, "NodeExecutionOrder-FullNameWithScope")[1:]]

@@ -1,0 +1,105 @@
+"""The files of one graph and iteration as tensors: named, ordered and linked."""
+
+from collections import Counter
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import Any
+
+from msacc_nb.core.form import Form
+from msacc_nb.readers.folder import Selection
+from msacc_nb.readers.graphs.mindspore_ir import ARGUMENT_NAMES, Kernel
+from msacc_nb.readers.sources.mindspore.files import opened, with_logical_shape
+from msacc_nb.readers.sources.mindspore.graph import Graph, Identity
+from msacc_nb.readers.sources.mindspore.names import Entry
+from msacc_nb.tables.tensors import Tensor
+
+_ALIAS_RULE = "by the order of the -opN numbers in its scope, since MindSpore shifts them between builds"
+_AT_CAPACITY = ("Unique", "UniqueConsecutive", "NonZero", "MaskedSelect")
+
+
+def read_iteration(entries: list[Entry], graph: Graph, selection: Selection) -> Iterator[Tensor]:
+    entries.sort(key=attrgetter("time"))
+    dtypes = dict.fromkeys((entry.op for entry in entries), "")
+    dtypes |= {entry.op: entry.dtype for entry in entries if entry.io == "output" and entry.slot == 0}
+    identities = graph.identify(dtypes)
+    wanted = {name for name, it in identities.items() if selection.has_op(it.op, is_file_safe=not it.is_known)}
+    tensors = [
+        (tensor, when)
+        for entry, when in zip(entries, _moments(entries, identities, graph), strict=True)
+        if entry.op in wanted
+        for tensor in opened(entry)
+    ]
+    dumped = {(identities[entry.op].op, entry.io) for entry, _ in tensors}
+    training = {entry.op for entry, _ in tensors if (entry.slot, entry.extra.get("value")) == (5, "true")}
+    for entry, when in tensors:
+        op, is_known, alias, note = identities[entry.op]
+        form, extra, kernel = entry.form, entry.extra, graph.kernels.get(op)
+        extra["graph"] = graph.number
+        if alias:
+            extra["alias"], extra["alias_rule"] = f"{alias}:{entry.io}:{entry.slot}", _ALIAS_RULE
+        if kernel:
+            extra |= graph.columns(kernel)
+            form = form and _informed(form, entry, kernel)
+            if entry.io == "input" or (op, "input") not in dumped:
+                extra |= _edges(entry, kernel, graph)
+        if "value" in extra:
+            extra["label"] = ARGUMENT_NAMES.get(entry.op_type, {}).get(entry.slot)
+            if extra.get("upstream") or not (extra["label"] or kernel):  # perhaps a loss, and no argument
+                del extra["value"]
+        if entry.io == "output" and (caveat := _caveat(entry, kernel, entry.op in training)):
+            extra["caveat"] = caveat
+        yield Tensor(
+            *(op, entry.io, entry.slot, form, entry.path, entry.offset, when, entry.op_type),
+            file_safe=not is_known,
+            error=entry.error,
+            note=note,
+            extra=extra,
+        )
+
+
+def _moments(entries: list[Entry], identities: dict[str, Identity], graph: Graph) -> list[tuple[int, int]]:
+    """`when` for each entry. Branches run in any order, so the order file is used if each op ran once."""
+    counts: Counter[tuple[str, str, int]] = Counter()
+    started: dict[tuple[str, int], int] = {}
+    calls = []
+    for entry in entries:
+        calls.append((entry.op, counts[entry.op, entry.io, entry.slot]))
+        counts[entry.op, entry.io, entry.slot] += 1
+        started.setdefault(calls[-1], entry.time)
+    ops = {entry.op for entry in entries if entry.op_type != "Parameter"}
+    is_listed = not any(run for _, run in calls) and all(identities[op].op in graph.positions for op in ops)
+    pass_started: dict[int, int] = {}
+    moments = []
+    for entry, call in zip(entries, calls, strict=True):
+        op, start = identities[entry.op].op, pass_started.setdefault(call[1], entry.time)
+        if entry.op not in ops:
+            # Parameters are written last. One that the graph updates belongs there, and any other before its ops.
+            moments.append((entry.time, 0) if f"{op}:output:0" in graph.writers else (start, -1))
+        else:
+            moments.append((start, graph.positions[op]) if is_listed else (started[call], 0))
+    return moments
+
+
+def _informed(form: Form, entry: Entry, kernel: Kernel) -> Form:
+    described = kernel.op.outputs if entry.io == "output" else kernel.operands
+    if entry.slot >= len(described):
+        return form
+    return with_logical_shape(form, described[entry.slot].shape, described[entry.slot].stored_shape)
+
+
+def _edges(entry: Entry, kernel: Kernel, graph: Graph) -> dict[str, Any]:
+    op = kernel.op
+    if writer := graph.writers.get(f"{op.op}:output:0"):
+        return {"upstream": [f"{writer}:output:0"]}
+    feeding = op.inputs if entry.io == "output" else op.inputs[entry.slot : entry.slot + 1]
+    # An updated parameter's file holds its new value, which is not what the ops read.
+    return {"upstream": [name for name in feeding if name and name not in graph.writers]}
+
+
+def _caveat(entry: Entry, kernel: Kernel | None, is_training: bool) -> str:
+    if entry.op_type in _AT_CAPACITY and entry.slot == 0:
+        return "MindSpore dumps this output at full capacity, so it may end in leftover memory"
+    if entry.op_type == "BatchNorm" and entry.slot > 0:
+        if not (is_training or (kernel and kernel.op.attributes.get("is_training"))):
+            return "at inference, BatchNorm leaves this output unset"
+    return ""

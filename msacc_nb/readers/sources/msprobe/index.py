@@ -1,0 +1,99 @@
+"""The three JSON files of one process: its calls, their parents and their call stacks."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from msacc_nb.errors import DumpError
+from msacc_nb.readers.msprobe_calls.names import Leaf
+from msacc_nb.readers.source_lines import users_line
+from msacc_nb.readers.text import read_json
+
+INDEX = "dump.json"
+DATA_FOLDER = "dump_tensor_data"
+
+_GROUPS = {"input_args": "input", "input": "input", "input_kwargs": "kwargs", "parameters": "parameters"}
+_FRAME = re.compile(r"File (.{1,4096}?), line ([0-9]+), in [^,]*, \n(.*)", re.DOTALL)
+
+
+def is_index(content: Any) -> bool:
+    return isinstance(content, dict) and "task" in content and "data" in content
+
+
+def read_calls(path: str) -> dict[str, Any] | None:
+    """Call name -> record, in order of completion. None for another tool's dump.json."""
+    data = os.path.join(os.path.dirname(path), DATA_FOLDER)
+    remedy = f" To go on with the tensor files alone, pass {data}." if os.path.isdir(data) else ""
+    try:
+        content = read_json(path)
+    except DumpError as error:
+        raise DumpError(f"{error}{remedy}") from None
+    if isinstance(content, dict) and isinstance(content.get("data"), dict):
+        return content["data"]
+    if remedy and content == {}:  # the run ended before msprobe's first flush
+        return {}
+    if remedy or is_index(content):
+        raise DumpError(f"{path} is damaged: it has no `data` object. Dump this step again.{remedy}")
+    return None
+
+
+def leaves(call: str, record: Any) -> Iterator[tuple[Leaf, Any]]:
+    """Each tensor or other argument of a call, with what was recorded for it."""
+    if not isinstance(record, dict):
+        yield Leaf(call, "output", "0"), {"type": "Tensor"}  # so that it costs a row
+        return
+    for part, content in record.items():
+        if ".parameters_grad" in call:
+            group, key = "", part
+            content = content[0] if isinstance(content, list) and len(content) == 1 else content
+        else:
+            group, key = _GROUPS.get(part, part), ""
+        pending = [(key, content)]
+        while pending:
+            key, item = pending.pop()
+            if isinstance(item, dict) and isinstance(item.get("type"), str):
+                yield Leaf(call, group, key or "0"), item
+            elif isinstance(item, dict | list):
+                children = item.items() if isinstance(item, dict) else enumerate(item)
+                pending += reversed([(f"{key}.{name}" if key else str(name), child) for name, child in children])
+
+
+def read_parents(folder: str) -> dict[str, str]:
+    """Call -> the module call that it ran in."""
+    parents = {}
+    for call, parent in _read_beside(folder, "construct.json").items():
+        name = parent[0] if isinstance(parent, list) and parent else parent  # Megatron adds the micro step
+        if isinstance(name, str):
+            parents[call] = name
+    return parents
+
+
+def read_stacks(folder: str) -> dict[str, list[str]]:
+    """Call -> its frames, innermost first."""
+    stacks = {}
+    for key, entry in _read_beside(folder, "stack.json").items():
+        is_grouped = isinstance(entry, list) and len(entry) == 2 and isinstance(entry[0], list)
+        calls, frames = entry if is_grouped else ([key], entry)
+        if isinstance(frames, list):
+            stacks.update(dict.fromkeys(map(str, calls), list(map(str, frames))))
+    return stacks
+
+
+def source_of(frames: list[str]) -> str:
+    """The user's own line, from msprobe's frames."""
+    matches = filter(None, map(_FRAME.fullmatch, frames))
+    return users_line((match[1], match[2], match[3]) for match in matches)
+
+
+def _read_beside(folder: str, name: str) -> dict[str, Any]:
+    path = os.path.join(folder, name)
+    if not (folder and os.path.isfile(path)):
+        return {}
+    try:
+        content = read_json(path)
+        if not isinstance(content, dict):
+            raise DumpError(f"{path} is damaged: it holds no JSON object. Dump this step again.")
+    except DumpError as error:
+        raise DumpError(f"{error} The dump also reads without this file.") from None
+    return content
