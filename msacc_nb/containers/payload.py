@@ -1,10 +1,11 @@
 """A tensor's stored bytes, read on demand into the caller's buffers."""
 
 import os
+import sys
 from bisect import bisect_right
 from io import FileIO
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +29,13 @@ def cut_short(path: str, needed: int, found: int) -> DumpError:
     )
 
 
+def _read_at(file: FileIO, position: int, buffer: Any) -> int:
+    if sys.platform != "win32":
+        return os.preadv(file.fileno(), (buffer,), position)  # one call, so the GIL changes hands half as often
+    file.seek(position)
+    return file.readinto(buffer) or 0
+
+
 class Payload:
     """Bytes in one file. They are read, never mapped, so a file that shrinks raises and cannot crash us."""
 
@@ -37,10 +45,9 @@ class Payload:
 
     def read_into(self, position: int, buffer: np.ndarray) -> None:
         start = self._offset + position
-        self._file.seek(start)
-        filled = self._file.readinto(buffer.data) or 0
+        filled = _read_at(self._file, start, buffer)
         while filled < buffer.size:
-            count = self._file.readinto(buffer[filled:].data)
+            count = _read_at(self._file, start + filled, buffer[filled:])
             if not count:
                 raise cut_short(self._path, start + buffer.size, os.fstat(self._file.fileno()).st_size)
             filled += count

@@ -19,6 +19,7 @@ from msacc_nb.tables.checks import as_tensor_table
 from msacc_nb.tables.tensors import Tensor, tensor_table
 
 SOURCES = (
+    "recording",
     "msprobe",
     "mindspore",
     "ge",

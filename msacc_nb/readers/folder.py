@@ -24,6 +24,8 @@ class Selection:
     ranks: Collection[int] | None = None
     ops: Collection[str] | None = None
     """Shell patterns, such as `*attn*`."""
+    file_safe_ops: Collection[str] = frozenset()
+    """Ops that are wanted besides those in `ops`, as spelt in file names: the goldens of the chosen ones."""
     keep_slices: bool = False
     """List FFTS+ slices one by one, under their whole names."""
 
@@ -33,7 +35,7 @@ class Selection:
         return has_step and (self.ranks is None or rank is None or rank in self.ranks)
 
     def has_op(self, name: str, *, is_file_safe: bool = False) -> bool:
-        if self.ops is None:
+        if self.ops is None or file_safe(name) in self.file_safe_ops:
             return True
         spell = file_safe if is_file_safe else str
         return any(spell(name) == spell(op) or fnmatchcase(spell(name), spell(op)) for op in self.ops)

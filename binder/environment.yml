@@ -1,0 +1,6 @@
+name: msacc-nb
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - pip
