@@ -1,0 +1,88 @@
+"""Follow values through the functional ops between modules, to learn which recorded tensors each came from."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakIdKeyDictionary
+
+
+class Lineage(NamedTuple):
+    sources: frozenset[str] = frozenset()
+    """Recorded tensors. Empty for a constant."""
+    computed: bool = False
+    """Ops that were not recorded lie between them and this value."""
+
+
+def tensors_in(value: Any, label: str = "") -> Iterator[tuple[str, torch.Tensor]]:
+    """The tensors in nested tuples, lists, dicts and dataclasses, each with the keys that lead to it."""
+    if isinstance(value, torch.Tensor):
+        yield label, value
+        return
+    items: Any = ()
+    if isinstance(value, Mapping):
+        items = value.items()
+    elif isinstance(value, tuple | list):
+        items = zip(getattr(value, "_fields", range(len(value))), value, strict=True)
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        items = ((field.name, getattr(value, field.name, None)) for field in dataclasses.fields(value))
+    for key, item in items:
+        yield from tensors_in(item, f"{label}.{key}" if label else str(key))
+
+
+class Flow(TorchFunctionMode):
+    """Holds no tensor alive. `guess` gives the sources of one made where torch cannot see, as through numpy."""
+
+    def __init__(self, guess: Callable[[], frozenset[str]]) -> None:
+        super().__init__()
+        self.paused = False
+        self._guess = guess
+        # Views share a storage, so a write through one reaches the others. A mark counts the writes it includes.
+        self._marks = WeakIdKeyDictionary()
+        self._writes = WeakIdKeyDictionary()
+
+    def mark(self, tensor: torch.Tensor, lineage: Lineage) -> None:
+        self._marks[tensor] = lineage, len(self._writes.get(_storage(tensor), ()))
+
+    def lineage(self, tensor: torch.Tensor) -> Lineage:
+        if tensor not in self._marks:
+            return Lineage() if isinstance(tensor, torch.nn.Parameter) else Lineage(self._guess(), True)
+        lineage, included = self._marks[tensor]
+        later = self._writes.get(_storage(tensor), ())[included:]
+        return Lineage(lineage.sources.union(*later), True) if later else lineage
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if self.paused:
+            return function(*args, **kwargs)
+        given = [tensor for _, tensor in tensors_in((args, kwargs))]
+        versions = list(map(_version, given))
+        result = function(*args, **kwargs)
+        written = [tensor for tensor, version in zip(given, versions, strict=True) if _version(tensor) != version]
+        made = [tensor for _, tensor in tensors_in(result) if not any(tensor is other for other in given)]
+        if written or made:
+            read = _values_read(getattr(function, "__name__", ""), given)
+            sources = frozenset().union(*(self.lineage(tensor).sources for tensor in read))
+            for tensor in written:
+                self._writes.setdefault(_storage(tensor), []).append(sources)
+            for tensor in made:
+                self.mark(tensor, Lineage(sources, True))
+        return result
+
+
+def _values_read(function: str, given: list[torch.Tensor]) -> list[torch.Tensor]:
+    """Some functions take only a shape or a dtype from an argument."""
+    if function in ("to", "type_as", "view_as", "reshape_as", "expand_as"):
+        return given[:1]
+    return given[1:] if function.endswith("_like") or function.startswith("new_") else given
+
+
+def _version(tensor: torch.Tensor) -> int:
+    """Rises with each write in place."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def _storage(tensor: torch.Tensor) -> Any:
+    return tensor.untyped_storage() if tensor.layout == torch.strided else tensor

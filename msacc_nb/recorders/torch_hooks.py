@@ -1,0 +1,219 @@
+"""Hooks that save what enters and leaves each module."""
+
+import inspect
+import linecache
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.parameter import is_lazy
+from torch.utils._pytree import tree_map_only
+
+from msacc_nb.core.dtypes import dtype_name
+from msacc_nb.errors import DumpError
+from msacc_nb.readers.graphs.model import Op, Output
+from msacc_nb.recorders.output import Draft, attribute_text, simple_attributes
+from msacc_nb.recorders.torch_flow import Flow, Lineage, tensors_in
+from msacc_nb.tables.names import tensor_name
+
+ROOT = "(root)"
+
+_NOT_USERS_CODE = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(__file__) + os.sep)
+
+
+def run_recorded(module: Any, inputs: Any, draft: Draft) -> None:
+    module = getattr(module, "_orig_mod", module)  # torch.compile's wrapper
+    if not isinstance(module, torch.nn.Module) or isinstance(module, torch.jit.ScriptModule):
+        raise TypeError(f"record_torch needs a torch.nn.Module that is not scripted, not {type(module).__name__}.")
+    recorder = _Recorder(module, draft)
+    with ExitStack() as stack:
+        # Inference mode keeps no count of writes in place.
+        for context in (torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng([]), _buffers_kept(module)):
+            stack.enter_context(context)
+        args, kwargs = _arguments(inputs)
+        for part in module.modules():
+            if not isinstance(part, torch.jit.ScriptModule):
+                stack.enter_context(part.register_forward_pre_hook(recorder.enter, with_kwargs=True))
+                stack.enter_context(part.register_forward_hook(recorder.leave))
+        with recorder.flow:
+            module(*args, **kwargs)
+    if not draft.entries:
+        raise DumpError("No tensor entered or left the model. Pass `inputs` as a tensor, a tuple or a dict of them.")
+
+
+def _arguments(inputs: Any) -> tuple[Any, Any]:
+    """Copies, since the model may write into them."""
+    is_positional = isinstance(inputs, tuple | list) and not hasattr(inputs, "_fields")
+    call = ((), dict(inputs)) if isinstance(inputs, Mapping) else (tuple(inputs) if is_positional else (inputs,), {})
+    call = tree_map_only(torch.Tensor, torch.clone, call)
+    return tree_map_only(np.ndarray, lambda array: torch.from_numpy(array.copy()), call)
+
+
+@contextmanager
+def _buffers_kept(model: torch.nn.Module) -> Iterator[None]:
+    """In training mode, a BatchNorm would learn from the recorded batch."""
+    kept = [
+        (part, name, buffer, buffer.clone())
+        for part in model.modules()
+        for name, buffer in part.named_buffers(recurse=False)
+        if not is_lazy(buffer)
+    ]
+    try:
+        yield
+    finally:
+        for part, name, buffer, values in kept:
+            part._buffers[name] = buffer
+            if buffer.shape != values.shape:  # an observer grows its own
+                buffer.data = values
+            elif buffer.layout == torch.strided and not (buffer.is_inference() or torch.equal(buffer, values)):
+                buffer.data.copy_(values)
+
+
+@dataclass
+class _Call:
+    """One run of one module."""
+
+    module: torch.nn.Module
+    op: str
+    run: int
+    columns: dict[str, str]
+    inputs: list[tuple[torch.Tensor, Lineage]] = field(default_factory=list)
+    """Each with the lineage that it had outside."""
+    input_names: list[str] = field(default_factory=list)
+    inner_outputs: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return f"{self.op}#{self.run}" if self.run else self.op
+
+
+class _Recorder:
+    def __init__(self, model: torch.nn.Module, draft: Draft) -> None:
+        self._draft = draft
+        self._names = {id(part): name or ROOT for name, part in model.named_modules()}
+        self._runs: Counter[str] = Counter()
+        self._open: list[_Call] = []
+        self._moment = 0
+        self._producers: dict[str, str] = {}  # of each recorded input, the output that the graph shows feeding it
+        self.flow = Flow(self._seen_by_caller)
+        for part in model.modules():
+            for _, constant in tensors_in(vars(part)):
+                if not is_lazy(constant):
+                    self.flow.mark(constant, Lineage())
+
+    def _seen_by_caller(self) -> frozenset[str]:
+        return frozenset(name for call in self._open[-1:] for name in (*call.input_names, *call.inner_outputs))
+
+    @contextmanager
+    def _saving(self) -> Iterator[None]:
+        self._moment += 1
+        self.flow.paused = True
+        try:
+            yield
+        finally:
+            self.flow.paused = False
+
+    def enter(self, module: torch.nn.Module, args: Any, kwargs: Any) -> None:
+        op = self._names[id(module)]
+        columns = {
+            "op_type": type(module).__name__,
+            "op_attributes": attribute_text(simple_attributes(vars(module))),
+            "parent": self._open[-1].name if self._open else "",
+            "source": _calling_line() if self._open else "",
+        }
+        call = _Call(module, op, self._runs[op], columns)
+        self._runs[op] += 1
+        with self._saving():
+            for slot, (label, tensor) in enumerate(tensors_in(_by_parameter(module, args, kwargs))):
+                lineage = self.flow.lineage(tensor)
+                name = self._save(call, "input", slot, label, tensor, lineage)
+                self._producers[name] = self._producer(f"{call.name}({label})", lineage)
+                call.inputs.append((tensor, lineage))
+                call.input_names.append(name)
+            # Inside the module, these values are its inputs.
+            for (tensor, _), name in zip(call.inputs, call.input_names, strict=True):
+                self.flow.mark(tensor, Lineage(frozenset([name])))
+        self._open.append(call)
+
+    def leave(self, module: torch.nn.Module, args: Any, result: Any) -> None:
+        while self._open[-1].module is not module:  # an inner call raised, and the model caught it
+            self._open.pop()
+        call = self._open[-1]
+        with self._saving():
+            outputs = [(label, tensor, self.flow.lineage(tensor)) for label, tensor in tensors_in(result)]
+            names = [
+                self._save(call, "output", slot, label, tensor, self._cause(call, lineage))
+                for slot, (label, tensor, lineage) in enumerate(outputs)
+            ]
+            for tensor, outside in call.inputs:
+                if not self.flow.lineage(tensor).computed:
+                    self.flow.mark(tensor, outside)
+            for (_, tensor, _), name in zip(outputs, names, strict=True):
+                self.flow.mark(tensor, Lineage(frozenset([name])))
+        self._open.pop()
+        if self._open:
+            self._open[-1].inner_outputs += names
+        feeding = [self._producers[name] for name in call.input_names]
+        attributes = simple_attributes(vars(module))
+        self._draft.ops.append(Op(call.name, type(module).__name__, feeding, [], attributes, [Output()] * len(names)))
+
+    @staticmethod
+    def _cause(call: _Call, lineage: Lineage) -> Lineage | None:
+        """None for a module that calls no other and reads only its inputs: the ops inside are the module itself."""
+        is_plain = call.input_names and not call.inner_outputs and lineage.sources <= set(call.input_names)
+        return None if is_plain else lineage
+
+    def _save(self, call: _Call, io: str, slot: int, label: str, tensor: torch.Tensor, lineage: Lineage | None) -> str:
+        array, fields = _values(tensor)
+        if lineage:
+            edges = "bridged" if lineage.computed and lineage.sources else "graph"
+            fields |= {"upstream": sorted(lineage.sources), "edges": edges}
+        self._draft.save(array, call.op, io, slot, moment=self._moment, label=label, **call.columns, **fields)
+        return tensor_name(call.op, io, slot, call.run)
+
+    def _producer(self, stand_in: str, lineage: Lineage) -> str:
+        """A graph has one producer for each input, so one op stands in for whatever was not recorded."""
+        feeding = list(dict.fromkeys(self._producers.get(name, name) for name in sorted(lineage.sources)))
+        if len(feeding) == 1 and not lineage.computed:
+            return feeding[0]
+        op_type = "Functional" if feeding else "Const" if self._open else "Data"
+        self._draft.ops.append(Op(stand_in, op_type, feeding, [], {}, [Output()]))
+        return tensor_name(stand_in, "output", 0)
+
+
+def _by_parameter(module: torch.nn.Module, args: Any, kwargs: Any) -> dict[Any, Any]:
+    """In the order of `forward`'s parameters, so that slots do not depend on how the call was written."""
+    try:
+        return dict(inspect.signature(module.forward).bind_partial(*args, **kwargs).arguments)
+    except (TypeError, ValueError):  # the call is about to fail with a better message, or forward is built in
+        return {**dict(enumerate(args)), **kwargs}
+
+
+def _calling_line() -> str:
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_filename.startswith(_NOT_USERS_CODE):
+        if frame.f_code is run_recorded.__code__:
+            return ""
+        frame = frame.f_back
+    code = linecache.getline(frame.f_code.co_filename, frame.f_lineno).strip() if frame else ""
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}: {code}" if frame and code else ""
+
+
+def _values(tensor: torch.Tensor) -> tuple[np.ndarray | None, dict[str, Any]]:
+    fields: dict[str, Any] = {}
+    try:
+        tensor = tensor.detach().cpu()
+        if tensor.is_quantized and tensor.qscheme() == torch.per_tensor_affine:
+            fields = {"quant_scale": float(tensor.q_scale()), "quant_offset": float(tensor.q_zero_point())}
+            tensor = tensor.int_repr()
+        tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+        dtype = dtype_name(str(tensor.dtype))
+        array = (tensor.float() if dtype.startswith(("bfloat", "float8")) else tensor).numpy(force=True)
+    except (TypeError, RuntimeError) as error:
+        return None, {"excuse": f"torch gave no array for this tensor, so it was not recorded: {error}"[:300]}
+    return array, {"dtype": dtype, **fields}
