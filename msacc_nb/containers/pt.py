@@ -20,8 +20,12 @@ MAX_REPEATED_ELEMENTS = 1 << 28
 MAX_NAME_LENGTH = 1024
 
 _STORAGE_TYPES = {
-    "Char": "int8", "Byte": "uint8", "Short": "int16", "Int": "int32",
-    "ComplexFloat": "complex64", "ComplexDouble": "complex128",
+    "Char": "int8",
+    "Byte": "uint8",
+    "Short": "int16",
+    "Int": "int32",
+    "ComplexFloat": "complex64",
+    "ComplexDouble": "complex128",
 }
 _HARMLESS = ("torch.Size", "torch.device")
 _LOCAL_HEADER = struct.Struct("<4s22xHH")

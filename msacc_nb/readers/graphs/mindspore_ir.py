@@ -51,7 +51,7 @@ class _Value(NamedTuple):
     is_reference: bool = False
 
 
-def mindspore_ops(path: PathLike) -> list[Op]:
+def ir_ops(path: PathLike) -> list[Op]:
     """The parameters and the kernels of an .ir file. Nodes that only pass a value on are resolved into edges."""
     return [kernel.op for kernel in read_kernels(path)]
 

@@ -1,12 +1,16 @@
 """A call's leaves as `Tensor` records."""
 
 import json
+import re
+from collections.abc import Iterable
 from typing import Any
 
 from msacc_nb.core.form import Form
 from msacc_nb.readers.msprobe_calls.names import Call, Leaf, caveat_of, label_of, slot_of
+from msacc_nb.readers.source_lines import users_line
 from msacc_nb.tables.tensors import Tensor
 
+_FRAME = re.compile(r"File (.{1,4096}?), line ([0-9]+), in [^,]*, \n(.*)", re.DOTALL)
 _SCALARS = {bool: Form("bool", ()), int: Form("int64", ()), float: Form("float64", ())}
 
 
@@ -31,6 +35,12 @@ def scalar_columns(value: bool | int | float) -> tuple[Form, dict[str, Any]]:
     number = float(value)
     figures = {"min": number, "max": number, "mean": number, "nan_count": float(number != number)}
     return _SCALARS[type(value)], {"value": json.dumps(value), **figures}
+
+
+def source_of(frames: Iterable[str]) -> str:
+    """The user's own line, from msprobe's frames."""
+    matches = filter(None, map(_FRAME.fullmatch, frames))
+    return users_line((match[1], match[2], match[3]) for match in matches)
 
 
 def add_columns(tensor: Tensor, columns: dict[str, Any]) -> None:

@@ -19,7 +19,6 @@ class Identity(NamedTuple):
     op: str
     is_known: bool
     """`op` is the graph's name, not the files' spelling."""
-    alias: str = ""
     note: str = ""
 
 
@@ -35,12 +34,12 @@ class Graph:
         self.kernels = {kernel.op.op: kernel for kernel in kernels}
         self.positions = {op: position for position, op in enumerate(dict.fromkeys(listed or self.kernels))}
         self.writers = {tensor: kernel.op.op for kernel in kernels for tensor in kernel.updates}
-        self._names = list(dict.fromkeys([*self.kernels, *listed]))
+        names = list(dict.fromkeys([*self.kernels, *listed]))
         self._spelt: dict[str, list[str]] = {}
-        for op in self._names:
+        for op in names:
             for spelling in {file_safe(op), file_safe(op.rpartition("/")[2])}:
                 self._spelt.setdefault(spelling, []).append(op)
-        self._families = _families(self._names)
+        self._families = _families(names)
         self._columns: dict[str, dict[str, str]] = {}
 
     def identify(self, output_dtypes: Mapping[str, str]) -> dict[str, Identity]:
@@ -52,12 +51,7 @@ class Graph:
                 for name, op in zip(names, ops, strict=True):
                     note = f"the files' {name} was taken as {op}, by the order of the -opN numbers in its scope"
                     found[name] = Identity(op, True, note="" if file_safe(name) == file_safe(op) else note)
-        aliases = {
-            op: f"{self.number}/{stem}/{position} of {len(ops)}"
-            for stem, ops in _families({*self._names, *(identity.op for identity in found.values())}).items()
-            for position, op in enumerate(ops)
-        }
-        return {name: identity._replace(alias=aliases.get(identity.op, "")) for name, identity in found.items()}
+        return found
 
     def _by_spelling(self, name: str) -> Identity:
         ops = self._spelt.get(file_safe(name), [])

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from operator import attrgetter
 from typing import Any
 
+from msacc_nb.containers.ge_codes import file_safe
 from msacc_nb.core.form import Form
 from msacc_nb.readers.folder import Selection
 from msacc_nb.readers.graphs.mindspore_ir import ARGUMENT_NAMES, Kernel
 from msacc_nb.readers.sources.mindspore.files import opened, with_logical_shape
 from msacc_nb.readers.sources.mindspore.graph import Graph, Identity
-from msacc_nb.readers.sources.mindspore.names import Entry
+from msacc_nb.readers.sources.mindspore.names import Entry, split_number
 from msacc_nb.tables.tensors import Tensor
 
 _ALIAS_RULE = "by the order of the -opN numbers in its scope, since MindSpore shifts them between builds"
@@ -32,11 +33,12 @@ def read_iteration(entries: list[Entry], graph: Graph, selection: Selection) -> 
     dumped = {(identities[entry.op].op, entry.io) for entry, _ in tensors}
     training = {entry.op for entry, _ in tensors if (entry.slot, entry.extra.get("value")) == (5, "true")}
     for entry, when in tensors:
-        op, is_known, alias, note = identities[entry.op]
+        op, is_known, note = identities[entry.op]
         form, extra, kernel = entry.form, entry.extra, graph.kernels.get(op)
         extra["graph"] = graph.number
-        if alias:
-            extra["alias"], extra["alias_rule"] = f"{alias}:{entry.io}:{entry.slot}", _ALIAS_RULE
+        stem, number = split_number(op)
+        if number is not None:
+            extra["alias"], extra["alias_rule"] = f"{file_safe(stem)}-op", _ALIAS_RULE
         if kernel:
             extra |= graph.columns(kernel)
             form = form and _informed(form, entry, kernel)
@@ -99,7 +101,7 @@ def _edges(entry: Entry, kernel: Kernel, graph: Graph) -> dict[str, Any]:
 def _caveat(entry: Entry, kernel: Kernel | None, is_training: bool) -> str:
     if entry.op_type in _AT_CAPACITY and entry.slot == 0:
         return "MindSpore dumps this output at full capacity, so it may end in leftover memory"
-    if entry.op_type == "BatchNorm" and entry.slot > 0:
-        if not (is_training or (kernel and kernel.op.attributes.get("is_training"))):
-            return "at inference, BatchNorm leaves this output unset"
+    is_training = is_training or bool(kernel and kernel.op.attributes.get("is_training"))
+    if entry.op_type == "BatchNorm" and entry.slot > 0 and not is_training:
+        return "at inference, BatchNorm leaves this output unset"
     return ""

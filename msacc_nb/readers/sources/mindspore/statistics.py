@@ -92,6 +92,8 @@ def _figures(cells: dict[str, str], *, is_empty: bool) -> dict[str, Any]:
         return statistics_columns(None, None, None, 0.0)
     if nans is None and cells.get("maxvalue", "").lower() == "null":  # it has no finite element
         high = math.nan
+    # These extremes leave infinities out, where those of other tools do not.
+    low, high = -math.inf if infinities[0] else low, math.inf if infinities[1] else high
     figures = statistics_columns(low, high, mean, norm)
     if nans is not None:
         figures["nan_count"] = nans

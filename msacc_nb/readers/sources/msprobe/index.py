@@ -1,20 +1,17 @@
 """The three JSON files of one process: its calls, their parents and their call stacks."""
 
 import os
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.msprobe_calls.names import Leaf
-from msacc_nb.readers.source_lines import users_line
 from msacc_nb.readers.text import read_json
 
 INDEX = "dump.json"
 DATA_FOLDER = "dump_tensor_data"
 
 _GROUPS = {"input_args": "input", "input": "input", "input_kwargs": "kwargs", "parameters": "parameters"}
-_FRAME = re.compile(r"File (.{1,4096}?), line ([0-9]+), in [^,]*, \n(.*)", re.DOTALL)
 
 
 def is_index(content: Any) -> bool:
@@ -48,7 +45,7 @@ def leaves(call: str, record: Any) -> Iterator[tuple[Leaf, Any]]:
             group, key = "", part
             content = content[0] if isinstance(content, list) and len(content) == 1 else content
         else:
-            group, key = _GROUPS.get(part, part), ""
+            group, key = _GROUPS.get(part) or str(part), ""
         pending = [(key, content)]
         while pending:
             key, item = pending.pop()
@@ -69,21 +66,15 @@ def read_parents(folder: str) -> dict[str, str]:
     return parents
 
 
-def read_stacks(folder: str) -> dict[str, list[str]]:
+def read_stacks(folder: str) -> dict[str, tuple[str, ...]]:
     """Call -> its frames, innermost first."""
     stacks = {}
     for key, entry in _read_beside(folder, "stack.json").items():
         is_grouped = isinstance(entry, list) and len(entry) == 2 and isinstance(entry[0], list)
         calls, frames = entry if is_grouped else ([key], entry)
         if isinstance(frames, list):
-            stacks.update(dict.fromkeys(map(str, calls), list(map(str, frames))))
+            stacks.update(dict.fromkeys(map(str, calls), tuple(map(str, frames))))
     return stacks
-
-
-def source_of(frames: list[str]) -> str:
-    """The user's own line, from msprobe's frames."""
-    matches = filter(None, map(_FRAME.fullmatch, frames))
-    return users_line((match[1], match[2], match[3]) for match in matches)
 
 
 def _read_beside(folder: str, name: str) -> dict[str, Any]:

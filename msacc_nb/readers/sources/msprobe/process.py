@@ -14,9 +14,9 @@ from msacc_nb.errors import DumpError, explain
 from msacc_nb.readers.folder import Selection
 from msacc_nb.readers.msprobe_calls.edges import link
 from msacc_nb.readers.msprobe_calls.names import Call, Leaf, parse_call, parse_leaf
-from msacc_nb.readers.msprobe_calls.rows import add_columns, is_scalar, leaf_tensor, scalar_columns
+from msacc_nb.readers.msprobe_calls.rows import add_columns, is_scalar, leaf_tensor, scalar_columns, source_of
 from msacc_nb.readers.recorded import as_declared, statistics_columns
-from msacc_nb.readers.sources.msprobe.index import INDEX, leaves, read_parents, read_stacks, source_of
+from msacc_nb.readers.sources.msprobe.index import INDEX, leaves, read_parents, read_stacks
 from msacc_nb.tables.tensors import Tensor
 
 
