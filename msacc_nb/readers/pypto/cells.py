@@ -1,0 +1,81 @@
+"""The cells that both of PyPTO's CSV files share, whichever version spelt them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from msacc_nb.core.dtypes import dtype_name
+from msacc_nb.core.form import Shape, check_shape
+from msacc_nb.readers.results.sheet import Sheet
+
+_SHAPE = re.compile(r"\[\s*((?:[0-9]{1,18}\s*,\s*)*[0-9]{1,18})?\s*\]")
+_DTYPES = {
+    "fp8": "float8_e4m3fn",
+    "fp8e4m3": "float8_e4m3fn",
+    "fp8e5m2": "float8_e5m2",
+    "fp8e8m0": "float8_e8m0fnu",
+    "hf8": "hifloat8",
+    "hf4": "hifloat4",
+    "fp4_e2m1": "float4_e2m1fn",
+    "fp4_e1m2": "float4_e1m2",
+}
+
+
+class Context(NamedTuple):
+    """One run of one of the program's functions."""
+
+    function: str
+    loop: str
+
+
+def columns(sheet: Sheet, spellings: Mapping[str, Sequence[str]]) -> dict[str, Sequence[str]]:
+    """Each column under the first of its spellings that the file has; all "" if it has none."""
+    return {key: sheet.cells(next((name for name in names if name in sheet), None)) for key, names in spellings.items()}
+
+
+@lru_cache(maxsize=4096)
+def parse_shape(text: str) -> Shape | None:
+    """A shape or an offset; None for any other text.
+
+    >>> parse_shape("[8, 64]"), parse_shape("[8,1]"), parse_shape("[8, 1], [8, 1]")
+    ((8, 64), (8, 1), None)
+    """
+    match = _SHAPE.fullmatch(text)
+    if not match:
+        return None
+    shape = tuple(map(int, match[1].split(","))) if match[1] else ()
+    try:
+        check_shape(shape)
+    except ValueError:
+        return None
+    return shape
+
+
+@lru_cache(maxsize=256)
+def parse_dtype(text: str) -> str:
+    name = dtype_name(text)
+    return _DTYPES.get(name, name)
+
+
+def parse_slot(flag: str) -> int:
+    """
+    >>> parse_slot("output2"), parse_slot("o1"), parse_slot("")
+    (2, 1, 0)
+    """
+    match = re.search("[0-9]{1,9}$", flag)
+    return int(match[0]) if match else 0
+
+
+def prefixes(contexts: Sequence[Context]) -> dict[Context, str]:
+    """What goes before an op's name: its function and its loop indexes, where the file has more than one.
+
+    >>> list(prefixes([Context("f", "i=0"), Context("f", "i=1")]).values())
+    ['i=0/', 'i=1/']
+    """
+    distinct = dict.fromkeys(contexts)
+    varies = [len(set(filter(None, parts))) > 1 for parts in zip(*distinct, strict=True)]
+    return {
+        context: "".join(f"{part}/" for part, shown in zip(context, varies, strict=True) if shown and part)
+        for context in distinct
+    }
