@@ -42,6 +42,8 @@ class Tensor:
     """What the reader had to assume."""
     extra: Mapping[str, Any] | None = None
     """Further columns, which must survive Parquet. docs/architecture.md lists those that analysis uses."""
+    run: int | None = None
+    """Which run of the op in this step it is, from 0, if the dump says. Otherwise `when` tells."""
 
 
 def tensor_table(tensors: Iterable[Tensor]) -> pd.DataFrame:
@@ -76,7 +78,7 @@ def tensor_table(tensors: Iterable[Tensor]) -> pd.DataFrame:
 def _runs(rows: Sequence[Tensor]) -> list[int]:
     keys = [(t.op, t.io, t.slot, t.step, t.rank, t.scope) for t in rows]
     if len(set(keys)) == len(keys):
-        return [0] * len(keys)
+        return [t.run or 0 for t in rows]
     # A run is counted by op, so that a slot which an earlier run lacks keeps to its own run.
     run_of_op: Counter[tuple[Any, ...]] = Counter()
     last_run: dict[tuple[Any, ...], int] = {}
@@ -84,8 +86,8 @@ def _runs(rows: Sequence[Tensor]) -> list[int]:
     runs = []
     for tensor, key in zip(rows, keys, strict=True):
         op = (key[0], *key[3:])
-        run = last_run.get(key, -1) + 1
-        if started.get(op) == tensor.when:
+        run = last_run.get(key, -1) + 1 if tensor.run is None else tensor.run
+        if tensor.run is None and started.get(op) == tensor.when:
             run = max(run, run_of_op[op])
         last_run[key] = run_of_op[op] = run
         started[op] = tensor.when
