@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 from operator import attrgetter
-from typing import Any
 
 from msacc_nb.containers.ge_codes import file_safe
 from msacc_nb.core.form import Form
 from msacc_nb.readers.folder import Selection
 from msacc_nb.readers.graphs.mindspore_ir import ARGUMENT_NAMES, Kernel
+from msacc_nb.readers.sources.mindspore.edges import Edges
 from msacc_nb.readers.sources.mindspore.files import opened, with_logical_shape
 from msacc_nb.readers.sources.mindspore.graph import Graph, Identity
 from msacc_nb.readers.sources.mindspore.names import Entry, split_number
@@ -30,7 +30,7 @@ def read_iteration(entries: list[Entry], graph: Graph, selection: Selection) -> 
         if entry.op in wanted
         for tensor in opened(entry)
     ]
-    dumped = {(identities[entry.op].op, entry.io) for entry, _ in tensors}
+    edges = Edges(graph, {f"{identities[entry.op].op}:{entry.io}:{entry.slot}" for entry, _ in tensors})
     training = {entry.op for entry, _ in tensors if (entry.slot, entry.extra.get("value")) == (5, "true")}
     for entry, when in tensors:
         op, is_known, note = identities[entry.op]
@@ -42,8 +42,7 @@ def read_iteration(entries: list[Entry], graph: Graph, selection: Selection) -> 
         if kernel:
             extra |= graph.columns(kernel)
             form = form and _informed(form, entry, kernel)
-            if entry.io == "input" or (op, "input") not in dumped:
-                extra |= _edges(entry, kernel, graph)
+            extra |= edges.columns(kernel, entry.io, entry.slot)
         if "value" in extra:
             extra["label"] = ARGUMENT_NAMES.get(entry.op_type, {}).get(entry.slot)
             if extra.get("upstream") or not (extra["label"] or kernel):  # perhaps a loss, and no argument
@@ -87,15 +86,6 @@ def _informed(form: Form, entry: Entry, kernel: Kernel) -> Form:
     if entry.slot >= len(described):
         return form
     return with_logical_shape(form, described[entry.slot].shape, described[entry.slot].stored_shape)
-
-
-def _edges(entry: Entry, kernel: Kernel, graph: Graph) -> dict[str, Any]:
-    op = kernel.op
-    if writer := graph.writers.get(f"{op.op}:output:0"):
-        return {"upstream": [f"{writer}:output:0"]}
-    feeding = op.inputs if entry.io == "output" else op.inputs[entry.slot : entry.slot + 1]
-    # An updated parameter's file holds its new value, which is not what the ops read.
-    return {"upstream": [name for name in feeding if name and name not in graph.writers]}
 
 
 def _caveat(entry: Entry, kernel: Kernel | None, is_training: bool) -> str:
