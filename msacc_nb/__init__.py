@@ -38,6 +38,7 @@ _HOMES = {
     "regressions": "analysis.regressions",
     "relocate": "analysis.relocation",
     "to_html": "writers.report",
+    "top_k": "analysis.top_k",
     "worst_elements": "analysis.detail",
 }
 

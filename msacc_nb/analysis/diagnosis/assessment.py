@@ -1,10 +1,45 @@
-"""The last step of `compare`: upstream error, evidence and verdicts."""
+"""The last step of `compare`: weigh each row's error against its inputs', and keep the evidence in the table."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from msacc_nb.analysis.diagnosis.examiner import Examiner
+from msacc_nb.analysis.diagnosis.lineage import Lineage
+from msacc_nb.analysis.diagnosis.outputs import remark_on_outputs
+from msacc_nb.analysis.diagnosis.ruling import ruled, with_columns
+from msacc_nb.analysis.diagnosis.signals import Signals, group_codes, numbers
+from msacc_nb.analysis.diagnosis.tracing import Tracer
 
-def assess(table: pd.DataFrame) -> pd.DataFrame:
-    bad = (table["mismatch_ratio"] > 0).to_numpy()
-    verdict = np.where(table["status"] != "compared", "unknown", np.where(bad, "suspect", "ok"))
-    return table.assign(upstream_error=0.0, verdict=verdict)
+
+def assess(table: pd.DataFrame, *, by_tolerance: bool = False, read_files: bool = True) -> pd.DataFrame:
+    """Add the evidence columns and the verdicts. With `by_tolerance`, each row's `rtol` and `atol` decide."""
+    order = np.lexsort((np.nan_to_num(numbers(table, "order")), group_codes(table, "scope", "step", "rank")))
+    in_order = bool((np.diff(order) > 0).all())
+    with np.errstate(all="ignore"):
+        columns = _evidence(table if in_order else table.take(order), by_tolerance, read_files)
+    if not in_order:
+        columns = {name: values[np.argsort(order)] for name, values in columns.items()}
+    return ruled(with_columns(table, columns))
+
+
+def _evidence(table: pd.DataFrame, by_tolerance: bool, read_files: bool) -> dict[str, Any]:
+    signals = Signals(table)
+    lineage = Lineage(signals)
+    examiner = Examiner(signals, read_files)
+    tracer = Tracer(signals, lineage, examiner, by_tolerance)
+    tracer.run()
+    remark_on_outputs(signals, lineage, examiner, tracer)
+    figures = {
+        "upstream_error": tracer.upstream,
+        "noise": signals.noise,
+        "excess": tracer.excess,
+        "inherited_excess": tracer.inherited,
+        "score_cap": tracer.cap,
+    }
+    columns = {name: np.where(signals.measured, values, np.nan) for name, values in figures.items()}
+    for name, cells in tracer.texts.items():
+        columns[name] = np.array(signals.text(name), object) if name == "caveat" else np.full(len(table), "", object)
+        columns[name][list(cells)] = list(cells.values())
+    return columns

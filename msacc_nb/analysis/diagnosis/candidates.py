@@ -1,0 +1,47 @@
+"""Pick the few rows that deserve a closer look, with whole-column arithmetic only."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from msacc_nb.analysis.diagnosis.allowance import Allowances
+from msacc_nb.analysis.diagnosis.examiner import SAMPLE
+from msacc_nb.analysis.diagnosis.lineage import Lineage
+from msacc_nb.analysis.diagnosis.signals import Signals
+
+_SCORED_ABOVE = 1.6
+_READ_ABOVE = 1.15
+_COST_OF_OPENING = 1 << 13
+_BUDGETS = (5 * SAMPLE, 24 * SAMPLE)
+"""Elements that may be sampled in any run, and in addition after a fault."""
+
+
+class Candidates(NamedTuple):
+    scored: np.ndarray
+    read: np.ndarray
+    read_after_fault: np.ndarray
+
+
+def choose(signals: Signals, lineage: Lineage, allowances: Allowances) -> Candidates:
+    rounding = allowances.rounding
+    growth = np.fmax.reduce(
+        [
+            signals.error / np.hypot(lineage.likeliest(signals.error), rounding),
+            signals.peak / (lineage.likeliest(signals.peak) + 2.5 * rounding) / 1.5,
+            signals["mean_rel_error"] / (lineage.likeliest(signals["mean_rel_error"]) + rounding) / 8,
+        ]
+    )
+    growth = np.where(signals.differs & ~np.isnan(growth), growth, 0)
+    has_line = np.maximum(np.abs(signals.gain - 1), np.abs(signals.shift)) > 0.45 * signals.error + rounding
+    lost = np.fmax(signals["golden_max"] - signals["actual_max"], signals["actual_min"] - signals["golden_min"])
+    has_crowd = (signals["clipped"] >= 6) & (lost > 8 * rounding * signals.magnitude)
+    is_special = signals.broken | signals.integer | signals.checksummed | lineage.argument
+    scored = signals.differs & ((growth > _SCORED_ABOVE) | has_line | has_crowd | is_special)
+
+    ranked = np.flatnonzero((growth > _READ_ABOVE) & ~is_special & ~signals.summarised)
+    ranked = ranked[np.argsort(-growth[ranked], kind="stable")]
+    cost = np.cumsum(np.fmin(signals["elements"][ranked], SAMPLE) + _COST_OF_OPENING)
+    read = np.zeros((2, signals.size), bool)
+    for tier, budget in enumerate(_BUDGETS):
+        read[tier, ranked[cost <= budget]] = True
+    return Candidates(scored | read[0], read[0], read[1])

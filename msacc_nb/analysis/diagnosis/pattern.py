@@ -1,0 +1,38 @@
+"""A structure found in a tensor's error."""
+
+from typing import NamedTuple
+
+
+class Pattern(NamedTuple):
+    kind: str
+    evidence: str
+    share: float
+    """How much of the squared error it explains."""
+    excess: float = 0.0
+    """Above 1, more than healthy inputs and rounding could produce."""
+    signature: str = ""
+    """Names a structure too exact to grow out of other faults, so that only the same one upstream explains it."""
+
+
+def percent(share: float) -> str:
+    """
+    >>> percent(0.9984), percent(0.5), percent(0.00012)
+    ('99.8%', '50%', '0.012%')
+    """
+    return f"{100 * min(share, 1):.3g}%"
+
+
+def explains(share: float) -> str:
+    return f"which explains {percent(share)} of the error"
+
+
+def near_one(factor: float) -> str:
+    """With enough digits to tell it from 1.
+
+    >>> near_one(1.1), near_one(1.00123), near_one(0.000123)
+    ('1.10', '1.0012', '0.000123')
+    """
+    if not 0.1 <= abs(factor) < 1e4:
+        return f"{factor:.3g}"
+    digits = next((count for count in range(2, 9) if abs(factor - 1) >= 9.5 * 10.0**-count), 2)
+    return f"{factor:.{digits}f}"

@@ -1,0 +1,99 @@
+"""Error that keeps to a few indices of one axis. Rounding spreads over all of them."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from msacc_nb.analysis.diagnosis.allowance import Allowance
+from msacc_nb.analysis.diagnosis.pattern import Pattern, explains, near_one
+from msacc_nb.core.form import Shape
+
+_LONGEST_AXIS = 1 << 18
+_STANDS_OUT = 6.0
+_FAR_WORSE = 12.0
+
+Block = tuple[tuple[int, ...], np.ndarray, np.ndarray]
+"""Its start, the actual and the golden."""
+
+
+class Lanes(NamedTuple):
+    """Sums for each index of one axis. `count` is how many elements each covers."""
+
+    axis: int
+    errors: np.ndarray
+    goldens: np.ndarray
+    products: np.ndarray
+    count: np.ndarray
+
+
+def sum_lanes(blocks: Iterable[Block], shape: Shape, unit: float) -> list[Lanes]:
+    """`unit` is about the size of the values, so that no square overflows."""
+    axes = [axis for axis, length in enumerate(shape) if 1 < length <= _LONGEST_AXIS and len(shape) > 1]
+    sums = {axis: np.zeros((4, shape[axis])) for axis in axes}
+    for start, actual, golden in blocks:
+        if not 1e-6 < unit < 1e6:
+            actual, golden = actual.astype(float) / unit, golden.astype(float) / unit
+        error = actual - golden
+        for index, term in enumerate((error * error, golden * golden, error * golden)):
+            for axis in reversed(range(term.ndim)):
+                length = term.shape[-1]
+                if axis in sums:
+                    lanes = slice(start[axis], start[axis] + length)
+                    rows = term.reshape(-1, length)
+                    sums[axis][index, lanes] += np.einsum("ij->j", rows)
+                    sums[axis][3, lanes] += error.size / length * (index == 0)
+                term = np.einsum("...j->...", term)
+    return [Lanes(axis, *totals) for axis, totals in sums.items()]
+
+
+def channel(all_lanes: list[Lanes], allowance: Allowance, is_exact_upstream: bool) -> Pattern | None:
+    found = [pattern for lanes in all_lanes if (pattern := _outliers(lanes, allowance, is_exact_upstream))]
+    return max(found, key=lambda pattern: (bool(pattern.signature), pattern.excess), default=None)
+
+
+def _outliers(lanes: Lanes, allowance: Allowance, is_exact_upstream: bool) -> Pattern | None:
+    seen = (lanes.count > 0) & (lanes.errors + lanes.goldens > 0)
+    if seen.sum() < 2 or not lanes.errors.any():
+        return None
+    errors, goldens, count = (sums[seen] for sums in (lanes.errors, lanes.goldens, lanes.count))
+    slope = np.where(goldens > 0, 1 + lanes.products[seen] / goldens, 1)
+    relative = errors / goldens
+    # Noise may add to every lane alike, or grow with the lane's values: a lane must stand out against both.
+    middle = (len(errors) - 1) // 2
+    added, grown = np.partition(errors / count, middle)[middle] * count, np.partition(relative, middle)[middle]
+    contrast = np.sqrt(errors / (added + (min(grown, 1) + allowance.rounding**2) * goldens))
+    is_zero = (np.abs(slope) < 1e-4) & (np.abs(relative - 1) < 1e-4)
+    is_negated = (slope < -0.7) & (relative - (slope - 1) ** 2 < 0.5 * slope**2) & (count >= 8) & (contrast > 1.5)
+    bad = (contrast > _STANDS_OUT) | is_negated | (is_zero & is_exact_upstream & (count >= 2))
+    if not bad.any() or bad.mean() > 0.5:
+        return None
+    share = errors[bad].sum() / errors.sum()
+    there = np.sqrt(errors[bad].sum() / goldens[bad].sum())
+    excess = min(there / (_FAR_WORSE * allowance.generous), np.median(contrast[bad]) / _STANDS_OUT / 1.5)
+    indices = np.flatnonzero(seen)
+    where = f"axis {lanes.axis}, {describe_indices(indices[bad])}"
+    verb = "is" if bad.sum() == 1 else "are"
+    if is_zero[bad].all() and count[bad].min() >= 2:
+        excess = max(excess, 1 / (_FAR_WORSE * allowance.generous)) if is_exact_upstream else excess
+        return Pattern("channel", f"{where} {verb} all zero, {explains(share)}", max(share, 0.96), excess)
+    if count[bad].min() < 2:
+        return None
+    if errors[is_negated].sum() > 0.5 * errors[bad].sum() and is_negated.sum() * count.max() >= 32:
+        evidence = f"{where} {verb} negated, {explains(share)}"
+        return Pattern("channel", evidence, max(share, 0.96), max(excess, 0.5 / allowance.plain / 3), "negated")
+    factor = 1 + lanes.products[seen][bad].sum() / goldens[bad].sum()
+    is_scaled = (factor - 1) ** 2 > 0.9 * there**2
+    how = f"{verb} {near_one(factor)} × golden" if is_scaled else f"{verb} off by {there:.3g} (relative)"
+    return Pattern("channel", f"{where} {how}, {explains(share)}", share, excess if share > 0.5 else 0)
+
+
+def describe_indices(indices: np.ndarray) -> str:
+    """
+    >>> describe_indices(np.array([4])), describe_indices(np.array([1, 16, 17, 18]))
+    ('index 4', 'indices 1, 16 to 18')
+    """
+    runs = np.split(indices, np.flatnonzero(np.diff(indices) > 1) + 1)
+    parts = [f"{run[0]} to {run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs[:4]]
+    more = f" and {sum(map(len, runs[4:]))} more" if len(runs) > 4 else ""
+    return f"{'index' if len(indices) == 1 else 'indices'} {', '.join(parts)}{more}"

@@ -1,0 +1,64 @@
+"""A bounded piece of a pair of tensors."""
+
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from msacc_nb.analysis.loading import iter_pair
+from msacc_nb.core.form import Shape
+
+_MASK = -9000.0
+
+Cells = dict[str, Any]
+"""A row of the table."""
+
+
+class Sample(NamedTuple):
+    actual: np.ndarray
+    golden: np.ndarray
+    start: tuple[int, ...]
+    shape: Shape
+    """The whole tensor's."""
+
+    @property
+    def is_whole(self) -> bool:
+        return self.actual.shape == self.shape
+
+
+def last_corner(shape: Shape, limit: int, contiguous: bool = False) -> tuple[slice, ...]:
+    """A window of about `limit` elements that ends where the tensor does.
+
+    It keeps the likely channel axes whole for longest, unless it must be `contiguous`.
+
+    >>> last_corner((8, 64, 100, 100), 64_000)
+    (slice(7, 8, None), slice(0, 64, None), slice(90, 100, None), slice(0, 100, None))
+    """
+    lengths = list(shape)
+    last = len(shape) - 1
+    for axis in sorted(range(len(shape)), key=lambda axis: (axis == last, axis == 1 and last > 2 and not contiguous)):
+        others = prod(lengths) // max(lengths[axis], 1)
+        lengths[axis] = min(lengths[axis], max(limit // max(others, 1), 1))
+    return tuple(slice(whole - length, whole) for whole, length in zip(shape, lengths, strict=True))
+
+
+def read_sample(row: Cells, shape: Shape, limit: int, contiguous: bool = False) -> Sample:
+    window = last_corner(shape, limit, contiguous)
+    start = tuple(part.start for part in window)
+    lengths = tuple(part.stop - part.start for part in window)
+    pair = None
+    for box, actual, golden in iter_pair(row, window=window):
+        pair = np.empty((2, *lengths), actual.dtype) if pair is None else pair
+        target = tuple(slice(a - b, a - b + n) for a, b, n in zip(box.start, start, box.shape, strict=True))
+        pair[(0, *target)], pair[(1, *target)] = actual, golden
+    pair = np.zeros((2, *lengths)) if pair is None else pair
+    return Sample(pair[0, ...], pair[1, ...], start, shape)
+
+
+def without_masks(actual: np.ndarray, golden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Zero both where either is not finite, or both hold a mask constant."""
+    if all(side.min(initial=0) > _MASK and side.max(initial=0) < np.inf for side in (actual, golden)):
+        return actual, golden
+    is_mask = (golden < _MASK) & ((np.abs(actual - golden) < -0.02 * golden) | (actual < -65000))
+    keep = np.isfinite(actual) & np.isfinite(golden) & ~is_mask
+    return np.where(keep, actual, 0), np.where(keep, golden, 0)

@@ -1,0 +1,153 @@
+"""A comparison table's columns as arrays, with each row's error and the rounding that its dtype explains."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from msacc_nb.core.dtypes import dtype_of, float_limits
+from msacc_nb.tables.storage import texts
+
+ROUNDING_RMS = 0.21
+"""Rounding to nearest leaves this root-mean-square relative error, in units of the type's epsilon."""
+
+_SIX_DECIMALS = 1e-3  # the least error that a cosine printed to six decimals can show
+_MOST_UNDERFLOW = 0.03  # past this share, values lost below a 16-bit type's range are a fault, not rounding
+
+
+def numbers(table: pd.DataFrame, name: str) -> np.ndarray:
+    """A column as floats; NaN where it, or the whole column, is lacking."""
+    return table[name].to_numpy(float, na_value=np.nan) if name in table else np.full(len(table), np.nan)
+
+
+def words(table: pd.DataFrame, name: str) -> list[str]:
+    return texts(table[name]) if name in table else [""] * len(table)
+
+
+def is_among(table: pd.DataFrame, name: str, *values: str) -> np.ndarray:
+    return table[name].isin(values).to_numpy(bool, copy=True) if name in table else np.zeros(len(table), bool)
+
+
+def group_codes(table: pd.DataFrame, *names: str) -> np.ndarray:
+    """Numbers the distinct combinations of these columns, in order of appearance."""
+    codes = np.zeros(len(table), np.int64)
+    for name in names:
+        if name in table:
+            column, distinct = pd.factorize(table[name])
+            codes = pd.factorize(codes * (len(distinct) + 1) + column + 1)[0]
+    return codes
+
+
+def error_of(table: pd.DataFrame) -> np.ndarray:
+    """The relative error that is judged: the best of the measures that each row has."""
+    error = np.fmax(numbers(table, "signal_error"), numbers(table, "estimated_error"))
+    if np.isnan(error).any():
+        from_cosine = np.sqrt(2 * np.maximum(1 - numbers(table, "cosine"), 0))
+        changed = np.minimum(numbers(table, "differing"), 1)  # a checksum's difference has no size
+        no_difference = np.where(numbers(table, "max_abs_error") == 0, 0, np.nan)
+        for fallback in (numbers(table, "rel_l2_error"), from_cosine, changed, no_difference):
+            error = np.where(np.isnan(error), fallback, error)
+    return error
+
+
+def is_broken(table: pd.DataFrame) -> np.ndarray:
+    """A NaN or an infinity that the other side lacks."""
+    return (numbers(table, "nonfinite_mismatches") > 0) | np.isinf(numbers(table, "max_abs_error"))
+
+
+class Signals:
+    """`signals["rmse"]` is that column as floats, and `signals.text("op")` a list."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self.table, self.size = table, len(table)
+        self._numbers: dict[str, np.ndarray] = {}
+        self._words: dict[str, list[str]] = {}
+        self.broken = is_broken(table)
+        error = error_of(table)
+        self.measured = is_among(table, "status", "compared") & (self.broken | ~np.isnan(error))
+        self.excused = np.zeros(self.size, bool)
+        if "caveat" in table:  # it may differ in a healthy run, so it is neither blamed nor an explanation
+            self.excused = np.array(self.text("caveat"), bool) & (self.broken | (error > 0))
+        self.measured &= ~self.excused
+        self.broken &= self.measured
+        self.error = np.where(self.measured & ~np.isnan(error), error, 0)
+        self.differs = self.measured & ((self.error > 0) | self.broken | (self["differing"] > 0))
+        self.is_output = ~is_among(table, "io", "input")
+        self.summarised = is_among(table, "basis", "statistics")
+        self.checksummed = is_among(table, "basis", "checksum")
+        self.place = group_codes(table, "scope", "step", "rank")
+        self.rms = np.hypot(self["golden_mean"], self["golden_std"])
+        self.run = np.nan_to_num(self["run"])
+        self.masked = np.abs(self["signal_error"] - self["rel_l2_error"]) > 0.01 * self.error
+        self._read_dtypes()
+        # A wrong index is wholly wrong, however near its value.
+        self.error = np.where(self.exact & (self["mismatch_ratio"] > 0), np.sqrt(self["mismatch_ratio"]), self.error)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._numbers:
+            self._numbers[name] = numbers(self.table, name)
+        return self._numbers[name]
+
+    def text(self, name: str) -> list[str]:
+        if name not in self._words:
+            self._words[name] = words(self.table, name)
+        return self._words[name]
+
+    @cached_property
+    def carried(self) -> np.ndarray:
+        """The error that a row hands to its consumers."""
+        return np.where(self.broken, np.inf, self.error)
+
+    @cached_property
+    def magnitude(self) -> np.ndarray:
+        return np.fmax(np.abs(self["golden_min"]), np.abs(self["golden_max"]))
+
+    @cached_property
+    def peak(self) -> np.ndarray:
+        """The worst element's error, as a share of the largest golden value."""
+        return np.where(self["max_abs_error"] > 0, self["max_abs_error"] / self.magnitude, 0)
+
+    @cached_property
+    def gain(self) -> np.ndarray:
+        """The factor k that best fits actual = k × golden."""
+        gain = self["cosine"] * np.hypot(self["actual_mean"], self["actual_std"]) / self.rms
+        return np.where(np.isfinite(gain) & ~self.masked, gain, 1)
+
+    @cached_property
+    def shift(self) -> np.ndarray:
+        """The mean error, on the scale of `error`."""
+        shift = self["mean_error"] / self.rms
+        return np.where(np.isfinite(shift) & ~self.masked, shift, 0)
+
+    def _read_dtypes(self) -> None:
+        mine, theirs = (_dtype_facts(self.table, name) for name in ("dtype", "golden_dtype"))
+        step = np.nan_to_num(np.abs(self["quant_scale"]))
+        self.epsilon = np.fmax(mine[0], theirs[0])
+        self.largest = mine[2]
+        self.quantised = step > 0
+        self.integer = (mine[3] > 0) & ~self.quantised
+        self.exact = self.integer & (theirs[3] > 0)
+        underflow = np.nan_to_num(np.fmax(mine[1], theirs[1]) / 12**0.5 / self.rms, posinf=0)
+        underflow = np.minimum(underflow, np.fmax(_MOST_UNDERFLOW, 3 * self.epsilon))
+        steps = np.nan_to_num(step / 12**0.5 / self.rms, posinf=0)
+        noise = np.hypot(ROUNDING_RMS * self.epsilon, np.hypot(underflow, steps))
+        only_cosine = np.isnan(self["rel_l2_error"]) & ~self.checksummed
+        noise = np.where(np.isnan(noise) | only_cosine, np.fmax(noise, _SIX_DECIMALS), noise)
+        self.noise = np.where(self.exact, 0, noise)
+
+
+def _dtype_facts(table: pd.DataFrame, column: str) -> np.ndarray:
+    """Rows of epsilon, least value, largest value and whether it is an integer; NaN where the dtype is not known."""
+    codes, names = pd.factorize(table[column]) if column in table else (np.full(len(table), -1), [])
+    facts = []
+    for name in (*names, ""):
+        if limits := float_limits(name):
+            facts.append((limits.epsilon, limits.smallest, limits.largest, 0))
+        else:
+            facts.append((0, 0, np.inf, 1) if name else (np.nan,) * 4)
+    return np.array(facts, float)[codes].T
+
+
+def is_byte(dtype: str) -> bool:
+    """Whether it is an integer type that quantised models compute in."""
+    return dtype_of(dtype).kind == "int" and dtype_of(dtype).bits <= 8

@@ -1,0 +1,56 @@
+"""What an op's type says about how it treats error: the catalogue's classes, and hints from its spelling."""
+
+import re
+from functools import lru_cache
+
+from msacc_nb.analysis.diagnosis.signals import Signals
+from msacc_nb.tables.op_catalog import classes_of, weight_label
+
+SOURCE_TYPES = ("Data", "RefData", "Const", "Constant", "Parameter", "Variable", "Placeholder", "Input", "GetNext")
+
+_HINTS = {
+    # The output's relative error is the input's absolute error.
+    "exponential": r"softmax|exp(?!and|ert)|sigmoid|tanh|attention|attn|entropy|sin(?!gle)|cos|lstm|gru|softplus",
+    # A tiny change flips a few elements, which are then wholly wrong.
+    "stepped": r"grad|backward|backprop|sign|round|floor|ceil|where|select|quant|threshold|mod$",
+    # Elements near zero decide the result.
+    "singular": r"div|recip|rsqrt|log(?!it|ical)|pow|inv|^tan$",
+    "summing": r"sum|grad|backward|backprop",
+    "tie_breaking": r"arg_?m(ax|in)|top_?k|sort|nms|greater|less|equal|^(gt|lt|ge|le|eq|ne|max|min)$",
+    "accumulating": r"conv|matmul|gemm|linear|dense|^b?mm$|addmm|einsum",
+    "weight": r"weight|bias|parameter|^const|^variable",
+}
+_PATTERNS = {name: re.compile(pattern, re.IGNORECASE) for name, pattern in _HINTS.items()}
+_INPUT_NAME = re.compile(r"^x[0-9]*$|input|image|img|data|pixel|token|ids$", re.IGNORECASE)
+
+
+@lru_cache(maxsize=4096)
+def _traits(spelling: str) -> frozenset[str]:
+    return classes_of(spelling) | {name for name, pattern in _PATTERNS.items() if pattern.search(spelling)}
+
+
+def traits_of(signals: Signals, row: int) -> frozenset[str]:
+    """With no type, the end of the op's name stands in for it."""
+    op = signals.text("op")[row]
+    traits = _traits(signals.text("op_type")[row] or op.rpartition("/")[2])
+    return traits | _traits("backward") if ".backward" in op else traits
+
+
+def weight_name(signals: Signals, row: int) -> str:
+    """What the row is called if it is a weight, or ""."""
+    op_type, label = signals.text("op_type")[row], signals.text("label")[row]
+    if signals.is_output[row]:
+        return "weight" if op_type in SOURCE_TYPES and "weight" in _traits(op_type) else ""
+    return label if "weight" in _traits(label) else weight_label(op_type, int(signals["slot"][row]))
+
+
+def is_model_input(signals: Signals, row: int) -> bool:
+    """Data that was fed, not computed. With no type, a first op counts if it is named as inputs are."""
+    if weight_name(signals, row):
+        return False
+    op_type, is_first = signals.text("op_type")[row], signals["order"][row] == 0
+    if not signals.is_output[row]:
+        return bool(is_first)
+    if op_type:
+        return op_type in SOURCE_TYPES
+    return bool(_INPUT_NAME.search(signals.text("op")[row]) and (is_first or signals.text("edges")[row] == "graph"))
