@@ -12,10 +12,13 @@ __version__ = "0.1.0"
 _HOMES = {
     "DumpError": "errors",
     "compare": "analysis.comparison",
+    "compare_passes": "analysis.passes",
     "diagnose": "analysis.diagnosis.suspects",
     "error_by_core": "analysis.cores",
+    "error_by_pass": "analysis.passes",
     "example": "example_run",
     "explore": "widgets.explorer",
+    "first_broken_pass": "analysis.passes",
     "forget_arrays": "containers.memory",
     "judge": "analysis.diagnosis.verdicts",
     "load_pair": "analysis.loading",

@@ -20,6 +20,7 @@ from msacc_nb.tables.tensors import Tensor, tensor_table
 
 SOURCES = (
     "recording",
+    "pypto",
     "msprobe",
     "mindspore",
     "ge",

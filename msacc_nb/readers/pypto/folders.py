@@ -2,9 +2,13 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
+from msacc_nb.errors import DumpError
+from msacc_nb.readers.folder import Folder
 from msacc_nb.readers.text import read_json
 
 RUNDATA = "rundata.json"
@@ -15,6 +19,13 @@ FIRST_GRAPH = "tensor_graph"
 
 _MAX_RUNDATA_BYTES = 1 << 20
 _LEVELS_UP = 5  # from HOME/run/rundata_TIME to the folder above HOME's
+_PASS_FOLDER = re.compile(rf"{FIRST_GRAPH}|Pass_[0-9]+_.+")
+
+
+class Verification(NamedTuple):
+    metadata: str
+    only_pass: str | None = None
+    only_file: str | None = None
 
 
 def index_in(folder: str, names: tuple[str, ...]) -> str | None:
@@ -28,14 +39,53 @@ def read_rundata(path: str) -> dict[str, str]:
     return {key: value for key, value in items if isinstance(value, str) and value and "\0" not in value}
 
 
-def verification_folders(rundata: str) -> list[str]:
-    """Those that hold tensors. A copy near rundata.json wins over the path that it records."""
-    written = read_rundata(rundata)
+def find_verifications(folder: Folder) -> Iterator[Verification]:
+    """Those that this folder is, lies in or points to, and that the walk has not met yet. It takes their files."""
+    met = folder.memo.setdefault("pypto verifications", set())
+    for found in _claim(folder):
+        if (real := os.path.realpath(found.metadata)) not in met:
+            met.add(real)
+            yield found
+
+
+def _claim(folder: Folder) -> list[Verification]:
+    is_top = folder.path == folder.top
+    if RUNDATA in folder.files:
+        return _through_rundata(folder, is_top)
+    if any(name in folder.files for name in METADATA + BRIEF * folder.given_file):
+        metadata = index_in(folder.path, METADATA)
+        if metadata is None:
+            raise DumpError(f"{folder.path} has no {METADATA[0]}, so it lists no tensors. Try read_result() on it.")
+        folder.take(METADATA + BRIEF)
+        folder.subfolders = [name for name in folder.subfolders if not _PASS_FOLDER.fullmatch(name)]
+        return [Verification(metadata)]
+    name = os.path.basename(folder.path)
+    if is_top and _PASS_FOLDER.fullmatch(name) and (metadata := index_in(os.path.dirname(folder.path), METADATA)):
+        data = [file for file in folder.files if file.endswith(".data")]
+        folder.take(data)
+        if not folder.given_file:
+            return [Verification(metadata, name)]
+        return [Verification(metadata, name, file) for file in data]
+    return []
+
+
+def _through_rundata(folder: Folder, is_top: bool) -> list[Verification]:
+    """A copy near rundata.json wins over the path that it records."""
+    path = folder.join(RUNDATA)
+    written = read_rundata(path)
     for key in ("verify_path", "flow_verify_path", "compute_graph_path", "program_file"):
-        for place in _places(written[key], rundata) if key in written else ():
+        for place in _places(written[key], path) if key in written else ():
             folders = sorted(glob.glob(os.path.join(glob.escape(str(place)), "verify*")))
-            if found := [folder for folder in folders if index_in(folder, METADATA)]:
+            if found := [Verification(index) for name in folders if (index := index_in(name, METADATA))]:
                 return found
+    # Among many runs, some were never verified and some have had their output deleted.
+    if is_top and not folder.subfolders and ("pto_config_file" in written or "runtype" in written):
+        if output := written.get("compute_graph_path"):
+            raise DumpError(
+                f"{path} names the output folder {output}, and no saved verification was found there or near this "
+                "file. Pass that folder's new path, or run again with enable_pass_verify and pass_verify_save_tensor."
+            )
+        raise DumpError(f"{path} names no output folder: that run compiled nothing. Pass another rundata folder.")
     return []
 
 

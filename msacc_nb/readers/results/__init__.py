@@ -21,6 +21,7 @@ from msacc_nb.readers.text import PathLike, column_key
 FORMATS = (
     "own",
     "msaccucmp",
+    "pypto",
     "msprobe",
 )
 

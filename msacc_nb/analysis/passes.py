@@ -1,0 +1,99 @@
+"""Follow a result through a compiler's passes, to the first that breaks it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from msacc_nb.analysis.comparison import compare
+from msacc_nb.analysis.diagnosis.signals import is_among, is_broken, numbers
+from msacc_nb.errors import DumpError
+from msacc_nb.readers.pypto.brief import RESULT_TYPE
+from msacc_nb.readers.pypto.passes import read_passes
+from msacc_nb.readers.text import PathLike
+
+_METRICS = ("rel_l2_error", "max_abs_error", "mismatch_ratio")
+
+
+def compare_passes(
+    run: PathLike, *, rtol: float | None = None, atol: float | None = None, **options: Any
+) -> pd.DataFrame:
+    """Compare a PyPTO program's tensors after every pass with those before any, from the saved files.
+
+    Parameters
+    ----------
+    run
+        A rundata.json, or any folder that holds or points to one verification.
+    rtol, atol
+        With either, these decide whether a pass is broken. By default PyPTO's own verdicts do.
+    **options
+        Further arguments of `compare`.
+
+    Returns
+    -------
+    A comparison table whose `scope` is the pass. Each pass has a row for each op output, and then one for
+    each of its results, of `op_type` ``PassResult``. That of ``tensor_graph`` is against the user's golden.
+    """
+    table = compare(*read_passes(run), rtol=rtol, atol=atol, **options)
+    return table if rtol is None and atol is None else table.drop(columns="pypto_result", errors="ignore")
+
+
+def error_by_pass(table: pd.DataFrame) -> pd.DataFrame:
+    """Sum up a comparison by compiler pass, in the order in which the passes ran.
+
+    Parameters
+    ----------
+    table
+        From `compare_passes`, from `read_result`, or any comparison whose `scope` is a pass.
+
+    Returns
+    -------
+    A row per `pass_name`: whether it is `broken` (missing if nothing could be judged); the worst `rel_l2_error`,
+    `max_abs_error` and `mismatch_ratio` of its results; its `tensors`, how many were `compared`; and the
+    `first_suspect` among them. A pass that has no result rows is judged by all of its rows.
+    """
+    if not (isinstance(table, pd.DataFrame) and {"scope", "verdict", "order"} <= set(table)):
+        raise DumpError("Pass a comparison table, from compare_passes() or read_result().")
+    table = table.sort_values("order", kind="stable", ignore_index=True)
+    passes = table["scope"].to_numpy(object, na_value="")
+    is_result = pd.Series(is_among(table, "op_type", RESULT_TYPE))
+    counts = is_result | ~is_result.groupby(passes).transform("any").astype(bool)
+    columns = {
+        "broken": _failures(table).where(counts),
+        **{name: pd.Series(numbers(table, name)).where(counts) for name in _METRICS},
+        "tensors": table["tensor"],
+        "compared": is_among(table, "status", "compared"),
+        "first_suspect": table["tensor"].where(is_among(table, "verdict", "suspect")),
+    }
+    ways = {
+        **dict.fromkeys(("broken", *_METRICS), "max"),
+        "tensors": "size",
+        "compared": "sum",
+        "first_suspect": "first",
+    }
+    summary = pd.DataFrame(columns).groupby(passes, sort=False).agg(ways)
+    return summary.astype({"broken": "boolean"}).rename_axis("pass_name").reset_index()
+
+
+def first_broken_pass(table: pd.DataFrame | PathLike) -> str | None:
+    """Name the first pass whose result is wrong, or None if every pass is right.
+
+    ``"tensor_graph"`` means that the program differs from its golden before any pass has run.
+    `table` is as for `error_by_pass`, or a run for `compare_passes`.
+    """
+    summary = error_by_pass(table if isinstance(table, pd.DataFrame) else compare_passes(table))
+    broken = summary["pass_name"][summary["broken"].fillna(False)]
+    unjudged = summary["pass_name"][summary["broken"].isna()]
+    if broken.empty and len(unjudged):
+        raise DumpError(f"No pass is known to be broken, but {unjudged.iloc[0]} could not be judged. See its `reason`.")
+    return broken.iloc[0] if len(broken) else None
+
+
+def _failures(table: pd.DataFrame) -> pd.Series:
+    """1, 0 or NaN for each row. PyPTO's verdict comes first, except that 0.2 lets a NaN pass."""
+    conditions = {
+        1: is_broken(table) | is_among(table, "pypto_result", "fail", "exception"),
+        0: is_among(table, "pypto_result", "pass") | is_among(table, "verdict", "ok"),
+    }
+    flagged = np.where(is_among(table, "verdict", "suspect", "affected"), 1, np.nan)
+    return pd.Series(np.select(list(conditions.values()), list(conditions), flagged))

@@ -1,0 +1,74 @@
+"""The brief CSV, which has PyPTO's own verdict on each output of each pass."""
+
+import os
+from collections import Counter
+from typing import NamedTuple
+
+from msacc_nb.core.form import Form
+from msacc_nb.readers.pypto.cells import Context, columns, parse_dtype, parse_shape, parse_slot, prefixes
+from msacc_nb.readers.pypto.folders import FIRST_GRAPH
+from msacc_nb.readers.results.sheet import Sheet
+
+RESULT_TYPE = "PassResult"
+"""The `op_type` of a row that stands for a pass's output."""
+
+_SPELLINGS = {
+    "pass": ("passName", "B>PHASE_NAME"),
+    "function": ("verifyType", "PATH_FUNC:func_magicname"),
+    "loop": ("loopInfo", "LOOP_INFO"),
+    "flag": ("ioflag", "IO_FLAG"),
+    "dtype": ("outputDtype", ":datatype"),
+    "shape": ("outputValidShape", ":validshape"),
+    "file": ("outputTensor", "B>FILENAME"),
+    "golden_file": ("goldenTensor", "A>FILENAME"),
+    "result": ("verifyResult", "AB>RESULT"),
+}
+_RESULTS = {"PASS": "pass", "FAIL": "fail", "FAILED": "fail", "EXCEPTION": "exception", "SKIP": "skip"}
+
+
+class Check(NamedTuple):
+    """One row: an output after a pass, against the same output before any. The first graph's is against the user's."""
+
+    pass_name: str
+    context: Context
+    op: str
+    slot: int
+    run: int
+    form: Form | None
+    path: str | None
+    golden_path: str | None
+    result: str
+    """"pass", "fail", "exception" or "skip"."""
+
+
+def is_brief_header(keys: set[str]) -> bool:
+    return {"passname", "verifyresult"} <= keys or {"bphasename", "abresult"} <= keys
+
+
+def read_checks(sheet: Sheet) -> list[Check]:
+    cells = columns(sheet, _SPELLINGS)
+    rows = [dict(zip(cells, values, strict=True)) for values in zip(*cells.values(), strict=True)]
+    # The first graph is checked once, at its end, whichever function and loop its row names.
+    contexts = [
+        Context("", "") if row["pass"] == FIRST_GRAPH else Context(row["function"], row["loop"]) for row in rows
+    ]
+    prefix_of = prefixes(contexts)
+    folder = os.path.dirname(os.path.abspath(os.path.expanduser(sheet.path)))
+    runs: Counter[tuple[str, int]] = Counter()
+    checks = []
+    for row, context in zip(rows, contexts, strict=True):
+        if row["result"].upper() not in _RESULTS:
+            column = next(name for name in _SPELLINGS["result"] if name in sheet)
+            raise sheet.bad_cell(column, row["result"], "PASS or FAILED")
+        name, shape = os.path.basename(row["pass"]), parse_shape(row["shape"])
+        op, slot = prefix_of[context] + name, parse_slot(row["flag"])
+        form = Form(parse_dtype(row["dtype"]), shape) if shape is not None and row["dtype"] else None
+        path, golden_path = (
+            os.path.join(folder, name, os.path.basename(row[key])) if row[key] else None
+            for key in ("file", "golden_file")
+        )
+        checks.append(
+            Check(name, context, op, slot, runs[op, slot], form, path, golden_path, _RESULTS[row["result"].upper()])
+        )
+        runs[op, slot] += 1
+    return checks

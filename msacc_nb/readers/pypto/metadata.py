@@ -1,0 +1,98 @@
+"""The metadata CSV, which has a row for each output of each op, after each pass."""
+
+import os
+import re
+from typing import NamedTuple
+
+from msacc_nb.core.form import Shape
+from msacc_nb.readers.pypto.cells import Context, columns, parse_dtype, parse_shape, parse_slot
+from msacc_nb.readers.results.sheet import read_sheet
+from msacc_nb.readers.text import column_key
+
+_SPELLINGS = {
+    "pass": ("passName", "PHASE_NAME"),
+    "function": ("verifyType", "PATH_FUNC:func_magicname"),
+    "loop": ("loopInfo", "LOOP_INFO"),
+    "opcode": ("opCode", ":opcode"),
+    "flag": ("ioflag", "OP_IO_FLAG"),
+    "magic": ("tensorMagic", ":magic"),
+    "buffer": ("rawTensorMagic", ":rawmagic"),
+    "leaf": ("funcID", "FUNC:funcmagic"),
+    "call": ("callopMagic", "ROOT_CALL:opmagic"),
+    "call_buffer": ("callopRawMagic", "ROOT_CALL:rawmagic"),
+    "dtype": ("outputDtype", ":datatype"),
+    "shape": ("outputValidShape", ":validshape"),
+    "buffer_shape": (":rawshape",),
+    # Without punctuation, 0.2's `offset` and the later `:offset` are one name for two things.
+    "start": ("tensorOffset", ":offset"),
+    "copy_start": ("OP_ATTR_SYM_OFFSET", "offset"),
+    "input_shape": ("inputValidShape", "INPUT:validshape"),
+    "file": ("outputTensor", "FILENAME"),
+    "inputs": ("inputTensors", "INPUT:FILENAMES"),
+    "symbol": ("outputSymbol", ":symbol"),
+}
+_NEEDED = [set(map(column_key, _SPELLINGS[key])) for key in ("pass", "opcode", "magic", "buffer", "shape", "file")]
+
+
+class Output(NamedTuple):
+    """One row. PyPTO calls an id a magic, and a buffer a raw tensor."""
+
+    pass_name: str
+    context: Context
+    opcode: str
+    slot: int
+    magic: str
+    buffer: str
+    leaf: str
+    """The function that the op is in, once the graph has been cut into functions."""
+    call: str
+    call_buffer: str
+    """The caller's buffer that a copy reads or writes."""
+    dtype: str
+    shape: Shape | None
+    buffer_shape: Shape | None
+    start: Shape | None
+    """The tile's place in its buffer."""
+    copy_start: Shape | None
+    """Where a view or a copy reads or writes."""
+    input_shape: Shape | None
+    """None if it has several inputs."""
+    file: str
+    inputs: list[str]
+    symbol: str
+
+
+def is_metadata_header(keys: set[str]) -> bool:
+    return all(keys & spellings for spellings in _NEEDED)
+
+
+def read_metadata(path: str) -> list[Output]:
+    """In execution order. Raise DumpError if the file has no such header."""
+    sheet = read_sheet(path, lambda row: is_metadata_header(set(map(column_key, row))), "PyPTO's metadata columns")
+    cells = columns(sheet, _SPELLINGS)
+    rows = (dict(zip(cells, values, strict=True)) for values in zip(*cells.values(), strict=True))
+    # Later versions list the user's golden here too, with no shape.
+    return [_output(row) for row in rows if row["pass"] != "user_golden"]
+
+
+def _output(row: dict[str, str]) -> Output:
+    return Output(
+        pass_name=os.path.basename(row["pass"]),
+        context=Context(row["function"], row["loop"]),
+        opcode=row["opcode"],
+        slot=parse_slot(row["flag"]),
+        magic=row["magic"],
+        buffer=row["buffer"],
+        leaf=row["leaf"],
+        call=row["call"],
+        call_buffer=row["call_buffer"],
+        dtype=parse_dtype(row["dtype"]),
+        shape=parse_shape(row["shape"]),
+        buffer_shape=parse_shape(row["buffer_shape"]),
+        start=parse_shape(row["start"]),
+        copy_start=parse_shape(row["copy_start"]),
+        input_shape=parse_shape(row["input_shape"]),
+        file=os.path.basename(row["file"]),
+        inputs=re.findall(r"[^,;\s]+", row["inputs"]),
+        symbol=row["symbol"],
+    )

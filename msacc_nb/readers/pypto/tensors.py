@@ -1,0 +1,88 @@
+"""A verification folder's op outputs as tensors, with a pass as their scope."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from msacc_nb.core.form import Form
+from msacc_nb.core.placement import LayoutError
+from msacc_nb.core.window import window
+from msacc_nb.errors import explain
+from msacc_nb.readers.folder import Selection
+from msacc_nb.readers.pypto.cells import Context, prefixes
+from msacc_nb.readers.pypto.folders import Verification
+from msacc_nb.readers.pypto.identity import Identity, identify, is_writer, shared_leaves
+from msacc_nb.readers.pypto.metadata import Output, read_metadata
+from msacc_nb.tables.tensors import Tensor
+
+_NO_PARTNER = "passes split, merge and remove tensors, and the other pass has none that is known to hold these values"
+_SCRATCH = "this is the op's scratch space, which nothing reads"
+_PARTLY_WRITTEN = "the file holds a whole buffer, of which this op may have written only a part"
+_ALIAS_RULE = "as the same part of the same buffer"
+
+
+def read_tensors(verification: Verification, selection: Selection) -> Iterator[Tensor]:
+    metadata, only_pass, only_file = verification
+    outputs = read_metadata(metadata)
+    prefix_of = prefixes([output.context for output in outputs])
+    passes: dict[str, dict[Context, list[Output]]] = {}
+    for output in outputs:
+        if only_pass in (None, output.pass_name):
+            passes.setdefault(output.pass_name, {}).setdefault(output.context, []).append(output)
+    position = 0
+    for contexts in passes.values():
+        shared = shared_leaves([output for group in contexts.values() for output in group])
+        for context, group in contexts.items():
+            for output, identity in zip(group, identify(group, prefix_of[context], shared), strict=True):
+                position += not output.slot
+                if only_file in (None, output.file) and selection.has_op(identity.op):
+                    yield _tensor(output, identity, metadata, position)
+
+
+def _tensor(output: Output, identity: Identity, metadata: str, position: int) -> Tensor:
+    extra: dict[str, Any] = {
+        "upstream": identity.upstream,
+        "alias": identity.alias,
+        "alias_rule": _ALIAS_RULE,
+        "excuse": _SCRATCH if identity.is_scratch else _NO_PARTNER,
+        "caveat": _SCRATCH if identity.is_scratch else None,
+        "tile_start": identity.start,
+        "label": output.symbol or None,
+        "buffer": int(output.buffer) if output.buffer.isdecimal() and len(output.buffer) < 18 else None,
+        "is_result": identity.is_final,
+    }
+    tensor = Tensor(identity.op, "output", output.slot, None, None, 0, (position,), output.opcode, output.pass_name)
+    tensor.extra = extra
+    if output.shape is None or not (output.dtype and output.file):
+        tensor.error = f"{metadata} has a damaged row, with no shape, type or file. Copy it again if it was cut short."
+        return tensor
+    tensor.form = Form(output.dtype, output.shape)
+    if 0 in output.shape:
+        extra["excuse"] = "PyPTO writes no file for an empty tensor"
+        return tensor
+    tensor.path = os.path.join(os.path.dirname(metadata), output.pass_name, output.file)
+    # Later versions give a copy the file of its whole buffer, whatever shape its row states.
+    whole = [Form(output.dtype, output.buffer_shape)] if is_writer(output) and output.buffer_shape else []
+    fit_to_file(tensor, [tensor.form, *whole])
+    if is_writer(output) and not tensor.error and output.input_shape not in (None, tensor.form.shape):
+        try:
+            # The rest of the buffer is other copies' work, done or not.
+            tensor.form, tensor.offset = window(tensor.form, output.copy_start or (), output.input_shape or ())
+        except LayoutError:
+            extra |= {"tile_start": output.start, "caveat": _PARTLY_WRITTEN}
+    return tensor
+
+
+def fit_to_file(tensor: Tensor, forms: list[Form]) -> None:
+    """Give the tensor the first form that fills its file, or an error."""
+    try:
+        size = os.path.getsize(tensor.path or "")
+    except OSError as error:
+        tensor.error = explain(tensor.path, error)
+        return
+    tensor.form = next((form for form in forms if form.byte_count == size), forms[0])
+    if tensor.form.byte_count != size:
+        tensor.error = (
+            f"{tensor.path} has {size:,} bytes, but {tensor.form.describe()} takes {tensor.form.byte_count:,}. "
+            "Copy it again, or repeat the verification."
+        )
