@@ -51,7 +51,7 @@ class _Value(NamedTuple):
     is_reference: bool = False
 
 
-def ir_ops(path: PathLike) -> list[Op]:
+def mindspore_ops(path: PathLike) -> list[Op]:
     """The parameters and the kernels of an .ir file. Nodes that only pass a value on are resolved into edges."""
     return [kernel.op for kernel in read_kernels(path)]
 
@@ -93,7 +93,9 @@ def _kernel(node: Statement, arguments: list[Any], number: int) -> Kernel:
         if slot < len(arguments) and arguments[slot] is not None and not node.arguments[slot].startswith("%"):
             attributes[name] = literal(node.arguments[slot])
     # A side effect shows as a monad among the arguments, and a parameter that is passed without a Load.
-    written = [value.tensor for value in inputs if value.is_reference] if None in arguments else []
+    # A scalar one after the first is a setting, such as the learning rate.
+    references = [value for slot, value in enumerate(inputs) if value.is_reference and (value.output.shape or not slot)]
+    written = [value.tensor for value in references] if None in arguments else []
     op = Op(node.name, node.op_type, names, [], attributes, node.outputs, number)
     return Kernel(op, node.source, tuple(value.output for value in inputs), tuple(written))
 

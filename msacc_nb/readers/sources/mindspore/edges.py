@@ -29,9 +29,7 @@ class Edges:
         if io == "input":
             feeding = op.inputs[slot : slot + 1]
             if feeding and feeding[0] in kernel.updates and "in_place" in classes_of(op.op_type):
-                # It is dumped after the op has written to it.
-                written = {number for number, name in enumerate(op.inputs) if name in kernel.updates}
-                return {"upstream": [name for number, name in own.items() if number not in written]}
+                feeding = [name for name in op.inputs if name not in kernel.updates]  # it is dumped after the update
             own = {}
         else:
             feeding = [name for number, name in enumerate(op.inputs) if name and number not in own]

@@ -20,6 +20,8 @@ class Identity(NamedTuple):
     is_known: bool
     """`op` is the graph's name, not the files' spelling."""
     note: str = ""
+    alias: str = ""
+    """Its place among the ops of its scope and type, which outlasts a shift of their numbers."""
 
 
 class Graph:
@@ -34,12 +36,12 @@ class Graph:
         self.kernels = {kernel.op.op: kernel for kernel in kernels}
         self.positions = {op: position for position, op in enumerate(dict.fromkeys(listed or self.kernels))}
         self.writers = {tensor: kernel.op.op for kernel in kernels for tensor in kernel.updates}
-        names = list(dict.fromkeys([*self.kernels, *listed]))
+        self._names = list(dict.fromkeys([*self.kernels, *listed]))
         self._spelt: dict[str, list[str]] = {}
-        for op in names:
+        for op in self._names:
             for spelling in {file_safe(op), file_safe(op.rpartition("/")[2])}:
                 self._spelt.setdefault(spelling, []).append(op)
-        self._families = _families(names)
+        self._families = _families(self._names)
         self._columns: dict[str, dict[str, str]] = {}
 
     def identify(self, output_dtypes: Mapping[str, str]) -> dict[str, Identity]:
@@ -51,7 +53,12 @@ class Graph:
                 for name, op in zip(names, ops, strict=True):
                     note = f"the files' {name} was taken as {op}, by the order of the -opN numbers in its scope"
                     found[name] = Identity(op, True, note="" if file_safe(name) == file_safe(op) else note)
-        return found
+        aliases = {
+            op: f"{self.number}/{stem}/{position} of {len(ops)}"
+            for stem, ops in _families({*self._names, *(identity.op for identity in found.values())}).items()
+            for position, op in enumerate(ops)
+        }
+        return {name: identity._replace(alias=aliases.get(identity.op, "")) for name, identity in found.items()}
 
     def _by_spelling(self, name: str) -> Identity:
         ops = self._spelt.get(file_safe(name), [])

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from operator import attrgetter
 
-from msacc_nb.containers.ge_codes import file_safe
 from msacc_nb.core.form import Form
 from msacc_nb.readers.folder import Selection
 from msacc_nb.readers.graphs.mindspore_ir import ARGUMENT_NAMES, Kernel
 from msacc_nb.readers.sources.mindspore.edges import Edges
 from msacc_nb.readers.sources.mindspore.files import opened, with_logical_shape
 from msacc_nb.readers.sources.mindspore.graph import Graph, Identity
-from msacc_nb.readers.sources.mindspore.names import Entry, split_number
+from msacc_nb.readers.sources.mindspore.names import Entry
 from msacc_nb.tables.tensors import Tensor
 
 _ALIAS_RULE = "by the order of the -opN numbers in its scope, since MindSpore shifts them between builds"
@@ -33,12 +32,11 @@ def read_iteration(entries: list[Entry], graph: Graph, selection: Selection) -> 
     edges = Edges(graph, {f"{identities[entry.op].op}:{entry.io}:{entry.slot}" for entry, _ in tensors})
     training = {entry.op for entry, _ in tensors if (entry.slot, entry.extra.get("value")) == (5, "true")}
     for entry, when in tensors:
-        op, is_known, note = identities[entry.op]
+        op, is_known, note, alias = identities[entry.op]
         form, extra, kernel = entry.form, entry.extra, graph.kernels.get(op)
         extra["graph"] = graph.number
-        stem, number = split_number(op)
-        if number is not None:
-            extra["alias"], extra["alias_rule"] = f"{file_safe(stem)}-op", _ALIAS_RULE
+        if alias:
+            extra["alias"], extra["alias_rule"] = f"{alias}:{entry.io}:{entry.slot}", _ALIAS_RULE
         if kernel:
             extra |= graph.columns(kernel)
             form = form and _informed(form, entry, kernel)

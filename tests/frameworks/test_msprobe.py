@@ -1,0 +1,190 @@
+"""The trees, variants and damage that the real samples lack."""
+
+import json
+
+import numpy as np
+import pytest
+
+import msacc_nb as ma
+from msacc_nb.errors import DumpError
+from msacc_nb.readers.msprobe_calls.names import parse_call, parse_leaf
+from tests.support.msprobe import call, write_process, write_pt
+
+X = np.float32([[1, -2, 3], [4, 5, -6]])
+CHAIN = {"Torch.neg.0.forward": call([X], -X), "Torch.abs.0.forward": call([-X], abs(X))}
+
+
+def edit(path, change):
+    content = json.loads(path.read_text())
+    change(content)
+    path.write_text(json.dumps(content))
+
+
+@pytest.mark.parametrize(
+    ("name", "op_type", "key"),
+    [
+        ("Tensor.__add__.12.backward.input.0", "__add__", "0"),
+        ("Primitive.matmul.MatMul.0.forward.output.0", "MatMul", "0"),
+        ("Cell.layers.0.forward_net.Dense.forward.3.parameters.weight", "Dense", "weight"),
+        ("Module.h.0.output.dense.Linear.forward.0.input.1.0", "Linear", "1.0"),
+        ("Module.fc.Linear.parameters_grad.weight", "Linear", "weight"),
+        ("Module.fc.Linear.parameters_grad.2.weight", "Linear", "weight"),
+    ],
+)
+def test_names(name, op_type, key):
+    leaf = parse_leaf(name)
+    assert (parse_call(leaf.call).op_type, leaf.key, leaf.name) == (op_type, key, name)
+
+
+def test_an_argument_of_one_run_shifts_no_other(tmp_path):
+    write_process(tmp_path / "a", {"Torch.f.0.forward": call([[X, 2 * X], None, 3 * X], X, alpha=4 * X, mask=5 * X)})
+    write_process(tmp_path / "g", {"Torch.f.0.forward": call([[X, 2 * X, X], X, 3 * X], X, mask=5 * X)})
+    table = ma.compare(tmp_path / "a", tmp_path / "g")
+    compared = table[table.status == "compared"]
+    assert [name.partition("forward.")[2] for name in compared.msprobe_name] == [
+        "input.0.0",
+        "input.2",
+        "input.0.1",
+        "input.mask",
+        "output.0",
+    ]
+    assert set(compared.max_abs_error) == {0}
+
+
+def test_ranks_steps_and_data_loaders(tmp_path):
+    for place in ("step2/rank0", "step2/rank1", "step10/rank0", "step2/proc77"):
+        write_process(tmp_path / place, CHAIN, "statistics")
+    places = ma.read_dump(tmp_path)[["scope", "step", "rank"]].drop_duplicates()
+    assert places.values.tolist() == [["", 2, 0], ["", 2, 1], ["", 10, 0]]
+    (tmp_path / "step2/rank0/dump.json").write_text("{")
+    assert len(ma.read_dump(tmp_path, rank=1, op="*abs*")) == 2
+
+
+def test_several_processes_pair_in_order_of_id(tmp_path):
+    for run, ids in (("a", (99, 100)), ("g", (7, 8))):
+        for factor, pid in enumerate(ids, 1):
+            write_process(tmp_path / f"{run}/step0/proc{pid}", {"Torch.ones.0.forward": call([], factor * X)})
+    assert ma.compare(tmp_path / "a", tmp_path / "g").max_abs_error.tolist() == [0, 0]
+
+
+def test_mindspore_eager_widens_bfloat16(tmp_path):
+    write_process(tmp_path, {"Mint.neg.0.forward": call([], X)}, suffix="npy")
+    edit(
+        tmp_path / "dump.json",
+        lambda content: content["data"]["Mint.neg.0.forward"]["output"][0].update(
+            type="mindspore.Tensor", dtype="BFloat16"
+        ),
+    )
+    row = ma.read_dump(tmp_path).iloc[0]
+    assert (row["dtype"], ma.load_tensor(row).astype(float).tolist()) == ("bfloat16", X.tolist())
+
+
+def test_megatron_parents_old_stacks_and_flags(tmp_path):
+    module = "Module.m.M.forward.0"
+    write_process(
+        tmp_path,
+        {**CHAIN, module: call([X], -X)},
+        parents={"Torch.neg.0.forward": [module, 0], "megatron_micro_step_number": 4},
+    )
+    (tmp_path / "stack.json").write_text(json.dumps({module: ["File a, b.py, line 3, in f, \n m(x)"]}))
+    edit(tmp_path / "dump.json", lambda content: content["data"][module].update(is_recompute=False))
+    dump = ma.read_dump(tmp_path)
+    assert (dump.parent[0], len(dump)) == (module, 6)
+    assert dump.loc[5, ["source", "upstream"]].tolist() == ["a, b.py:3: m(x)", ["Torch.neg.0.forward:output:0"]]
+
+
+def test_a_module_is_blamed_for_what_happens_between_its_calls(tmp_path):
+    values = np.random.default_rng(0).normal(size=(8, 32)).astype("float32")
+    for run, scale in (("a", 1.5), ("g", 1)):
+        calls = {
+            "Module.block.act.ReLU.forward.0": call([values], values.clip(0)),
+            "Module.block.Block.forward.0": call([values], values + scale * values.clip(0)),
+        }
+        write_process(
+            tmp_path / run, calls, parents={"Module.block.act.ReLU.forward.0": "Module.block.Block.forward.0"}
+        )
+    assert ma.diagnose(ma.compare(tmp_path / "a", tmp_path / "g")).op.tolist() == ["Module.block.Block.forward.0"]
+
+
+def test_uninitialised_memory_is_no_suspect(tmp_path):
+    for run, litter in (("a", 1e9 * X), ("g", 0 * X)):
+        write_process(
+            tmp_path / run, {"Torch.empty.0.forward": call([6], litter), "Tensor.copy_.0.forward": call([litter, X], X)}
+        )
+    assert ma.diagnose(ma.compare(tmp_path / "a", tmp_path / "g")).empty
+
+
+@pytest.mark.parametrize("damage", ["cut", "gone", "entry"])
+def test_damage_costs_one_row(tmp_path, damage):
+    actual, golden = write_process(tmp_path / "a", CHAIN), write_process(tmp_path / "g", CHAIN)
+    path = actual / "dump_tensor_data/Torch.neg.0.forward.output.0.pt"
+    if damage == "cut":
+        path.write_bytes(path.read_bytes()[:-30])
+    else:
+        path.unlink()
+    if damage == "entry":
+        path = actual / "dump.json"
+        edit(path, lambda content: content["data"]["Torch.neg.0.forward"]["output"][0].update(shape="?"))
+    table = ma.compare(actual, golden)
+    assert table.status.tolist() == ["compared", "error", "compared", "compared"]
+    assert str(path) in table.reason[1]
+
+
+@pytest.mark.parametrize("name", ["dump.json", "stack.json", "construct.json"])
+@pytest.mark.parametrize("content", ['{"data": {"Torch', "[]"])
+def test_a_damaged_index_is_named(tmp_path, name, content):
+    (write_process(tmp_path, CHAIN) / name).write_text(content)
+    with pytest.raises(DumpError, match=name):
+        ma.read_dump(tmp_path)
+
+
+def test_files_that_a_crash_left_unlisted(tmp_path):
+    write_process(tmp_path, CHAIN)
+    write_pt(tmp_path / "dump_tensor_data/Torch.cos.0.forward.input.0.pt", X)
+    assert ma.read_dump(tmp_path).tensor.tolist()[4:] == ["Torch.cos.0.forward:input:0"]
+    (tmp_path / "dump.json").write_text('{"task": "ten')
+    with pytest.raises(DumpError, match=r"pass .*dump_tensor_data"):
+        ma.read_dump(tmp_path)
+    assert ma.read_dump(tmp_path / "dump_tensor_data").error.tolist() == [""] * 5
+
+
+def test_the_index_alone_gives_statistics(tmp_path):
+    write_process(tmp_path / "g", CHAIN)
+    (tmp_path / "sent.json").write_text((tmp_path / "g/dump.json").read_text())
+    assert set(ma.compare(tmp_path / "sent.json", tmp_path / "g").basis) == {"statistics"}
+
+
+def test_a_file_name_cannot_leave_the_dump(tmp_path):
+    write_pt(tmp_path / "outside.pt", X)
+    folder = write_process(tmp_path / "a", CHAIN)
+    edit(
+        folder / "dump.json",
+        lambda content: content["data"]["Torch.neg.0.forward"]["output"][0].update(data_name="../../outside.pt"),
+    )
+    assert all(path.startswith(str(folder)) and ".." not in path for path in ma.read_dump(folder).path)
+
+
+def test_another_tools_dump_json_is_left_alone(tmp_path):
+    (tmp_path / "dump.json").write_text('{"common_dump_settings": {}}')
+    np.save(tmp_path / "x.npy", X)
+    assert ma.read_dump(tmp_path).op.tolist() == ["x"]
+
+
+RESULT = """NPU Name,Bench Name,NPU Dtype,Bench Dtype,NPU Tensor Shape,Bench Tensor Shape,Cosine,EucDist,MaxAbsErr,\
+NPU max,NPU min,Bench max,Bench min,Bench l2norm,Result
+Torch.a.0.forward.output.0,Torch.a.0.forward.output.0,half,float,[4],[4],N/A,N/A,N/A, inf,0,9e4,0,9e4,error
+Torch.b.0.forward.output.0,Torch.b.0.forward.output.0,float32,float32,[4],[4],1.0,0.0,0.0, inf,0,1, -inf,inf,pass
+Torch.c.0.forward.output.0,Torch.c.0.forward.output.0,float32,float32,[4],[5],shape unmatched,,,1,0,1,0,1,error
+Torch.d.0.forward.output.0,N/A,float32,N/A,[4],N/A,N/A,N/A,N/A,1,0,N/A,N/A,N/A,warning
+Torch.e.0.forward.output.0,Torch.f.0.forward.output.0,float32,float32,[4],[4],0.9,1.0,0.5,1,0,1,0,4,pass
+"""
+
+
+def test_result_rows_without_numbers_never_pass(tmp_path):
+    path = tmp_path / "compare_result_rank3_20250101000000.csv"
+    path.write_text(RESULT)
+    table = ma.read_result(path)
+    assert table.status.tolist() == ["compared", "compared", "error", "unmatched", "compared"]
+    assert table.max_abs_error.tolist()[:2] == [np.inf, np.inf]
+    assert "ok" not in set(table.verdict[:4])
+    assert table.loc[4, ["rank", "golden_tensor", "rel_l2_error"]].tolist() == [3, "Torch.f.0.forward:output:0", 0.25]

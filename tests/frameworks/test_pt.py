@@ -1,0 +1,167 @@
+import pickle
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import msacc_nb as ma
+from msacc_nb.containers.pt import read_pt_header, read_pt_tensors
+from msacc_nb.errors import DumpError
+from tests.support.msprobe import tensor_pickle, write_archive, write_pt
+
+SIX = np.arange(6, dtype="float32")
+
+
+@pytest.fixture(scope="module")
+def torch():
+    return pytest.importorskip("torch")
+
+
+def loaded(path):
+    return ma.load_tensor(ma.read_dump(path).iloc[0])
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        *("float16", "bfloat16", "float32", "float64", "complex64", "complex128", "bool"),
+        *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+        *("float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"),
+    ],
+)
+def test_every_dtype_reads_as_torch_holds_it(torch, tmp_path, dtype):
+    tensor = torch.tensor([[0, 1.5, 3], [7, 20, 96]]).to(getattr(torch, dtype))
+    torch.save(tensor, tmp_path / "x.pt")
+    array = loaded(tmp_path / "x.pt")
+    assert array.dtype.name == dtype
+    assert array.astype(complex).tolist() == tensor.to(torch.complex128).tolist()
+
+
+VIEWS = {
+    "transposed": lambda x: x.permute(2, 0, 1),
+    "offset": lambda x: x[1],
+    "stepped": lambda x: x[:, 1::2, ::3],
+    "expanded": lambda x: x[0, :, :1].expand(2, 4, 7),
+    "diagonal": lambda x: x[1].diagonal(),
+    "overlapping": lambda x: x.flatten().unfold(0, 4, 2),
+    "scalar": lambda x: x[2, 3, 4],
+    "empty": lambda x: x[:, 4:],
+}
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_views_read_and_compare(torch, tmp_path, view):
+    tensor = VIEWS[view](torch.arange(60.0).reshape(3, 4, 5))
+    torch.save(tensor, tmp_path / "x.pt")
+    np.testing.assert_array_equal(loaded(tmp_path / "x.pt"), tensor.numpy(), strict=True)
+    assert ma.compare(tmp_path / "x.pt", {"x": tensor.numpy().copy()}).max_abs_error.tolist() == [0]
+
+
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_state_dicts_parameters_and_lists(torch, tmp_path, protocol):
+    layer = torch.nn.Linear(3, 2)
+    tagged = torch.ones(2)
+    tagged.note = "an attribute"
+    content = {"model": layer.state_dict(), "epoch": 3, "more": [layer.bias, None, tagged], "size": torch.Size([2])}
+    torch.save(content, tmp_path / "all.pth", pickle_protocol=protocol)
+    table = ma.read_dump(tmp_path / "all.pth")
+    assert table.op.tolist() == ["model.weight", "model.bias", "more.0", "more.2"]
+    assert ma.load_tensor(table.iloc[2]).tolist() == layer.bias.tolist()
+
+
+def test_what_torch_writes_and_we_cannot_read_says_why(torch, tmp_path):
+    torch.save(torch.ones(2), tmp_path / "a.pt", _use_new_zipfile_serialization=False)
+    torch.save(torch.tensor([1j]).conj(), tmp_path / "b.pt")
+    torch.save(torch.nn.ReLU(), tmp_path / "c.pt")
+    old, conjugate, module = ma.read_dump(tmp_path).error
+    assert "before 1.6" in old
+    assert "resolve_conj" in conjugate
+    assert "never run" in module or "more than tensors" in module
+
+
+def test_a_folder_of_files_pairs_by_name(tmp_path):
+    for name in ("layer10", "layer2"):
+        write_pt(tmp_path / f"{name}.pt", SIX)
+    table = ma.compare(tmp_path, {"layer2": SIX, "layer10": 2 * SIX})
+    assert table[["op", "rel_l2_error"]].values.tolist() == [["layer2", 0], ["layer10", 0.5]]
+
+
+def test_big_endian(tmp_path):
+    write_archive(tmp_path / "x.pt", tensor_pickle((2,), (1,)), b"\x3f\x80\0\0\xc0\0\0\0", byteorder="big")
+    assert loaded(tmp_path / "x.pt").tolist() == [1, -2]
+
+
+@pytest.mark.slow
+def test_reading_imports_no_torch(tmp_path):
+    path = write_pt(tmp_path / "x.pt", SIX)
+    code = "import sys, msacc_nb as ma; print(ma.read_dump(sys.argv[1]).dtype[0], 'torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code, path], text=True).split() == ["float32", "False"]
+
+
+def test_a_pickles_code_is_never_run(tmp_path):
+    class Opens:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    write_archive(tmp_path / "x.pt", pickle.dumps(Opens(), 2))
+    assert "never run" in ma.read_dump(tmp_path / "x.pt").error[0]
+    assert not (tmp_path / "ran").exists()
+
+
+def _doubling():
+    nest = []
+    for _ in range(60):
+        nest = [nest, nest]
+    return pickle.dumps(nest, 2)
+
+
+@pytest.mark.parametrize(
+    ("pickled", "words"),
+    [
+        (tensor_pickle((7,), (1,)), "its storage has 24"),
+        (tensor_pickle((6,), (1,), offset=1), "its storage has 24"),
+        (tensor_pickle((2, 3), (4, 1)), "its storage has 24"),
+        (tensor_pickle((6,), (-1,), offset=5), "damaged"),
+        (tensor_pickle((2, 3), (1,)), "do not fit"),
+        (tensor_pickle((1 << 20, 1 << 20), (0, 0)), "limit"),
+        (tensor_pickle((6,), (1,), key="9"), "no member"),
+        (tensor_pickle((6,), (1,), storage="Odd"), "not supported"),
+        (tensor_pickle((6,), (1,))[:-9], "cannot be read"),
+        (b"N" * (5 << 20), "limit"),
+        (_doubling(), "nest too deeply"),
+        (b"\x80\x02]q\x00h\x00a.", "nest too deeply"),
+        (b"\x80\x02})" + b"\x85" * 50_000 + b"Ns.", "keys"),
+        (b"\x80\x02Nr\xff\xff\xff\xff.", "no tensor"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_header_that_lies_or_explodes_is_refused(tmp_path, pickled, words):
+    path = write_archive(tmp_path / "x.pt", pickled, SIX.tobytes())
+    with pytest.raises(DumpError, match=words) as raised:
+        read_pt_header(str(path))
+    assert str(path) in str(raised.value)
+
+
+def test_compressed_members_are_refused(tmp_path):
+    path = write_archive(tmp_path / "x.pt", tensor_pickle((6,), (1,)), SIX.tobytes(), zipfile.ZIP_DEFLATED)
+    with pytest.raises(DumpError, match="compressed"):
+        read_pt_header(str(path))
+
+
+@given(changes=st.lists(st.tuples(st.integers(0, 10_000), st.integers(0, 255)), min_size=1, max_size=6))
+def test_a_changed_byte_gives_an_error_or_a_tensor_inside_the_file(tmp_path_factory, changes):
+    path = write_pt(tmp_path_factory.getbasetemp() / "changed.pt", SIX)
+    content = bytearray(path.read_bytes())
+    for position, byte in changes:
+        content[position % len(content)] = byte
+    path.write_bytes(content)
+    try:
+        headers = read_pt_tensors(str(path))
+    except DumpError as error:
+        assert str(path) in str(error)
+    else:
+        assert all(offset + form.byte_count <= len(content) for form, offset in headers.values())
