@@ -69,7 +69,7 @@ class Draft:
             stem = re.sub(r'[\0-\x1f<>:"|?*]', "_", file_safe(op)).encode()[:_NAME_BYTES].decode(errors="ignore")
             name = f"{stem}{'.input' * (io == 'input')}.{slot}.{self._start + len(self.entries)}.npy"
             np.save(self.folder / name, np.asarray(array, order="C"))
-        entry = {"file": name, "op": op, "op_type": "", "io": io, "slot": slot, "dtype": ""}
+        entry = {"file": name, "op": op, "op_type": "", "io": io, "slot": slot, "run": 0, "dtype": ""}
         self.entries.append(entry | {key: value for key, value in fields.items() if value not in ("", None)})
 
 

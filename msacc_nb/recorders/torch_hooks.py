@@ -173,7 +173,8 @@ class _Recorder:
         if lineage:
             edges = "bridged" if lineage.computed and lineage.sources else "graph"
             fields |= {"upstream": sorted(lineage.sources), "edges": edges}
-        self._draft.save(array, call.op, io, slot, moment=self._moment, label=label, **call.columns, **fields)
+        fields |= {"run": call.run, "moment": self._moment, "label": label, **call.columns}
+        self._draft.save(array, call.op, io, slot, **fields)
         return tensor_name(call.op, io, slot, call.run)
 
     def _producer(self, stand_in: str, lineage: Lineage) -> str:

@@ -19,9 +19,10 @@ LOOKS_FOR = f"a recording by record_onnx or record_torch: {INDEX}"
 Entry = dict[str, Any]
 """One tensor. `file` is "" if it has no values, and `moment` counts the ops' starts and ends."""
 
-_REQUIRED = {"file": str, "op": str, "op_type": str, "io": str, "slot": int, "moment": int, "dtype": str}
+_COUNTS = ("slot", "run", "moment")
+_REQUIRED = {**dict.fromkeys(("file", "op", "op_type", "io", "dtype"), str), **dict.fromkeys(_COUNTS, int)}
 _COLUMNS = {
-    **dict.fromkeys(("edges", "alias", "alias_rule", "excuse", "op_attributes", "source", "label", "parent"), str),
+    **dict.fromkeys(("edges", "value_name", "excuse", "op_attributes", "source", "label", "parent"), str),
     **dict.fromkeys(("quant_scale", "quant_offset"), float),
     "upstream": list,
 }
@@ -39,7 +40,7 @@ def read(folder: Folder) -> Iterator[Tensor]:
     for entry in entries:
         if folder.selection.has_op(entry["op"]):
             tensor = Tensor(entry["op"], entry["io"], entry["slot"], None, scope=scope, step=step, rank=rank)
-            tensor.when, tensor.op_type = (entry["moment"],), entry["op_type"]
+            tensor.when, tensor.run, tensor.op_type = (entry["moment"],), entry["run"], entry["op_type"]
             tensor.extra = {name: value for name, value in entry.items() if name in _COLUMNS}
             if entry["file"]:
                 _locate(tensor, folder.join(entry["file"]), entry["dtype"])
@@ -76,6 +77,6 @@ def _is_entry(entry: Any) -> bool:
         and all(type(entry[name]) is kind for name, kind in _COLUMNS.items() if name in entry)
         and all(isinstance(name, str) for name in entry.get("upstream", ()))
         and entry["io"] in ("input", "output")
-        and 0 <= entry["slot"] < 1 << 30
+        and all(0 <= entry[name] < 10**9 for name in _COUNTS)
         and entry["file"] == os.path.basename(entry["file"])
     )

@@ -1,0 +1,102 @@
+"""An ONNX model made ready to run node by node: loaded, its inputs checked, its nodes in order."""
+
+import os
+from collections.abc import Iterator, Mapping
+from heapq import heappop, heappush
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+
+from msacc_nb.errors import DumpError, PathNotFoundError, explain, some
+
+
+def load_model(model: Any) -> tuple[Any, str]:
+    """A copy that we may change, and the folder of its external weights, which stay on disk."""
+    if isinstance(model, onnx.ModelProto):
+        copy = onnx.ModelProto()
+        copy.CopyFrom(model)
+        return copy, ""
+    if not isinstance(model, str | os.PathLike):
+        raise TypeError(f"record_onnx needs the path of an .onnx file or a ModelProto, not {type(model).__name__}.")
+    path = os.path.abspath(os.path.expanduser(model))
+    try:
+        loaded = onnx.load(path, format="protobuf", load_external_data=False)
+    except OSError as error:
+        raise (PathNotFoundError if isinstance(error, FileNotFoundError) else DumpError)(explain(path, error)) from None
+    except DecodeError:
+        loaded = onnx.ModelProto()
+    if not loaded.graph.node:
+        raise DumpError(f"{path} is not an ONNX model, or is damaged. Export or copy it again.")
+    return loaded, os.path.dirname(path)
+
+
+def input_arrays(graph: Any, inputs: Any) -> dict[str, np.ndarray]:
+    """By name, in the model's types. An input that has an initializer may be left out."""
+    declared = {value.name: value.type.tensor_type for value in graph.input}
+    defaults = {tensor.name for tensor in graph.initializer}
+    required = [name for name in declared if name not in defaults]
+    if not isinstance(inputs, Mapping):
+        arrays = inputs if isinstance(inputs, list | tuple) else [inputs]
+        if len(arrays) != len(required):
+            raise DumpError(f"The model's inputs are {some(required, 12)}, but {len(arrays)} were given. Pass a dict.")
+        inputs = dict(zip(required, arrays, strict=True))
+    if not set(required) <= set(inputs) <= set(declared):
+        raise DumpError(f"The model's inputs are {some(required, 12)}, but {some(inputs, 12)} were given.")
+    return {name: _converted(name, np.asarray(inputs[name]), kind) for name, kind in declared.items() if name in inputs}
+
+
+def _converted(name: str, array: np.ndarray, kind: Any) -> np.ndarray:
+    if not kind.elem_type:
+        raise DumpError(f"The input {name!r} is not a tensor. Only models whose inputs are tensors can be recorded.")
+    lengths = [axis.dim_value if axis.dim_value > 0 else axis.dim_param or "?" for axis in kind.shape.dim]
+    fits = len(lengths) == array.ndim and all(
+        isinstance(due, str) or due == length for due, length in zip(lengths, array.shape, strict=True)
+    )
+    if kind.HasField("shape") and not fits:
+        raise DumpError(f"The input {name!r} must have the shape {lengths}, not {list(array.shape)}.")
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type)
+    with np.errstate(over="ignore", invalid="ignore"):  # an input that overflows is itself a finding
+        converted = array.astype(dtype, copy=False)
+    if dtype.kind in "iub" and not np.array_equal(converted, array):
+        raise DumpError(f"The input {name!r} must be {dtype}, which cannot hold the {array.dtype} values given.")
+    return converted
+
+
+def values_read(node: Any) -> list[str]:
+    """Its inputs, then the outer values that its subgraphs use."""
+    names = [*node.input, *(name for graph in _subgraphs(node) for name in _outer_values(graph))]
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def _subgraphs(node: Any) -> Iterator[Any]:
+    for attribute in node.attribute:
+        yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
+
+
+def _outer_values(graph: Any) -> list[str]:
+    own = {value.name for value in (*graph.input, *graph.initializer)}
+    own.update(name for node in graph.node for name in node.output)
+    read = [*(name for node in graph.node for name in values_read(node)), *(value.name for value in graph.output)]
+    return [name for name in read if name not in own]
+
+
+def execution_order(nodes: Any) -> list[int]:
+    """File order where that works. Converters append their Casts after the nodes that read them."""
+    producers = {name: number for number, node in enumerate(nodes) for name in node.output}
+    awaited = [{producers[name] for name in values_read(node) if name in producers} for node in nodes]
+    readers: list[list[int]] = [[] for _ in nodes]
+    for number, others in enumerate(awaited):
+        for other in others:
+            readers[other].append(number)
+    ready, order = [number for number, others in enumerate(awaited) if not others], []
+    while ready:
+        order.append(done := heappop(ready))
+        for reader in readers[done]:
+            awaited[reader].remove(done)
+            if not awaited[reader]:
+                heappush(ready, reader)
+    if len(order) < len(nodes):
+        raise DumpError("The model's nodes form a cycle, so it cannot run. Check it with onnx.checker.")
+    return order

@@ -1,0 +1,79 @@
+"""Run one node of a model, in an ONNX Runtime session of its own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import external_data_helper, helper, numpy_helper
+
+from msacc_nb.core.dtypes import DTYPES, dtype_name
+from msacc_nb.recorders.onnx_model import values_read
+
+Value = Any  # an OrtValue: it also holds sequences, and the types that numpy lacks
+
+
+class Runtime:
+    def __init__(self, model: Any, weights_folder: str) -> None:
+        self._model, self._weights_folder = model, weights_folder
+        self._weights = {tensor.name: tensor for tensor in model.graph.initializer}
+        self._sparse_weights = {tensor.values.name: tensor for tensor in model.graph.sparse_initializer}
+        self._options = onnxruntime.SessionOptions()
+        self._options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        self._options.enable_cpu_mem_arena = False  # an arena would outlive its session for as long as one output does
+        self._options.log_severity_level = 4  # failures come as exceptions
+        self._options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+
+    def run(self, node: Any, values: Mapping[str, Value], weights: Any = ()) -> dict[str, Value]:
+        """The node's outputs, by name. What is not in `values` must be one of `weights` or of the model's."""
+        read, outputs = values_read(node), list(filter(None, node.output))
+        feeds = {name: values[name] for name in read if name in values}
+        constants = [] if weights else [name for name in read if name not in feeds]
+        graph = helper.make_graph(
+            [node],
+            "node",
+            [helper.make_value_info(name, _type_of(value)) for name, value in feeds.items()],
+            list(map(helper.make_empty_tensor_value_info, outputs)),
+            [*weights, *(self._weights[name] for name in constants if name in self._weights)],
+            sparse_initializer=[self._sparse_weights[name] for name in constants if name in self._sparse_weights],
+        )
+        model = onnx.ModelProto(
+            ir_version=max(self._model.ir_version, 4),  # before 4, every weight had to be an input too
+            opset_import=self._model.opset_import,
+            functions=self._model.functions,
+            graph=graph,
+        )
+        if not any(opset.domain in ("", "ai.onnx") for opset in model.opset_import):
+            model.opset_import.add(version=13)  # for our own Identity and Cast
+        external_data_helper.load_external_data_for_model(model, self._weights_folder)
+        session = onnxruntime.InferenceSession(model.SerializeToString(), self._options, ["CPUExecutionProvider"])
+        return dict(zip(outputs, session.run_with_ort_values(outputs, feeds), strict=True))
+
+    def value(self, array: np.ndarray) -> Value:
+        return self.run(helper.make_node("Identity", ["x"], ["y"]), {}, [numpy_helper.from_array(array, "x")])["y"]
+
+    def array(self, value: Value) -> tuple[np.ndarray | None, str]:
+        """The values and their dtype. Types that npy lacks come as float32; what is not numeric, as None."""
+        if not (value.has_value() and value.is_tensor()):
+            return None, ""
+        dtype = helper.tensor_dtype_to_np_dtype(value.element_type())
+        name = dtype_name(dtype)
+        if name not in DTYPES:
+            return None, ""
+        if dtype.isbuiltin != 1:
+            value = self.run(helper.make_node("Cast", ["x"], ["y"], to=onnx.TensorProto.FLOAT), {"x": value})["y"]
+        return value.numpy(), name
+
+    def weight(self, name: str) -> np.ndarray | None:
+        return numpy_helper.to_array(self._weights[name], self._weights_folder) if name in self._weights else None
+
+
+def _type_of(value: Value) -> Any:
+    if value.has_value() and value.is_tensor():
+        return helper.make_tensor_type_proto(value.element_type(), value.shape())
+    *containers, _, element = value.data_type().rstrip(")").split("(")  # such as seq(tensor(float))
+    kind = helper.make_tensor_type_proto(onnx.TensorProto.DataType.Value(element.upper()), None)
+    for container in reversed(containers):
+        kind = helper.make_sequence_type_proto(kind) if container == "seq" else helper.make_optional_type_proto(kind)
+    return kind
