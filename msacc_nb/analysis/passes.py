@@ -56,7 +56,7 @@ def error_by_pass(table: pd.DataFrame) -> pd.DataFrame:
         raise DumpError("Pass a comparison table, from compare_passes() or read_result().")
     table = table.sort_values("order", kind="stable", ignore_index=True)
     passes = table["scope"].to_numpy(object, na_value="")
-    is_result = pd.Series(is_among(table, "op_type", RESULT_TYPE))
+    is_result = pd.Series((numbers(table, "is_result") > 0) | is_among(table, "op_type", RESULT_TYPE))
     counts = is_result | ~is_result.groupby(passes).transform("any").astype(bool)
     columns = {
         "broken": _failures(table).where(counts),

@@ -2,9 +2,12 @@
 
 import os
 from collections import Counter
+from contextlib import suppress
 from typing import NamedTuple
 
-from msacc_nb.core.form import Form
+from msacc_nb.core.form import Form, Shape
+from msacc_nb.core.placement import LayoutError
+from msacc_nb.core.window import window
 from msacc_nb.readers.pypto.cells import Context, columns, parse_dtype, parse_shape, parse_slot, prefixes
 from msacc_nb.readers.pypto.folders import FIRST_GRAPH
 from msacc_nb.readers.results.sheet import Sheet
@@ -19,6 +22,7 @@ _SPELLINGS = {
     "flag": ("ioflag", "IO_FLAG"),
     "dtype": ("outputDtype", ":datatype"),
     "shape": ("outputValidShape", ":validshape"),
+    "whole_shape": ("outputShape", ":shape"),
     "file": ("outputTensor", "B>FILENAME"),
     "golden_file": ("goldenTensor", "A>FILENAME"),
     "result": ("verifyResult", "AB>RESULT"),
@@ -35,10 +39,28 @@ class Check(NamedTuple):
     slot: int
     run: int
     form: Form | None
+    whole_shape: Shape | None
+    """0.2 checks only a first corner of this once a function that is called for several tiles writes it."""
     path: str | None
     golden_path: str | None
     result: str
     """"pass", "fail", "exception" or "skip"."""
+
+    @property
+    def gap(self) -> str:
+        """What the check left out."""
+        if self.form is None or self.whole_shape in (None, self.form.shape):
+            return ""
+        return f"PyPTO checked only the first {list(self.form.disk_shape)} of {list(self.whole_shape or ())}"
+
+    def golden_form(self) -> Form | None:
+        """The golden's file can be whole where the result's is only a corner."""
+        if self.form and self.gap and self.golden_path:
+            whole = self.form._replace(shape=self.whole_shape)
+            with suppress(OSError, LayoutError):
+                if os.path.getsize(self.golden_path) == whole.byte_count:
+                    return window(whole, [0] * len(whole.disk_shape), self.form.disk_shape)[0]
+        return self.form
 
 
 def is_brief_header(keys: set[str]) -> bool:
@@ -67,8 +89,7 @@ def read_checks(sheet: Sheet) -> list[Check]:
             os.path.join(folder, name, os.path.basename(row[key])) if row[key] else None
             for key in ("file", "golden_file")
         )
-        checks.append(
-            Check(name, context, op, slot, runs[op, slot], form, path, golden_path, _RESULTS[row["result"].upper()])
-        )
+        whole_shape, result = parse_shape(row["whole_shape"]), _RESULTS[row["result"].upper()]
+        checks.append(Check(name, context, op, slot, runs[op, slot], form, whole_shape, path, golden_path, result))
         runs[op, slot] += 1
     return checks

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 import pandas as pd
 
+from msacc_nb.core.form import Form
 from msacc_nb.errors import DumpError, some
 from msacc_nb.readers.folder import Selection, walk
 from msacc_nb.readers.pypto.brief import RESULT_TYPE, Check, is_brief_header, read_checks
 from msacc_nb.readers.pypto.folders import BRIEF, FIRST_GRAPH, Verification, find_verifications, index_in
-from msacc_nb.readers.pypto.tensors import fit_to_file, read_tensors
+from msacc_nb.readers.pypto.tensors import NO_FILE, fit_to_file, read_tensors
 from msacc_nb.readers.results.sheet import Sheet, read_sheet
 from msacc_nb.readers.text import PathLike, column_key
 from msacc_nb.tables.names import tensor_name
@@ -50,25 +51,34 @@ def _only_verification(path: str) -> str:
 
 
 def _results(checks: list[Check], tensors: list[Tensor]) -> Iterator[tuple[Tensor, Tensor]]:
-    """A pass's outputs follow its ops, and are fed by the last copies of their function."""
+    """A pass's results follow its ops, and are fed by the last copies of their function."""
     ends = {tensor.scope: tensor.when for tensor in tensors}
+    checked_whole = {check.op for check in checks} - {check.op for check in checks if check.gap}
     writers: dict[str, list[str]] = {}
     for tensor in tensors:
         if tensor.extra and tensor.extra["is_result"]:
-            prefix = "".join(tensor.op.rpartition("/")[:2])
-            writers.setdefault(prefix + tensor.scope, []).append(tensor_name(tensor.op, "output", tensor.slot))
+            result_op = "".join(tensor.op.rpartition("/")[:2]) + tensor.scope
+            writers.setdefault(result_op, []).append(tensor_name(tensor.op, "output", tensor.slot))
+            # The copies stand for the result only where PyPTO's own check has a gap.
+            tensor.extra = {**tensor.extra, "is_result": result_op not in checked_whole}
     when: tuple[int, ...] = (0,)
     for number, check in enumerate(checks):
         when = ends.get(check.pass_name, when)
-        result = Tensor(check.op, "output", check.slot, None, when=(*when, number), op_type=RESULT_TYPE)
-        result.scope, reference = check.pass_name, replace(result, scope=check.pass_name)
-        result.extra = {"upstream": writers.get(check.op, []), "pypto_result": check.result}
-        for tensor, path in ((result, check.path), (reference, check.golden_path)):
-            if check.form and 0 in check.form.disk_shape:
-                tensor.form, tensor.extra = check.form, {**(tensor.extra or {}), "excuse": "the tensor is empty"}
-            elif check.form and path:
-                tensor.path = path
-                fit_to_file(tensor, [check.form])
-            else:
-                tensor.error = "PyPTO saved no result for this pass. See the log in its verify folder."
-        yield result, reference
+        result = _saved(check, check.path, check.form, (*when, number))
+        result.note = check.gap
+        columns = {"upstream": writers.get(check.op, []), "pypto_result": check.result, "is_result": True}
+        result.extra = {**(result.extra or {}), **columns}
+        yield result, _saved(check, check.golden_path, check.golden_form(), result.when)
+
+
+def _saved(check: Check, path: str | None, form: Form | None, when: tuple[int, ...]) -> Tensor:
+    tensor = Tensor(check.op, "output", check.slot, form, None, 0, when, RESULT_TYPE, check.pass_name)
+    if not (form and path):
+        tensor.error = "PyPTO saved no result for this pass. See the log in its verify folder."
+    elif 0 in form.disk_shape:
+        tensor.extra = {"excuse": NO_FILE}
+    else:
+        tensor.path = path
+        if form.strides is None:  # a corner's file has been measured already
+            fit_to_file(tensor, [form])
+    return tensor

@@ -15,9 +15,10 @@ from msacc_nb.readers.pypto.identity import Identity, identify, is_writer, share
 from msacc_nb.readers.pypto.metadata import Output, read_metadata
 from msacc_nb.tables.tensors import Tensor
 
+NO_FILE = "PyPTO writes no file for an empty tensor"
+
 _NO_PARTNER = "passes split, merge and remove tensors, and the other pass has none that is known to hold these values"
 _SCRATCH = "this is the op's scratch space, which nothing reads"
-_PARTLY_WRITTEN = "the file holds a whole buffer, of which this op may have written only a part"
 _ALIAS_RULE = "as the same part of the same buffer"
 
 
@@ -33,13 +34,15 @@ def read_tensors(verification: Verification, selection: Selection) -> Iterator[T
     for contexts in passes.values():
         shared = shared_leaves([output for group in contexts.values() for output in group])
         for context, group in contexts.items():
+            by_file = {output.file: output for output in group}
             for output, identity in zip(group, identify(group, prefix_of[context], shared), strict=True):
                 position += not output.slot
                 if only_file in (None, output.file) and selection.has_op(identity.op):
-                    yield _tensor(output, identity, metadata, position)
+                    source = by_file.get(output.inputs[0]) if output.inputs else None
+                    yield _tensor(output, source, identity, metadata, position)
 
 
-def _tensor(output: Output, identity: Identity, metadata: str, position: int) -> Tensor:
+def _tensor(output: Output, source: Output | None, identity: Identity, metadata: str, position: int) -> Tensor:
     extra: dict[str, Any] = {
         "upstream": identity.upstream,
         "alias": identity.alias,
@@ -58,19 +61,31 @@ def _tensor(output: Output, identity: Identity, metadata: str, position: int) ->
         return tensor
     tensor.form = Form(output.dtype, output.shape)
     if 0 in output.shape:
-        extra["excuse"] = "PyPTO writes no file for an empty tensor"
+        extra["excuse"] = NO_FILE
         return tensor
     tensor.path = os.path.join(os.path.dirname(metadata), output.pass_name, output.file)
     # Later versions give a copy the file of its whole buffer, whatever shape its row states.
     whole = [Form(output.dtype, output.buffer_shape)] if is_writer(output) and output.buffer_shape else []
     fit_to_file(tensor, [tensor.form, *whole])
-    if is_writer(output) and not tensor.error and output.input_shape not in (None, tensor.form.shape):
+    if is_writer(output) and not tensor.error and output.copy_start is not None and output.input_shape is not None:
+        origin = output.start if output.start and tensor.form.shape == output.shape else [0] * len(output.copy_start)
+        start = [int(first - base) for first, base in zip(output.copy_start, origin, strict=False)]
         try:
-            # The rest of the buffer is other copies' work, done or not.
-            tensor.form, tensor.offset = window(tensor.form, output.copy_start or (), output.input_shape or ())
+            # The rest of the file is other copies' work, done or not.
+            tensor.form, tensor.offset = window(tensor.form, start, output.input_shape)
         except LayoutError:
-            extra |= {"tile_start": output.start, "caveat": _PARTLY_WRITTEN}
+            _use_source(tensor, output.dtype, source)
     return tensor
+
+
+def _use_source(copy: Tensor, dtype: str, source: Output | None) -> None:
+    """Inside a called function, 0.2 saves the first corner of a copy's buffer, wherever the copy wrote."""
+    if source and source.dtype == dtype and source.shape and 0 not in source.shape and not is_writer(source):
+        copy.path = os.path.join(os.path.dirname(copy.path or ""), source.file)
+        fit_to_file(copy, [Form(dtype, source.shape)])
+        copy.note = "the copy's own file does not hold the part that it wrote, so its input's was read"
+    else:
+        copy.path, copy.extra = None, {**(copy.extra or {}), "excuse": "its file does not hold the part that it wrote"}
 
 
 def fit_to_file(tensor: Tensor, forms: list[Form]) -> None:

@@ -43,7 +43,6 @@ def read(sheet: Sheet) -> pd.DataFrame:
         raise DumpError(f"{sheet.path} has a header and no rows. Repeat the verification.")
     names = [tensor_name(check.op, "output", check.slot, check.run) for check in checks]
     figures = _old_figures(sheet, checks) if "verifyResult" in sheet else _new_figures(sheet)
-    forms = [check.form for check in checks]
     return frame(
         {
             "tensor": names,
@@ -53,12 +52,12 @@ def read(sheet: Sheet) -> pd.DataFrame:
                 tensor_name("golden" if check.pass_name == FIRST_GRAPH else FIRST_GRAPH, "output", check.slot)
                 for check in checks
             ],
-            **form_columns(forms),
-            **form_columns(forms, "golden_"),
+            **form_columns([check.form for check in checks]),
+            **form_columns([check.golden_form() for check in checks], "golden_"),
             "path": [check.path for check in checks],
             "golden_path": [check.golden_path for check in checks],
             "status": [_STATES[check.result][0] for check in checks],
-            "reason": [_STATES[check.result][1] for check in checks],
+            "reason": ["; ".join(filter(None, (check.gap, _STATES[check.result][1]))) for check in checks],
             "pypto_result": [check.result for check in checks],
             "basis": ["values" if check.result in ("pass", "fail") else "" for check in checks],
             "edges": ["none"] * len(checks),
