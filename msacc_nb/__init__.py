@@ -41,8 +41,10 @@ _HOMES = {
     "regressions": "analysis.regressions",
     "relocate": "analysis.relocation",
     "to_html": "writers.report",
+    "to_msaccucmp": "writers.msaccucmp.result",
     "top_k": "analysis.top_k",
     "worst_elements": "analysis.detail",
+    "write_result": "writers.result",
 }
 
 __all__ = sorted(_HOMES)

@@ -3,18 +3,31 @@
 import pandas as pd
 
 from msacc_nb.analysis.diagnosis.assessment import assess
+from msacc_nb.analysis.matching.edges import find_upstream
+from msacc_nb.analysis.matching.graph_facts import GraphIndex, apply_graph
+from msacc_nb.analysis.matching.side import Side
+from msacc_nb.analysis.statistics import compare_statistics
+from msacc_nb.readers.gc_pause import collection_paused
+from msacc_nb.readers.graphs.load import Graph, load_graph
 from msacc_nb.readers.results import read_columns
 from msacc_nb.readers.text import PathLike
 from msacc_nb.tables.comparisons import completed, in_column_order
+from msacc_nb.tables.tensors import frame
+
+_JUDGEMENTS = ("upstream_error", "verdict", "noise", "score", "kind", "evidence")
 
 
-def read_result(path: PathLike) -> pd.DataFrame:
+@collection_paused()
+def read_result(path: PathLike, *, graph: Graph | None = None) -> pd.DataFrame:
     """Open a stored comparison table, or another tool's result file, for `diagnose` and `explore`.
 
     Parameters
     ----------
     path
         Our own table as Parquet, CSV or xlsx, or a result file of msaccucmp, msprobe or PyPTO.
+    graph
+        The model's graph, for a file that does not say which op feeds which. Without it, an op is taken
+        to be fed by its dumped inputs, or else by the op before it.
 
     Returns
     -------
@@ -22,4 +35,24 @@ def read_result(path: PathLike) -> pd.DataFrame:
     """
     stored = read_columns(path)
     table = completed(stored)
-    return table if "verdict" in stored else in_column_order(assess(table))
+    if "l2_norm" in stored and "verdict" not in stored:
+        table = compare_statistics(table)
+    knows_edges = "edges" in stored or ("upstream" in stored and stored["upstream"].notna().all())
+    if not knows_edges:
+        table[["upstream", "edges"]] = _edges(table.assign(upstream=stored.get("upstream")), graph)
+    if all(name in stored for name in _JUDGEMENTS):
+        return table
+    kept = {name: table[name] for name in _JUDGEMENTS if name in stored}
+    return in_column_order(assess(table, read_files=False).assign(**kept))
+
+
+def _edges(table: pd.DataFrame, graph: Graph | None) -> pd.DataFrame:
+    """Among the compared rows only: a constant that was listed but never dumped feeds no error."""
+    compared = table[table["status"] == "compared"]
+    side = Side(compared.assign(file_safe=False))
+    index = None if graph is None else GraphIndex(load_graph(graph))
+    if index:
+        apply_graph(side, index)
+    found = dict(zip(compared.index, zip(*find_upstream(side, index), strict=True), strict=True))
+    rows = [found.get(row, ([], "none")) for row in table.index]
+    return frame({"upstream": [row[0] for row in rows], "edges": [row[1] for row in rows]})

@@ -30,7 +30,7 @@ def is_header(keys: Collection[str]) -> bool:
 
 
 def read(sheet: Sheet) -> pd.DataFrame:
-    sheet = _aligned(sheet)
+    _refuse_cut_file(sheet)
     columns: dict[str, Any] = {}
     for position, (title, key) in enumerate(zip(sheet.header, sheet.keys, strict=True)):
         name = _NAMES.get(key, unguarded(title))
@@ -38,15 +38,18 @@ def read(sheet: Sheet) -> pd.DataFrame:
             columns[name] = _READERS.get(KINDS.get(name, ""), _inferred)(sheet, position)
     if "op" in columns:
         columns["op"] = list(map(_op_name, columns["tensor"], columns["op"]))
+    for prefix in ("", "golden_"):
+        if f"{prefix}storage" in columns and f"{prefix}dtype" in columns:  # only a row with no form has None here
+            cells = zip(columns[f"{prefix}storage"], columns[f"{prefix}dtype"], strict=True)
+            columns[f"{prefix}storage"] = [storage or ("" if dtype else None) for storage, dtype in cells]
     return frame(columns)
 
 
-def _aligned(sheet: Sheet) -> Sheet:
-    """Refuse a row that lacks its last cells along with its verdict: the file was cut, and rows are lost."""
-    if len(sheet) and len(sheet.rows[-1]) < len(sheet.header) - 1 and str(sheet.path).lower().endswith(".csv"):
-        if all(len(row) >= len(sheet.header) for row in sheet.rows[:-1]) and len(sheet.rows[-1]) > 1:
-            raise DumpError(f"{sheet.path} ends in the middle of a row. Copy it again.")
-    return sheet
+def _refuse_cut_file(sheet: Sheet) -> None:
+    """A spreadsheet may drop the empty cells that end each row, but not those of the last row alone."""
+    lengths = list(map(len, sheet.rows))
+    if len(lengths) > 1 and lengths[-1] < len(sheet.header) - 1 < min(lengths[:-1]):
+        raise DumpError(f"{sheet.path} ends in the middle of a row, so rows may be lost. Copy it again.")
 
 
 def _op_name(tensor: str, op: str) -> str:

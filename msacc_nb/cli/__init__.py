@@ -1,0 +1,30 @@
+"""The `msacc-nb` command. Each subcommand's module loads only when it runs, so `--help` answers at once."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from msacc_nb.cli.arguments import parse
+from msacc_nb.cli.console import complain
+from msacc_nb.errors import DumpError, PathNotFoundError
+
+_BAD_INPUT, _BAD_PATH, _INTERRUPTED = 2, 3, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit code. 1 is kept for a failed `--check`."""
+    try:
+        options = parse(sys.argv[1:] if argv is None else [str(word) for word in argv])
+        return import_module(f"{__name__}.{options.command}").run(options)
+    except PathNotFoundError as error:
+        complain(str(error))
+        return _BAD_PATH
+    except DumpError as error:
+        complain(str(error))
+        return _BAD_INPUT
+    except OSError as error:
+        complain(f"{error.filename or 'The output'}: {error.strerror or error}. Check the path and the disk.")
+        return _BAD_PATH
+    except KeyboardInterrupt:
+        complain("Interrupted.")
+        return _INTERRUPTED

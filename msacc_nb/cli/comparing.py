@@ -1,0 +1,88 @@
+"""From the flags that `compare` and `report` share to a judged comparison table."""
+
+import os
+from argparse import Namespace
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import msacc_nb
+from msacc_nb.cli.console import say
+from msacc_nb.containers.atomic import refuse_inside
+from msacc_nb.errors import DumpError
+from msacc_nb.readers.dump import Dump
+from msacc_nb.writers.result import SUFFIXES, write_result
+
+
+def check_paths(options: Namespace) -> None:
+    """Refuse now what would fail only after the long part."""
+    dumps = (options.my_dump_path, options.golden_dump_path)
+    if any(path and path.lower().endswith(".h5") for path in dumps):
+        raise DumpError("PyTorch's old .h5 dumps are not read. Dump again with msprobe, or with record_torch().")
+    if options.save:
+        refuse_inside(options.save, dumps, "table (--save)")
+        if Path(options.save).suffix.lower() not in SUFFIXES:
+            raise DumpError(f"--save {options.save} must end in {' or '.join(SUFFIXES)}.")
+    if options.checkpoint:
+        refuse_inside(options.checkpoint, dumps, "checkpoint")
+
+
+def pairing(options: Namespace) -> dict[str, Any]:
+    """The arguments of `pair`."""
+    quant = options.quant_fusion_rule_file or []
+    return {
+        "graph": options.fusion_rule_file or None,
+        "golden_graph": options.close_fusion_rule_file or None,
+        "quant": [path for path in quant if path] or None,
+        "mapping": options.pairs,
+        "rename": options.rename and [tuple(rule) for rule in options.rename],
+        "step": options.step,
+        "rank": options.rank,
+        "op": options.ops,
+    }
+
+
+def side(options: Namespace, path: str) -> Dump:
+    if not options.ffts:
+        return path
+    return msacc_nb.read_dump(path, step=options.step, rank=options.rank, keep_slices=True)
+
+
+def compared(options: Namespace, actual: Dump, golden: Dump, arguments: dict[str, Any]) -> pd.DataFrame:
+    with _executor(options.scheduler) as executor:
+        settings = {"rtol": options.rtol, "atol": options.atol, "checkpoint": options.checkpoint}
+        return judged(options, msacc_nb.compare(actual, golden, executor=executor, **settings, **arguments))
+
+
+def judged(options: Namespace, table: pd.DataFrame) -> pd.DataFrame:
+    if options.baseline is None and options.sensitivity is None:
+        return table
+    baseline = msacc_nb.read_result(options.baseline) if options.baseline else None
+    sensitivity = 1.0 if options.sensitivity is None else options.sensitivity
+    return msacc_nb.judge(table, sensitivity=sensitivity, baseline=baseline)
+
+
+def save(options: Namespace, table: pd.DataFrame) -> None:
+    if options.save:
+        say(f"Wrote {write_result(table, options.save)}")
+
+
+@contextmanager
+def _executor(scheduler: str | None) -> Iterator[Executor | None]:
+    if not scheduler:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise DumpError("--scheduler needs Dask. Install it with: pip install 'msacc-nb[dask]'") from None
+    try:
+        client = Client(scheduler_file=scheduler) if os.path.isfile(scheduler) else Client(scheduler)
+    except (OSError, ValueError) as error:
+        raise DumpError(f"No Dask scheduler answers at {scheduler} ({error}). Check its address.") from None
+    with client:
+        yield client.get_executor()
