@@ -49,6 +49,7 @@ def compare(
         Each a file, a folder, a tensor table or a dict of arrays.
     rtol, atol
         An element mismatches if ``|a - g| > atol + rtol * |g|``. The defaults follow the coarser dtype.
+        If you give either, a tensor is `ok` exactly when no element mismatches.
     extra_metrics
         Functions of ``(actual, golden)``, as a list or a dict by column name. They get whole arrays.
     executor
@@ -81,7 +82,7 @@ def compare(
     table = compare_statistics(_with_measurements(table, rows, jobs, records, errors))
     if extras:
         table = add_metrics(table, extras)
-    return in_column_order(assess(table))
+    return in_column_order(assess(table, by_tolerance=rtol is not None or atol is not None))
 
 
 def metrics(actual: Any, golden: Any, *, rtol: float | None = None, atol: float | None = None) -> pd.Series:

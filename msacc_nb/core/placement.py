@@ -102,6 +102,15 @@ def place(form: Form) -> Placement:
     return _place(form, LAYOUTS.get(form.layout))
 
 
+def fits(form: Form) -> bool:
+    """Whether `place` succeeds."""
+    try:
+        place(form)
+    except LayoutError:
+        return False
+    return True
+
+
 @lru_cache(maxsize=4096)
 def _place(form: Form, layout: Layout | None) -> Placement:
     try:
@@ -120,13 +129,13 @@ def _place(form: Form, layout: Layout | None) -> Placement:
         raise LayoutError(f"the dump gives no logical shape for this {form.layout} tensor. Pass graph= to supply it.")
     if 0 in form.shape:
         return _strided(form.shape)
-    fits = list(_fits(form, form.shape, layout))
-    if not fits:
+    found = list(_placements(form, form.shape, layout))
+    if not found:
         raise LayoutError(
             f"shape {list(form.shape)} cannot be stored as {form.layout} {list(form.disk_shape)}. "
             "Check that the graph and the golden belong to this dump."
         )
-    return _choose(form, fits)
+    return _choose(form, found)
 
 
 def _place_plain(form: Form) -> Placement:
@@ -152,7 +161,7 @@ def _place_plain(form: Form) -> Placement:
     )
 
 
-def _fits(form: Form, shape: Shape, layout: Layout) -> Iterator[tuple[str, Placement]]:
+def _placements(form: Form, shape: Shape, layout: Layout) -> Iterator[tuple[str, Placement]]:
     """Every reading of the logical axes that reproduces the stored shape, likeliest first."""
     for reading, formula, picks, axes in _readings(form, len(shape), layout):
         try:
@@ -191,14 +200,14 @@ def _readings(form: Form, rank: int, layout: Layout) -> Iterator[tuple[str, Form
         yield from unnamed
 
 
-def _choose(form: Form, fits: list[tuple[str, Placement]]) -> Placement:
-    reading, first = fits[0]
+def _choose(form: Form, found: list[tuple[str, Placement]]) -> Placement:
+    reading, first = found[0]
     if reading in ("", form.axes):
         return first
     # Two readings are the same if one step along each axis lands on the same element.
     steps = np.diag([min(1, length - 1) for length in first.shape]).astype(np.int64)
     rivals = [
-        name for name, other in fits[1:] if name != reading and np.any(other.offsets(*steps) != first.offsets(*steps))
+        name for name, other in found[1:] if name != reading and np.any(other.offsets(*steps) != first.offsets(*steps))
     ]
     # Only filters come in the orders that end in N, so they make no activation ambiguous.
     rivals = [name for name in rivals if "FRACTAL" in form.layout or not name.endswith("N")]

@@ -206,6 +206,9 @@ def test_automatic_slices_of_a_tiled_output(tmp_path):
         name = slice_name("p_sgt_graph_0_conv", thread, thread)
         (tmp_path / name).write_bytes(dump_bytes("p_sgt_graph_0/conv", [dumped], attr=attr))
     assert ma.compare(tmp_path, {"conv": golden})[["tensor", "max_abs_error"]].values.tolist() == [["conv:output:0", 0]]
+    assert [
+        ma.load_tensor(row, stored=True).shape[2] for row in ma.read_dump(tmp_path, keep_slices=True).itertuples()
+    ] == [2, 3]
 
 
 def test_a_lost_slice_is_named(tmp_path):

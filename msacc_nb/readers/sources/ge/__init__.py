@@ -8,7 +8,7 @@ from msacc_nb.readers.ge_names import FFTS_TASK, DumpName, parse_dump_name, unsl
 from msacc_nb.readers.places import place_of
 from msacc_nb.readers.sources.ge.binary import read_binary, read_old_golden, read_unnamed
 from msacc_nb.readers.sources.ge.converted import is_converted, read_converted
-from msacc_nb.readers.sources.ge.slices import read_slices
+from msacc_nb.readers.sources.ge.slices import read_slice_alone, read_slices
 from msacc_nb.readers.sources.ge.statistics import read_statistics
 from msacc_nb.tables.tensors import Tensor
 
@@ -50,8 +50,10 @@ def _read_files(folder: Folder) -> Iterator[Tensor]:
     merging = not folder.selection.keep_slices
     yield from read_slices([file for file in binaries if merging and file[1].task_type == FFTS_TASK])
     for path, parsed in binaries:
-        if not (merging and parsed.task_type == FFTS_TASK):
+        if parsed.task_type != FFTS_TASK:
             yield from read_binary(path, parsed)
+        elif not merging:
+            yield from read_slice_alone(path, parsed)
     yield from _read_derived(derived, {parsed[:-1] for _, parsed in binaries} if derived else set())
 
 

@@ -12,11 +12,13 @@ from msacc_nb.containers.ge_dump import read_ge_header
 from msacc_nb.containers.ge_header import GeDump
 from msacc_nb.core.form import Form, Shape
 from msacc_nb.core.layouts import is_plain
-from msacc_nb.core.placement import LayoutError, place
+from msacc_nb.core.placement import fits
 from msacc_nb.errors import DumpError, explain
-from msacc_nb.readers.ge_names import DumpName, slice_number, unsliced
+from msacc_nb.readers.ge_names import FFTS_TASK, DumpName, slice_number, unsliced
 from msacc_nb.readers.sources.ge.binary import named_tensor, tensors_of
 from msacc_nb.tables.tensors import Tensor
+
+_BAD_ATTRIBUTE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
 
 
 class _Slice(NamedTuple):
@@ -42,9 +44,30 @@ def read_slices(files: list[tuple[str, DumpName]]) -> Iterator[Tensor]:
             yield from _joined(slices, max(name.time for _, name in members))
         except (DumpError, OSError) as error:
             yield named_tensor(path, name._replace(op=op), error=explain(path, error))
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        except _BAD_ATTRIBUTE as error:
             reason = f"{path} is an FFTS+ slice that cannot be joined to the others ({error}). Dump this step again."
             yield named_tensor(path, name._replace(op=op), error=reason)
+
+
+def slice_tensors(path: str, name: DumpName, dump: GeDump) -> list[Tensor]:
+    """One file's tensors. If it is a slice, they have the slice's own extent."""
+    if name.task_type != FFTS_TASK:
+        return tensors_of(path, name, dump)
+    try:
+        tensors = _tensors(_Slice(path, name, dump, json.loads(dump.slicing or "{}")), 0, name.time)
+    except _BAD_ATTRIBUTE as error:
+        raise DumpError(f"{path} is an FFTS+ slice with a damaged description ({error}). Dump it again.") from None
+    for tensor in tensors:
+        if tensor.form and tensor.form.stored_shape is not None and not fits(tensor.form):
+            tensor.form = tensor.form._replace(shape=tensor.form.stored_shape if is_plain(tensor.form.layout) else None)
+    return tensors
+
+
+def read_slice_alone(path: str, name: DumpName) -> list[Tensor]:
+    try:
+        return slice_tensors(path, name, read_ge_header(path))
+    except (DumpError, OSError) as error:
+        return [named_tensor(path, name, error=explain(path, error))]
 
 
 def _joined(slices: list[_Slice], time: int) -> list[Tensor]:
@@ -115,9 +138,5 @@ def _logical_shape(whole: Form, parts: list[Form]) -> Shape | None:
     candidates = [shapes[0], *(_summed(shapes, axis) for axis in range(len(shapes[0])))] if shapes else []
     if is_plain(whole.layout) and all(part.shape == part.disk_shape for part in parts):
         return whole.stored_shape
-    for shape in candidates:
-        try:
-            return place(whole._replace(shape=shape)).shape
-        except LayoutError:
-            continue
-    return whole.stored_shape if is_plain(whole.layout) else None
+    fitting = (shape for shape in candidates if fits(whole._replace(shape=shape)))
+    return next(fitting, whole.stored_shape if is_plain(whole.layout) else None)
