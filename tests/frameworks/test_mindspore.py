@@ -231,6 +231,21 @@ def test_a_weight_that_the_step_updates_comes_after_its_optimiser(leaf):
     assert (upstream.index[-1], upstream.iloc[-1]) == ("w:output:0", ["Default/SGD-op0:output:0"])
 
 
+def test_a_loop_body_inherits_from_the_graph_before_it(tmp_path):
+    values = np.random.default_rng(0).normal(size=(8, 32)).astype("float32")
+    handed_in = ["%para1_: <Tensor[Float32], (8, 32)>  :  IsWeight: false", "%para2_u: <UMonad, NoShape>"]
+    for run, scale in (("actual", 1.2), ("golden", 1)):
+        rank = tmp_path / run / "rank_0"
+        write_ir(rank, [("Mul(%para1_фx, F32(2), %para2_u)", "Default/Mul-op0", "")], handed_in, number=1)
+        write_tensor(rank / "Net/0/0", RELU, values, "input")
+        write_tensor(rank / "Net/0/0", RELU, scale * values.clip(0), time=1)
+        write_tensor(rank / "Net/1/0", "Default/Mul-op0", np.float32(2), "input", 1, time=2)
+        write_tensor(rank / "Net/1/0", "Default/Mul-op0", 2 * scale * values.clip(0), time=3)
+    table = ma.compare(tmp_path / "actual", tmp_path / "golden")
+    assert table.edges.iloc[-1] == "order"
+    assert ma.diagnose(table).op.tolist() == ["Default_ReLU-op0"]
+
+
 OLDER_IR = """#IR entry      : @kernel_graph_0
 %para1_x : <Tensor[Float16], (1, 3, 2, 2)>  :  <Float16xDefaultFormat[const vector][1, 3, 2, 2]>  :  IsWeight:false
 subgraph @kernel_graph_0() {

@@ -10,7 +10,7 @@ from msacc_nb.readers.text import PathLike
 _PASS_THROUGH = ("Load", "Depend")
 _TUPLES = ("MakeTuple", "make_tuple", "MakeList", "RealMakeTuple")
 _ITEMS = ("TupleGetItem", "tuple_getitem", "RealTupleGetItem")
-_NO_DATA = ("UpdateState", "Return", "return")
+_NO_DATA = ("Monad", "UpdateState", "Return", "return")
 _MONADS = ("UMonad", "IOMonad")
 _MAX_TUPLE = 1 << 16
 

@@ -14,7 +14,7 @@ from msacc_nb.readers.graphs.model import Output
 from msacc_nb.readers.source_lines import users_line
 from msacc_nb.readers.text import PathLike, read_text
 
-_PARAMETER = re.compile(r"(%para[0-9]+_([^\s:]+)) ?:(.*)")
+_PARAMETER = re.compile(r"(%para[0-9]+)_([^\s:]*) ?:(.*)")
 _NODE = re.compile(r"(?:(%[0-9]+)(?:\([^=]*\))? = |(?=[Rr]eturn\())(?:PrimFunc_)?([^(]*)\((.*)")
 _FULL_NAME = re.compile(r"(?:# [Ff]ullname with scope:|: full_name_with_scope:|:) \(([^<].*-op[0-9]+)\)")
 _SOURCE = re.compile(r"# In file (.{1,1024}?)(?::([0-9]+)[-~0-9, ]*|\(([0-9]+)\))/(.*)/")
@@ -30,7 +30,7 @@ _MAX_LITERAL = 200
 @dataclass(slots=True)
 class Statement:
     key: str
-    """How other statements refer to it: `%3` or `%para1_x`."""
+    """How other statements refer to it: `%3` or `%para1`."""
     op_type: str
     name: str
     arguments: list[str] = field(default_factory=list)
@@ -68,7 +68,8 @@ def _parameter(line: str) -> Statement | None:
     if not match:
         return None
     outputs = _on_device(_host_outputs(match[3].partition(">")[0]), match[3])
-    return Statement(match[1], "Parameter", match[2], [], {"is_weight": "IsWeight: true" in line}, list(outputs))
+    op_type = "Monad" if "Monad," in match[3] else "Parameter"
+    return Statement(match[1], op_type, match[2] or match[1], [], {"is_weight": "IsWeight: true" in line}, [*outputs])
 
 
 def _node(line: str, subgraph: int) -> Statement | None:
@@ -76,6 +77,8 @@ def _node(line: str, subgraph: int) -> Statement | None:
     if not match:
         return None
     arguments, rest = _split(match[3])
+    # In a loop's graph, a parameter is declared under one name and used under another.
+    arguments = [text.partition("_")[0] if text.startswith("%para") else text for text in arguments]
     pairs = (item.partition(":") for item in _split(rest.partition("primitive_attrs: {")[2])[0])
     attributes = {name: literal(text.strip()) for name, _, text in pairs if len(text) <= _MAX_LITERAL}
     key = match[1] or ""

@@ -44,9 +44,9 @@ class Edges:
     def _nearest(self, names: list[str]) -> list[str] | None:
         found: list[str] = []
         for name in names:
-            if name in self._graph.writers:  # its file holds the updated value, which is not what was read
-                continue
-            behind = [name] if name in self._dumped else self._behind.get(_op_of(name), [])
+            # An updated parameter's file holds its new value, which is not what was read.
+            is_dumped = name in self._dumped and name not in self._graph.writers
+            behind = [name] if is_dumped else self._behind.get(_op_of(name), [])
             if behind is None:
                 return None
             found += behind

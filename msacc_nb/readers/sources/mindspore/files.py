@@ -79,7 +79,8 @@ def with_logical_shape(form: Form, shape: Shape | None, stored: Shape | None) ->
     if shape is None or shape == form.shape:
         return form
     if is_plain(form.layout):
-        is_reshape = prod(shape) == prod(on_disk) and form.strides is None and sorted(shape) != sorted(on_disk)
+        is_transposed = form.layout != "ND" and sorted(shape) == sorted(on_disk)
+        is_reshape = prod(shape) == prod(on_disk) and form.strides is None and not is_transposed
         return form._replace(shape=shape, stored_shape=on_disk, layout="ND") if is_reshape else form
     if form.shape is not None:
         return form
