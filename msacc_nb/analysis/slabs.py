@@ -41,7 +41,9 @@ def logical_shape(row: Row) -> Shape:
 
 def pair_slabs(row: Row, order: Sequence[int] | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Both tensors of a comparison row as flat parts, in types that NumPy itself has."""
-    for window in slab_windows(logical_shape(row), order):
+    shape = logical_shape(row)
+    order = range(len(shape)) if order is None else order
+    for window in slab_windows(shape, order):
         actual, golden = (in_numpy_type(array.transpose(order)).ravel() for array in load_pair(row, window=window))
         yield actual, golden
 

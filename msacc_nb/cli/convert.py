@@ -16,7 +16,7 @@ from msacc_nb.errors import DumpError, PathNotFoundError, explain
 from msacc_nb.readers.folder import Selection, walk
 from msacc_nb.readers.ge_names import DumpName, parse_dump_name
 from msacc_nb.readers.overflow import read_record
-from msacc_nb.readers.sources.ge.binary import tensors_of as slice_tensors
+from msacc_nb.readers.sources.ge.slices import slice_tensors
 from msacc_nb.tables.storage import Row, as_shape, form_columns
 from msacc_nb.writers.msaccucmp.converted import Converted, in_layout, save_buffers, save_tensor, stored_array
 from msacc_nb.writers.msaccucmp.files import fitting, write_lines

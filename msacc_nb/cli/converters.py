@@ -15,6 +15,7 @@ from msacc_nb.core.form import Form, Shape
 from msacc_nb.core.layouts import LETTERED, layout_name
 from msacc_nb.errors import DumpError
 from msacc_nb.tables.storage import Row, as_shape, form_columns, stored_in_row, texts
+from msacc_nb.writers.msaccucmp.files import write_npy
 
 
 class Converters:
@@ -54,7 +55,7 @@ class Converters:
         changes: dict[int, dict[str, Any]] = {}
         for position, place in enumerate(zip(texts(tensors["path"]), tensors["offset"].tolist(), strict=True)):
             if (row := paired.get(place)) and (target := self._target(row)):
-                changes[position] = self._saved(row, target, scratch / f"{position}.npy")
+                changes[position] = self._saved(row, target, scratch / f"converted_{position}")
         rows = [row | changes.get(position, {}) for position, row in enumerate(tensors.to_dict("records"))]
         return pd.DataFrame(rows)
 
@@ -69,11 +70,12 @@ class Converters:
 
     def _saved(self, row: Row, target: str, path: Path) -> dict[str, Any]:
         try:
-            np.save(path, self.convert({**row, "status": "compared"}, target, as_shape(row["golden_shape"])))
+            array = self.convert(row, target, as_shape(row["golden_shape"]))
         except DumpError as error:
             return {"error": str(error)}
+        write_npy(path, array.shape, [array])
         form, offset, _ = read_npy_header(str(path))
         # The values keep their own type's rounding, though NumPy may hold them in a wider one.
-        declared = Form(row["dtype"], form.shape, stored_dtype=form.dtype, strides=form.strides)
+        declared = Form(row["dtype"], form.shape, stored_dtype=form.dtype)
         cells = {name: column[0] for name, column in form_columns([declared]).items()}
         return {**cells, "path": str(path), "offset": offset}

@@ -43,7 +43,7 @@ _BY_KIND = {
     "optional text": (
         *("dtype", "layout", "storage", "path", "golden_tensor", "golden_dtype", "golden_layout", "golden_storage"),
         *("golden_path", "checksum", "golden_checksum", "value", "golden_value", "source", "label"),
-        *("msprobe_name", "direction", "parent", "msprobe_result", "msprobe_message"),
+        *("msprobe_name", "direction", "parent", "msprobe_result", "msprobe_message", "pypto_result"),
     ),
     "float": (
         *(*METRICS, *FACTS, *_STATISTICS, *(f"golden_{name}" for name in _STATISTICS)),
@@ -60,6 +60,7 @@ _BY_KIND = {
         "golden_address",
         "blockdim",
         "result_index",
+        "buffer",
     ),
     "flag": FLAGS,
     "shape": ("shape", "golden_shape", "tile_start"),

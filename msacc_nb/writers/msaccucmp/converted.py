@@ -44,10 +44,14 @@ def in_layout(row: Row, layout: str, shape: Shape | None) -> Converted:
         placement = place(form)
         if not is_plain(layout):
             return _tiled(in_numpy_type(load_tensor(row)), placement.axes, layout, form.groups)
+        turns = sorted(placement.axes) == sorted(layout)
+        if placement.axes and layout != "ND" and not turns:
+            raise LayoutError(f"Its axes are {placement.axes}.")
     except LayoutError as error:
         hint = "Pass the logical shape with -s." if form.shape is None else str(error)
         raise DumpError(f"{row['path']}: {row['tensor']}, {form.describe()}, cannot become {layout}. {hint}") from None
-    turns = sorted(placement.axes) == sorted(layout)
+    if is_plain(form.layout) and not turns:
+        layout = "ND"  # nothing says which axis is which, so it stays as it is
     order = [placement.axes.index(letter) for letter in layout] if turns else list(range(len(placement.shape)))
     parts = (load_tensor(row, window=window).transpose(order) for window in slab_windows(placement.shape, order))
     return Converted(tuple(placement.shape[axis] for axis in order), layout, map(in_numpy_type, parts))

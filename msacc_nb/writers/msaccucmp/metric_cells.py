@@ -7,7 +7,7 @@ from msacc_nb.analysis.loading import load_tensor
 from msacc_nb.analysis.slabs import in_numpy_type, slab_windows
 from msacc_nb.errors import DumpError
 from msacc_nb.tables.msaccucmp import ALGORITHMS, MOMENTS, NOT_COMPUTED
-from msacc_nb.tables.storage import Row
+from msacc_nb.tables.storage import Row, as_shape
 
 _FLOAT16_LIMIT = 65504
 
@@ -46,7 +46,9 @@ def overflow_cells(table: pd.DataFrame) -> list[str]:
 def _peak(row: Row) -> float:
     """The largest magnitude in a tensor that had no golden to be measured with; NaN if it cannot be read."""
     try:
-        parts = (in_numpy_type(load_tensor(row, window=window)) for window in slab_windows(row["shape"] or ()))
+        parts = (
+            in_numpy_type(load_tensor(row, window=window)) for window in slab_windows(as_shape(row["shape"]) or ())
+        )
         return max(float(np.fmax.reduce(np.abs(part), axis=None, initial=0)) for part in parts)
     except DumpError:
         return np.nan

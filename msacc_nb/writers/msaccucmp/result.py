@@ -11,7 +11,7 @@ from msacc_nb.readers.text import PathLike
 from msacc_nb.tables.comparisons import completed
 from msacc_nb.tables.formulas import guarded, guarded_unless_number
 from msacc_nb.tables.msaccucmp import ALGORITHMS, NO_ACTUAL, NO_GOLDEN, OTHER_SHAPE
-from msacc_nb.tables.storage import texts
+from msacc_nb.tables.storage import as_shape, texts
 from msacc_nb.writers.msaccucmp.files import stamped, write_csv
 from msacc_nb.writers.msaccucmp.listing import Line, fused_groups, list_lines, naming_columns, spread, tensor_column
 from msacc_nb.writers.msaccucmp.metric_cells import metric_cells, overflow_cells
@@ -73,7 +73,9 @@ def result_columns(
 ) -> Columns:
     """`metrics` and `overflow` have a cell for each row of the table."""
     *leading, origins = naming_columns(lines, sequence=sequence)
-    shapes = ["" if shape is None else f"[{','.join(map(str, shape))}]" for shape in table["shape"].tolist()]
+    shapes = [
+        "" if shape is None else f"[{','.join(map(str, shape))}]" for shape in map(as_shape, table["shape"].tolist())
+    ]
     reasons = list(map(_reason, *(texts(table[name]) for name in ("op", "status", "reason")), _strays(table)))
     return [
         *leading,
