@@ -90,7 +90,7 @@ def _flat_indexes(box: Box, shape: Shape) -> np.ndarray:
 
 def _terms(actual: np.ndarray, golden: np.ndarray, row: Row) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
     """Each element's error, and what it adds to each of _SUMS."""
-    rtol, atol, masked = (0.0 if pd.isna(value := row.get(name)) else value for name in ("rtol", "atol", "masked"))
+    rtol, atol, masked = np.nan_to_num(np.array([row.get(name) for name in ("rtol", "atol", "masked")], float))
     with np.errstate(all="ignore"):
         same = (actual == golden) | (np.isnan(actual) & np.isnan(golden))
         is_mask = (np.maximum(actual, golden) < _MASKS_BELOW) & ~same & bool(masked)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.analysis.comparison import compare
+from msacc_nb.analysis.diagnosis.assessment import assess
 from msacc_nb.analysis.diagnosis.signals import is_among, is_broken, numbers
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.pypto.brief import RESULT_TYPE
@@ -35,7 +36,12 @@ def compare_passes(
     each of its results, of `op_type` ``PassResult``. That of ``tensor_graph`` is against the user's golden.
     """
     table = compare(*read_passes(run), rtol=rtol, atol=atol, **options)
-    return table if rtol is None and atol is None else table.drop(columns="pypto_result", errors="ignore")
+    if rtol is not None or atol is not None:
+        return table.drop(columns="pypto_result", errors="ignore")
+    # PyPTO's check can be stricter than ours. A pass that it fails must not look healthy, so elements decide there.
+    excused = table["scope"][is_among(table, "pypto_result", "fail") & is_among(table, "verdict", "ok")]
+    strict = table["scope"].isin(excused)
+    return pd.concat([table[~strict], assess(table[strict], by_tolerance=True)]).sort_index() if strict.any() else table
 
 
 def error_by_pass(table: pd.DataFrame) -> pd.DataFrame:

@@ -50,6 +50,7 @@ def test_nan_breaks_a_pass_that_pypto_passed(tmp_path):
 def test_own_tolerance_replaces_pyptos_verdict(tmp_path):
     write_run(tmp_path, broken_from=PASSES[1], factor=2.01)
     assert ma.first_broken_pass(tmp_path) == PASSES[1]
+    assert ma.error_by_pass(ma.compare_passes(tmp_path))["first_suspect"][1] == "MULS_32:output:0"
     assert ma.first_broken_pass(ma.compare_passes(tmp_path, rtol=0.1)) is None
 
 

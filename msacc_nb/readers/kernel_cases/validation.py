@@ -22,7 +22,7 @@ _TYPES = (
 )
 _SIZE_KEYS = {"tiling": "tiling_data_size", "workspace": "user_workspace_size", "fftsAddr": "data_size"}
 _KINDS = ("input", "output", *_SIZE_KEYS)
-_OPTIONAL = {
+_OPTIONAL: dict[str, tuple[type, Any]] = {
     "blockdim": (int, 1),
     "device_id": (int, 0),
     "tiling_key": (int, None),
@@ -84,7 +84,7 @@ def _read_settings(document: Any, file: CaseFile) -> None:
     for key, (kind, default) in _OPTIONAL.items():
         value = document.get(key)
         least = 0 if key == "tiling_key" else -(1 << 63)
-        fits = type(value) is kind and (kind is str or least <= value < least + (1 << 64))
+        fits = type(value) is kind and (kind is str or least <= document[key] < least + (1 << 64))
         settings[key] = value if fits else default
         if key in document and not fits:
             due = "an unsigned 64-bit integer" if key == "tiling_key" else _JSON_TYPES[kind]

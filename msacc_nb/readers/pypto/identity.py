@@ -84,7 +84,7 @@ def _drop_overwritten(outputs: list[Output], identities: list[Identity]) -> None
         if place and counts[place] > 1:
             identity.alias = ""
     # Of several copies into one place, as in an atomic add, only the last holds the result.
-    seen = set()
+    seen: set[str] = set()
     for output, identity in zip(reversed(outputs), reversed(identities), strict=True):
         if is_writer(output):
             if identity.op in seen:
