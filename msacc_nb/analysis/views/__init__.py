@@ -1,0 +1,1 @@
+"""Tables and tensors, reduced to what one picture can hold."""

@@ -1,0 +1,182 @@
+"""One pass over a tensor, in bounded memory, that keeps whatever a picture of it must not lose."""
+
+from dataclasses import dataclass
+from math import isqrt, prod
+from typing import NamedTuple
+
+import numpy as np
+
+from msacc_nb.analysis.views.slicing import Slicing
+from msacc_nb.analysis.views.values import Block, Values
+
+CELLS = 128 * 160
+"""The most cells in a picture."""
+SAMPLE = 1 << 16
+"""The most elements behind a histogram."""
+_LONGEST_SIDE = 512
+_POSITION_BITS = np.uint64(32)
+
+
+class Profile(NamedTuple):
+    """The size of the error along one axis. Each point covers `step` indexes, and leaves out NaN and inf."""
+
+    start: int
+    step: int
+    mean: np.ndarray
+    worst: np.ndarray
+    broken: np.ndarray
+    """Where NaN or inf differs from the golden."""
+
+
+@dataclass
+class Reduction:
+    """A tensor as a grid of cells. Each cell holds its element with the largest error, so one bad element survives.
+
+    With no golden, the error is the value's own size.
+    """
+
+    slicing: Slicing
+    steps: tuple[int, int]
+    """How many indexes a cell covers, down and across."""
+    actual: np.ndarray
+    golden: np.ndarray | None
+    error: np.ndarray
+    index: np.ndarray
+    """Each cell's element, as a flat index into the whole tensor."""
+    profiles: list[Profile]
+    sample: np.ndarray
+    """Elements drawn evenly at random, or all of them: the actual values, then any golden ones."""
+    broken: dict[str, int]
+    """How many elements are "NaN", "inf" or "finite" where the golden is not."""
+    first_broken: int | None
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether every element has a cell of its own."""
+        return self.error.size == prod(self.slicing.shape)
+
+
+def reduce_values(values: Values, slicing: Slicing) -> Reduction:
+    cells, profiles = _Cells(values, slicing), _Profiles(slicing)
+    share, random = SAMPLE / prod(slicing.shape), np.random.default_rng(0)
+    samples, broken, firsts = [], dict.fromkeys(("NaN", "inf", "finite"), 0), []
+    for block in values.blocks(slicing):
+        cells.add(block)
+        size = block.error.size
+        picks = slice(None) if share >= 1 else random.integers(size, size=round(size * share))
+        samples.append(np.array([side.ravel()[picks] for side in block.sides], np.float64))
+        where = None if np.isfinite(block.error.max()) else ~np.isfinite(block.error)
+        if where is not None:
+            found = block.sides[0][where]
+            for name, test in (("NaN", np.isnan), ("inf", np.isinf), ("finite", np.isfinite)):
+                broken[name] += int(test(found).sum())
+            firsts.append(int(_flat_index(block, np.argmax(where), values)))
+        profiles.add(block, where)
+    return Reduction(
+        slicing,
+        cells.steps,
+        cells.sides[0],
+        cells.sides[1] if values.has_golden else None,
+        cells.error,
+        cells.index,
+        profiles.finished(),
+        np.concatenate(samples, axis=1),
+        broken,
+        min(firsts, default=None),
+    )
+
+
+def _flat_index(block: Block, positions: np.ndarray | np.intp, values: Values) -> np.ndarray:
+    inside = np.unravel_index(positions, block.error.shape)
+    return np.ravel_multi_index([part + start for part, start in zip(inside, block.start, strict=True)], values.shape)
+
+
+def _in_buckets(ufunc: np.ufunc, array: np.ndarray, axis: int, offset: int, step: int) -> tuple[np.ndarray, slice]:
+    """Reduce runs of `step` along an axis that starts `offset` into the first run. Also say which runs they are."""
+    runs = slice(offset // step, (offset + array.shape[axis] - 1) // step + 1)
+    if step == 1:
+        return array, runs
+    edges = np.maximum(np.arange(runs.start, runs.stop) * step - offset, 0)
+    if axis == array.ndim - 1:
+        return ufunc.reduceat(array, edges, axis=axis), runs
+    # reduceat walks an outer axis one element at a time, which is several times as slow as this.
+    return np.stack([ufunc.reduce(part, axis) for part in np.split(array, edges[1:], axis)], axis), runs
+
+
+def _cell_steps(rows: int, columns: int) -> tuple[int, int]:
+    most_rows = min(max(isqrt(CELLS * 4 // 5), CELLS // columns), _LONGEST_SIDE)
+    down = -(-rows // most_rows)
+    return down, -(-columns // min(CELLS // -(-rows // down), _LONGEST_SIDE))
+
+
+class _Cells:
+    def __init__(self, values: Values, slicing: Slicing) -> None:
+        self._values, self._slicing = values, slicing
+        rows, columns = 1 if slicing.down is None else slicing.shape[slicing.down], slicing.shape[slicing.across]
+        self.steps = _cell_steps(rows, columns)
+        grid = (-(-rows // self.steps[0]), -(-columns // self.steps[1]))
+        self._rank = np.full(grid, -1, np.int64)
+        self.index, self.error = np.zeros(grid, np.int64), np.zeros(grid)
+        self.sides = [np.zeros(grid, dtype) for dtype in values.dtypes]
+        self._countdown = np.empty(0, np.uint64)
+
+    def add(self, block: Block) -> None:
+        keys, cells = self._largest(block)
+        rank = (keys >> _POSITION_BITS).astype(np.int64)
+        better = rank > self._rank[cells]
+        positions = (~keys[better].astype(np.uint32)).astype(np.intp)
+        self._rank[cells][better] = rank[better]
+        self.index[cells][better] = _flat_index(block, positions, self._values)
+        for kept, side in zip((self.error, *self.sides), (block.error, *block.sides), strict=True):
+            kept[cells][better] = side.ravel()[positions]
+
+    def _largest(self, block: Block) -> tuple[np.ndarray, tuple[slice, slice]]:
+        """Each cell's largest key. A key is the error's bits and then the element's place, so max gives argmax too."""
+        size, (down, across, ranges) = block.error.size, self._slicing
+        if self._countdown.size < size:
+            self._countdown = (~np.arange(size, dtype=np.uint32)).astype(np.uint64)
+        with np.errstate(over="ignore", under="ignore"):
+            keys = block.error.astype(np.float32, copy=False).view(np.uint32).astype(np.uint64)
+        keys <<= _POSITION_BITS
+        keys |= self._countdown[:size].reshape(keys.shape)
+        others = tuple(axis for axis in range(keys.ndim) if axis not in (down, across))
+        keys = keys.squeeze(others) if all(keys.shape[axis] == 1 for axis in others) else keys.max(others)
+        keys = keys[None] if down is None else keys.T if down > across else keys
+        offsets = [0 if axis is None else block.start[axis] - ranges[axis][0] for axis in (down, across)]
+        keys, rows = _in_buckets(np.maximum, keys, 0, offsets[0], self.steps[0])
+        keys, columns = _in_buckets(np.maximum, keys, 1, offsets[1], self.steps[1])
+        return keys, (rows, columns)
+
+
+class _Profiles:
+    def __init__(self, slicing: Slicing) -> None:
+        self._slicing = slicing
+        self._steps = [-(-length // _LONGEST_SIDE) for length in slicing.shape]
+        points = [-(-length // step) for length, step in zip(slicing.shape, self._steps, strict=True)]
+        self._sums, self._worst, self._broken = ([np.zeros(count) for count in points] for _ in range(3))
+
+    def add(self, block: Block, broken: np.ndarray | None) -> None:
+        error = block.error if broken is None else np.where(broken, 0, block.error)
+        self._fold(np.maximum, error, block, self._worst)
+        with np.errstate(over="ignore"):
+            self._fold(np.add, error if error.max() < 1e30 else error.astype(np.float64), block, self._sums)
+        if broken is not None:
+            self._fold(np.add, broken.astype(np.float32), block, self._broken)
+
+    def _fold(self, ufunc: np.ufunc, array: np.ndarray, block: Block, totals: list[np.ndarray]) -> None:
+        for axis, step in enumerate(self._steps):
+            rows = array.reshape(len(array), -1)
+            line = ufunc.reduce(rows, 1) if rows.shape[1] > 1 else rows[:, 0]
+            line, points = _in_buckets(ufunc, line, 0, block.start[axis] - self._slicing.ranges[axis][0], step)
+            totals[axis][points] = ufunc(totals[axis][points], line)
+            if array.ndim > 1:
+                array = ufunc.reduce(array, 0) if len(array) > 1 else array[0]
+
+    def finished(self) -> list[Profile]:
+        profiles, shape = [], self._slicing.shape
+        for axis, step in enumerate(self._steps):
+            indexes = np.minimum(step, shape[axis] - np.arange(0, shape[axis], step))
+            finite = indexes * (prod(shape) // shape[axis]) - self._broken[axis]
+            mean, start = self._sums[axis] / np.maximum(finite, 1), self._slicing.ranges[axis][0]
+            profiles.append(Profile(start, step, mean, self._worst[axis], self._broken[axis] > 0))
+        return profiles

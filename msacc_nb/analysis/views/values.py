@@ -1,0 +1,105 @@
+"""A row's values and their error, block by block: of a pair, or of a tensor that has no golden."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from msacc_nb.analysis.loading import iter_pair, load_pair, load_tensor, pair_shape
+from msacc_nb.analysis.views.slicing import Slicing
+from msacc_nb.core.blocks import MAX_BLOCK_ELEMENTS, Grid
+from msacc_nb.core.form import Shape
+from msacc_nb.errors import DumpError
+from msacc_nb.tables.storage import Row, as_shape
+
+MASK_LEVEL = -65440.0
+"""Values from here down, which is float16's lowest, can be an attention mask's constant."""
+
+
+class Block(NamedTuple):
+    """`error` is |actual − golden|. It is NaN or inf only where the sides disagree about such a value."""
+
+    start: Shape
+    sides: tuple[np.ndarray, ...]
+    error: np.ndarray
+
+
+class Values:
+    """Raises DumpError for a row that has no values to read. A scalar is a vector of one."""
+
+    def __init__(self, row: Row | pd.DataFrame) -> None:
+        if isinstance(row, pd.DataFrame) and len(row) != 1:
+            raise DumpError(f"Pass one row, not a table of {len(row)}: for example table.iloc[0].")
+        self.row = row = row.iloc[0] if isinstance(row, pd.DataFrame) else row
+        golden = row.get("golden_path")
+        self.has_golden = isinstance(golden, str) and bool(golden) and row.get("status") == "compared"
+        if self.has_golden:
+            shape, probes = pair_shape(row), load_pair(row, window=_nothing(pair_shape(row), row))
+        else:
+            shape = as_shape(row.get("shape")) or ()
+            probes = (load_tensor(row, window=[slice(0, 0)] if shape else None),)  # type: ignore[assignment]
+            shape = (*shape, 2) if probes[0].dtype.kind == "c" else shape
+        if not prod(shape):
+            raise DumpError(f"This tensor is empty: its shape is {list(shape)}.")
+        self._is_scalar, self.shape = not shape, shape or (1,)
+        # float64 cannot tell neighbouring integers apart above 2^53.
+        self.is_wide_integer = all(probe.dtype.kind in "iu" for probe in probes) and any(
+            probe.dtype.itemsize == 8 for probe in probes
+        )
+        self.dtypes = [probe.dtype if self.is_wide_integer else np.dtype("float64") for probe in probes]
+        self._has_masks = bool(pd.notna(row.get("masked")) and row.get("masked"))
+
+    def blocks(self, slicing: Slicing) -> Iterator[Block]:
+        if self.has_golden and not self.is_wide_integer:
+            for box, actual, golden in iter_pair(self.row, window=None if self._is_scalar else slicing.window):
+                yield self._block(box.start or (0,), (np.atleast_1d(actual), np.atleast_1d(golden)))
+            return
+        for box in Grid(slicing.shape, _slab(slicing.shape)).boxes():
+            box = box._replace(start=tuple(a + b for a, (b, _) in zip(box.start, slicing.ranges, strict=True)))
+            yield self._block(box.start, self._load(box.slices))
+
+    def _load(self, window: tuple[slice, ...]) -> tuple[np.ndarray, ...]:
+        if self.has_golden:
+            return tuple(map(np.atleast_1d, load_pair(self.row, window=None if self._is_scalar else window)))
+        rank = len(as_shape(self.row.get("shape")) or ())
+        array = load_tensor(self.row, window=window[:rank])
+        if array.dtype.kind == "c":
+            array = np.stack([array.real, array.imag], -1)[..., window[-1]]
+        with np.errstate(invalid="ignore"):
+            return (np.atleast_1d(array).astype(self.dtypes[0]),)
+
+    def _block(self, start: Shape, sides: tuple[np.ndarray, ...]) -> Block:
+        if len(sides) == 1:
+            return Block(start, sides, np.abs(sides[0].astype(np.float64)))
+        actual, golden = sides
+        if self.is_wide_integer:
+            halves = [(side >> 16 >> 16).astype(np.int64) for side in sides]
+            rests = [side.astype(np.int64) & 0xFFFFFFFF for side in sides]
+            return Block(start, sides, np.abs((halves[0] - halves[1]) * 2.0**32 + (rests[0] - rests[1])))
+        with np.errstate(invalid="ignore", over="ignore"):
+            error = actual - golden
+            np.abs(error, out=error)
+            if not np.isfinite(error.max()):
+                # Finite values of opposite sign can overflow the subtraction.
+                error[np.isinf(error) & np.isfinite(actual) & np.isfinite(golden)] = np.finfo(error.dtype).max
+                error[(actual == golden) | (np.isnan(actual) & np.isnan(golden))] = 0
+        if self._has_masks:
+            error[(actual <= MASK_LEVEL) & (golden <= MASK_LEVEL)] = 0
+        return Block(start, sides, error)
+
+
+def _nothing(shape: Shape, row: Row) -> list[slice] | None:
+    """A window that reads no element, where the shape allows one."""
+    is_complex_scalar = len(shape) == 1 and str(row.get("dtype")).startswith("complex")
+    return [slice(0, 0)] if shape and not is_complex_scalar else None
+
+
+def _slab(shape: Shape) -> Shape:
+    """The largest box of whole trailing axes that is small enough to read at once."""
+    lengths, room = [], MAX_BLOCK_ELEMENTS // 2
+    for length in reversed(shape):
+        lengths.append(max(min(length, room), 1))
+        room //= length
+    return tuple(reversed(lengths))

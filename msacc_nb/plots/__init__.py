@@ -1,0 +1,17 @@
+"""The explorer's plots, each as a function that returns a plotly figure."""
+
+from msacc_nb.plots.tables import before_after, by_op_type, by_scope, heatmap, overview
+from msacc_nb.plots.tensors import actual_against_golden, error_by_channel, error_by_core, histograms, tensor_heatmaps
+
+__all__ = [
+    "actual_against_golden",
+    "before_after",
+    "by_op_type",
+    "by_scope",
+    "error_by_channel",
+    "error_by_core",
+    "heatmap",
+    "histograms",
+    "overview",
+    "tensor_heatmaps",
+]

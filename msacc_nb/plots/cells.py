@@ -1,0 +1,92 @@
+"""A reduced tensor as heatmaps side by side: actual, golden and error."""
+
+import numpy as np
+
+from msacc_nb.analysis.views.reduction import Reduction
+from msacc_nb.analysis.views.values import MASK_LEVEL
+from msacc_nb.plots.style import ERROR_SCALE, PURPLE, RED, VALUE_SCALE, Spec, axis, layout
+
+_GAP = 0.03
+_LABELLED = (12, 5)  # up to this many cells, each has room for its number
+
+
+def ordinary(values: np.ndarray) -> np.ndarray:
+    """The values that set a scale. A mask constant would squeeze all others into one shade."""
+    finite = values[np.isfinite(values)]
+    unmasked = finite[finite > MASK_LEVEL]
+    return unmasked if unmasked.size and unmasked.min() > MASK_LEVEL / 8 else finite
+
+
+def heatmaps(view: Reduction) -> Spec:
+    panels = {"values": view.actual} if view.golden is None else {"actual": view.actual, "golden": view.golden}
+    limit = max(np.abs(ordinary(values.astype(float))).max(initial=0) for values in panels.values()) or 1.0
+    shading = {name: {"colorscale": VALUE_SCALE, "zmin": -limit, "zmax": limit} for name in panels}
+    if view.golden is not None:
+        panels["|error|"] = view.error
+        shading["|error|"] = {"colorscale": ERROR_SCALE, "zmin": 0, "zmax": ordinary(view.error).max(initial=0) or 1.0}
+    down, across, ranges = view.slicing
+    spans = [(0, 1) if down is None else ranges[down], ranges[across]]
+    place: Spec = {}
+    for name, (start, _), step in zip("yx", spans, view.steps, strict=True):
+        place |= {f"{name}0": start + (step - 1) / 2, f"d{name}": step}
+
+    traces, settings, titles = [], {}, []
+    width = (1 + _GAP) / len(panels)
+    for number, (name, values) in enumerate(panels.items()):
+        suffix, left = str(number + 1) if number else "", number * width
+        common = {"type": "heatmap", "xaxis": f"x{suffix}", "name": name, **place}
+        bar = _colour_bar(left + width - _GAP, width / 2)
+        traces.append({**common, **shading[name], "z": values.astype(float), "colorbar": bar, **_labels(view, values)})
+        if (odd := ~np.isfinite(values)).any():
+            solid = {"colorscale": [[0, PURPLE], [1, PURPLE]], "showscale": False, "hoverinfo": "skip"}
+            traces.append({**common, **solid, "name": "NaN, inf", "z": np.where(odd, np.float32(1), np.float32("nan"))})
+        linked = {"matches": "x"} if number else {}
+        domain = [left, min(left + width - _GAP, 1)]
+        settings[f"xaxis{suffix}"] = _index_axis(across, spans[1], domain=domain, anchor="y", **linked)
+        titles.append(_title(name, left))
+    settings["yaxis"] = _index_axis(down, spans[0], visible=down is not None)
+    settings["yaxis"]["range"].reverse()
+    traces += _ring(view, place, traces[-1]["xaxis"])
+    margin = {"l": 56, "r": 16, "t": 38, "b": 36}
+    return {"data": traces, "layout": layout(**settings, annotations=titles, showlegend=False, margin=margin)}
+
+
+def _labels(view: Reduction, values: np.ndarray) -> Spec:
+    if values.shape[0] > _LABELLED[0] or values.shape[1] > _LABELLED[1] or not view.is_exact:
+        return {}
+    text = [[f"{value:.5g}" for value in line] for line in values.tolist()]
+    return {"text": text, "texttemplate": "%{text}", "textfont": {"size": 11}, "xgap": 1, "ygap": 1}
+
+
+def _colour_bar(right: float, length: float) -> Spec:
+    position = {"x": right, "xanchor": "right", "y": 1.01, "yanchor": "bottom", "xpad": 0, "ypad": 2}
+    ticks = {
+        "tickformat": ".2~g",
+        "nticks": 4,
+        "tickfont": {"size": 10},
+        "ticklabelposition": "outside",
+        "tickangle": 0,
+    }
+    return {"orientation": "h", "len": length, "thickness": 6, "outlinewidth": 0, **position, **ticks}
+
+
+def _title(text: str, left: float) -> Spec:
+    position = {"xref": "paper", "yref": "paper", "x": left, "y": 1.02, "xanchor": "left", "yanchor": "bottom"}
+    return {"text": f"<b>{text}</b>", "showarrow": False, "font": {"size": 12}, **position}
+
+
+def _index_axis(number: int | None, span: tuple[int, int], **settings: object) -> Spec:
+    whole_numbers = {"dtick": 1} if span[1] - span[0] < 8 else {}
+    shown = [span[0] - 0.5, span[1] - 0.5]
+    return axis(f"axis {number}", range=shown, showgrid=False, tickformat=",d", **whole_numbers, **settings)
+
+
+def _ring(view: Reduction, place: Spec, x_axis: str) -> list[Spec]:
+    """A cell can be two pixels wide, so the worst is circled."""
+    if view.golden is None or not view.error.any() or view.error.size < 100:
+        return []
+    line, column = np.unravel_index(np.argmax(view.error), view.error.shape)
+    where = {"x": [place["x0"] + int(column) * place["dx"]], "y": [place["y0"] + int(line) * place["dy"]]}
+    marker = {"symbol": "circle-open", "size": 16, "color": RED, "line": {"width": 2}}
+    style = {"type": "scatter", "mode": "markers", "name": "worst", "hoverinfo": "skip", "cliponaxis": False}
+    return [{**style, **where, "marker": marker, "xaxis": x_axis}]

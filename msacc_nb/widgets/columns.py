@@ -1,0 +1,82 @@
+"""A column as the browser holds it: numbers in a typed array, or text as codes into its sorted values."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from msacc_nb.analysis.views.kinds import numbers
+from msacc_nb.plots.style import COLOURS
+
+_CATEGORIES = ("verdict", "verdict_before", "verdict_after", "change", "status", "relation")
+_LARGEST_EXACT = 2**53
+
+
+def is_number(column: pd.Series) -> bool:
+    """Integers that float64 would round, such as addresses, go as text."""
+    if column.dtype.kind in "iu":
+        return not (np.abs(numbers(column)) >= _LARGEST_EXACT).any()
+    return column.dtype.kind == "f"
+
+
+def cell_text(value: Any) -> str:
+    """
+    >>> cell_text((1, 64, 7)), cell_text(["a", "b"]), cell_text(()), cell_text(None)
+    ('1×64×7', 'a, b', 'scalar', '')
+    """
+    if isinstance(value, str):
+        return value
+    if isinstance(value, np.ndarray):
+        value = tuple(value.ravel().tolist()) if value.dtype.kind in "iu" else value.ravel().tolist()
+    if isinstance(value, tuple) and all(isinstance(part, int | np.integer) for part in value):
+        return "×".join(map(str, value)) or "scalar"
+    if isinstance(value, list | tuple | set | frozenset):
+        return ", ".join(map(str, value))
+    return "" if pd.isna(value) is True else str(value)
+
+
+def cell_texts(column: pd.Series) -> list[str]:
+    cells = column.to_numpy(object, na_value="").tolist()
+    shapes = {cell: cell_text(cell) for cell in {cell for cell in cells if type(cell) is tuple and len(cell) < 16}}
+    return [
+        cell if type(cell) is str else (type(cell) is tuple and shapes.get(cell)) or cell_text(cell) for cell in cells
+    ]
+
+
+def _encoded(cells: list[str]) -> pa.DictionaryArray:
+    return pa.array(cells, pa.large_string()).dictionary_encode()
+
+
+def ranked(name: str, cells: list[str]) -> tuple[np.ndarray, list[str]]:
+    """Codes and values, in an order that puts layer2 before layer10, and a suspect before a healthy row."""
+    encoded = _encoded(cells)
+    values = encoded.dictionary
+    if name in _CATEGORIES:
+        keys = pc.index_in(values, pa.array(list(COLOURS), pa.large_string()))
+    else:
+        padded = pc.replace_substring_regex(pc.utf8_lower(values), "([0-9]+)", r"00000000\1")
+        keys = pc.replace_substring_regex(padded, "0*([0-9]{9})", r"\1")
+    order = pc.sort_indices(keys).to_numpy()
+    ranks = np.empty(len(order), np.min_scalar_type(len(order)))
+    ranks[order] = np.arange(len(order))
+    return ranks[encoded.indices.to_numpy()], values.take(order).to_pylist()
+
+
+def encode_unsorted(cells: list[str]) -> dict[str, Any]:
+    encoded = _encoded(cells)
+    return {"codes": encoded.indices.to_numpy(), "values": encoded.dictionary.to_pylist()}
+
+
+def encode(name: str, column: pd.Series, *, compact: bool = False) -> dict[str, Any]:
+    """`compact` rounds to float32 where that changes only digits beyond the seventh."""
+    if not is_number(column):
+        codes, values = ranked(name, cell_texts(column))
+        return {"codes": codes, "values": values}
+    wide = numbers(column)
+    with np.errstate(all="ignore"):
+        narrow = wide.astype(np.float32)
+        is_whole = np.array_equal(wide, np.rint(wide), equal_nan=True)
+        fits = np.allclose(narrow, wide, rtol=1e-7 * (compact and not is_whole), atol=0, equal_nan=True)
+    return {"numbers": narrow if fits else wide}

@@ -1,0 +1,199 @@
+"""What every widget of the explorer has in common: its table, its links, and its line to the browser."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, ClassVar
+
+import anywidget
+import numpy as np
+import pandas as pd
+import traitlets as t
+from IPython.display import display
+
+from msacc_nb.analysis.loading import load_pair, load_tensor
+from msacc_nb.analysis.relocation import relocate
+from msacc_nb.analysis.views.kinds import choose_metric
+from msacc_nb.errors import DumpError
+from msacc_nb.widgets import assets
+from msacc_nb.widgets.contents import VIEWS, Contents
+from msacc_nb.widgets.parcels import pack
+from msacc_nb.widgets.sheet import DISMISSED, NOTE, Sheet, TableLike
+from msacc_nb.widgets.state import SHARED, State, notes_by_row, rows_of
+from msacc_nb.widgets.static import static_html, static_text
+
+MESSAGE_BYTES = 1 << 20
+_SMALL_TABLE = 20_000  # rows; up to here, what a click needs is sent before it is asked for
+
+Folder = str | os.PathLike[str] | None
+
+
+class Component(anywidget.AnyWidget, State):
+    """A view of a table. Pass another component in place of the table to share its selection and filters.
+
+    Attributes
+    ----------
+    selected
+        The selected row's `Key`, or None. Set it to a key, a row, or a tensor's or op's name.
+    search
+        Words that a row's names must all contain.
+    filters
+        By column, a list of values or ``{"min": ..., "max": ...}``. `op_class` and `position` work too.
+    sort
+        ``(column, "ascending")``, ``(column, "descending")``, or None for the table's own order.
+    columns, metric, view
+        What the table and the overview show.
+    notes, dismissed
+        The user's text by key, and the keys of suspects that they have ruled out.
+    """
+
+    PARTS: ClassVar[tuple[str, ...]] = ()
+
+    _esm = assets.loader()
+    _parts: Any = t.List().tag(sync=True)
+    _version = t.Unicode().tag(sync=True)
+    _static = t.Unicode().tag(sync=True)
+    view = t.Enum(VIEWS, "order").tag(sync=True)
+
+    def __init__(self, table: "TableLike | Component", **traits: Any) -> None:
+        self._contents: Contents = table._contents if isinstance(table, Component) else Contents(Sheet(table))
+        self.sheet = sheet = self._contents.sheet
+        self._group: list[Component] = [self]
+        notes, dismissed = sheet.annotations()
+        leads = self._contents.finding["leads"]
+        super().__init__(
+            _parts=list(self.PARTS),
+            _version=assets.code_version(),
+            selected=sheet.keys.at(leads[0]["row"]) if leads else None,
+            columns=sheet.default_columns(),
+            metric=choose_metric(sheet.table, None),
+            notes=notes,
+            dismissed=dismissed,
+        )
+        self._static = f"msacc-static-{self.model_id}"
+        self.on_msg(self._on_request)
+        self.observe(self._share, SHARED)
+        try:
+            if isinstance(table, Component):
+                link(table, self)
+            for name, value in traits.items():
+                if not self.has_trait(name):
+                    raise TypeError(f"{type(self).__name__} has no setting {name!r}.")
+                setattr(self, name, value)
+        except Exception:
+            self.close()
+            raise
+
+    @property
+    def row(self) -> pd.Series | None:
+        """The selected row."""
+        row = self.sheet.keys.row_of(self.selected)
+        return None if row is None else self.sheet.given.iloc[row]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The rows as now filtered and sorted, with all their columns, and `user_note` and `dismissed` if in use."""
+        return self.annotated().iloc[self.sheet.shown(self.search, self.filters, self.sort)].copy()
+
+    def annotated(self) -> pd.DataFrame:
+        """Every row, with the notes and dismissals as columns. `explore` and `to_html` read those back."""
+        table, notes = self.sheet.given, notes_by_row(self.notes, self.sheet)
+        if not (self.notes or self.dismissed or NOTE in table or DISMISSED in table):
+            return table.copy()
+        dismissed = np.isin(np.arange(len(table)), rows_of(self.dismissed, self.sheet))
+        return table.assign(**{NOTE: [notes.get(str(row), "") for row in range(len(table))], DISMISSED: dismissed})
+
+    def arrays(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """The selected row's actual and golden arrays. The golden is None in a table of one dump."""
+        number = self.sheet.keys.row_of(self.selected)
+        if number is None:
+            raise DumpError("No row is selected. Click one, or set `selected` to a tensor's name.")
+        row = self.sheet.table.iloc[number]
+        return load_pair(row) if "golden_path" in row else (load_tensor(row), None)
+
+    def relocate(self, actual: Folder = None, golden: Folder = None) -> None:
+        """Read tensors from the folders to which the dumps have moved."""
+        self.sheet.given, self.sheet.table = (
+            relocate(one, actual, golden) for one in (self.sheet.given, self.sheet.table)
+        )
+        self._revision += 1
+
+    def to_html(self, path: str | os.PathLike[str], **options: Any) -> Path:
+        """Write the report, with this widget's notes and dismissals. It takes the options of `msacc_nb.to_html`."""
+        from msacc_nb.writers.report import to_html  # it builds on this package
+
+        return to_html(self, path, **options)
+
+    def close(self) -> None:
+        """Remove every view, and let go of the table."""
+        if self.comm is not None:
+            self._group.remove(self)
+            self._group = [self]
+            self.layout.close()
+            self.sheet = Sheet(pd.DataFrame())
+            self._contents = Contents(self.sheet)
+        super().close()
+
+    def _linked_columns(self) -> Iterable[str]:
+        return {name for other in self._group for name in other.sheet.table}
+
+    def _share(self, change: Any) -> None:
+        for other in self._group:
+            if other is not self:
+                setattr(other, change.name, getattr(self, change.name))
+
+    def _ipython_display_(self) -> None:
+        """The static view is an output of its own, since a trusted notebook never shows a widget's fallback."""
+        html = static_html(self._contents, self.metric, self.PARTS, self._static)
+        display({"text/html": html, "text/plain": static_text(self._contents)}, raw=True)
+        if self.comm is None:
+            return
+        # Requests wait while the kernel is busy, so whatever the first paint needs goes ahead of them.
+        for name in self._first_parcels():
+            self._send_parcel(name, self._parcel(name), pushed=True)
+        bundle, metadata = self._repr_mimebundle_() or ({}, {})
+        display({**bundle, "text/plain": "Run this cell to explore."}, metadata=metadata, raw=True)
+
+    def _first_parcels(self) -> Iterator[str]:
+        contents, is_small = self._contents, len(self.sheet) <= _SMALL_TABLE
+        yield from ("code", "summary")
+        columns = ["tensor", contents.summary["category"], contents.summary["mainColumn"]]
+        columns += self.columns * ("table" in self.PARTS) + contents.details * is_small
+        yield from (f"column/{name}" for name in dict.fromkeys(columns) if name)
+        yield from ("aliases", "edges") * is_small
+        if {"overview", "inspector"} & set(self.PARTS):
+            yield from ("plotly", f"plot/{self.view}/{self.metric or ''}")
+
+    def _parcel(self, name: str) -> bytes:
+        if name == "code":
+            return assets.code_parcel()
+        return assets.plotly_parcel(1) if name == "plotly" else pack(self._contents.get(name))
+
+    def _on_request(self, _: Any, request: dict[str, Any], buffers: Any) -> None:
+        name = request["name"]
+        try:
+            if name == "relocate":
+                self.relocate(request.get("actual") or None, request.get("golden") or None)
+            parcel = pack({}) if name == "relocate" else self._parcel(name)
+        except Exception as error:  # the page would wait for ever, and a traceback here reaches no cell
+            parcel = pack({"problem": str(error) if isinstance(error, DumpError) else repr(error)})
+        self._send_parcel(name, parcel)
+
+    def _send_parcel(self, name: str, parcel: bytes, *, pushed: bool = False) -> None:
+        starts = range(0, len(parcel), MESSAGE_BYTES)
+        for part, start in enumerate(starts):
+            header = {"name": name, "part": part, "parts": len(starts), "pushed": pushed}
+            self.send(header, [parcel[start : start + MESSAGE_BYTES]])
+
+
+def link(*components: Component) -> None:
+    """Give components one selection, search, filter, sort and set of notes, starting from the first one's.
+
+    Their tables can differ: rows are matched by key.
+    """
+    group = list(dict.fromkeys(member for component in components for member in component._group))
+    state = {name: getattr(group[0], name) for name in SHARED} if group else {}
+    for member in group:
+        member._group = group
+    for member in group:
+        for name, value in state.items():
+            setattr(member, name, value)

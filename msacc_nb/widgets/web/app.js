@@ -1,0 +1,35 @@
+// Puts together the parts that a widget asks for.
+
+import { h } from "./dom.js";
+import { finding } from "./finding.js";
+import { grid } from "./grid.js";
+import { inspector } from "./inspector.js";
+import { neighbourhood } from "./neighbourhood.js";
+import { overview } from "./overview.js";
+import { Store } from "./store.js";
+import { followTheme } from "./theme.js";
+import { toolbar } from "./toolbar.js";
+
+const table = (store) => h("section.ma-table", toolbar(store), grid(store));
+const PARTS = { finding, overview, table, neighbourhood, inspector };
+
+/** Draws into `el`, and returns a function that cleans up. */
+export async function mount(el, model, channel) {
+  const root = h("div.msacc", { "data-lm-suppress-shortcuts": "true" });
+  const store = new Store(model, channel, root);
+  followTheme(root, store);
+  // The notebook would take the arrow keys to move between cells.
+  root.addEventListener("keydown", (event) => event.stopPropagation());
+  try {
+    await store.open();
+    const names = model.get("_parts");
+    root.classList.toggle("ma-whole", names.length > 1);
+    root.append(h("div.ma-parts", names.map((name) => PARTS[name](store))));
+    const twin = `.${model.get("_static")}`;
+    root.append(h("style", `${twin}, .jp-OutputArea-child:has(> * > ${twin}) { display: none !important; }`));
+  } catch (error) {
+    root.append(h("p.ma-message", `The table cannot be shown: ${error.message}`));
+  }
+  el.replaceChildren(root);
+  return () => store.close();
+}
