@@ -142,10 +142,9 @@ class _Config:
                 return default
             value, kind = value[key], type(default) if depth == len(keys) else dict
             if type(value) is not kind:
-                raise DumpError(
-                    f"{self._path}: {'.'.join(keys[:depth])} is {json.dumps(value)[:80]}, but must be "
-                    f"{_JSON_TYPES[kind]}. Correct it."
-                )
+                found = _JSON_TYPES[type(value)] if isinstance(value, list | dict) else json.dumps(value)[:80]
+                setting = ".".join(keys[:depth])
+                raise DumpError(f"{self._path}: {setting} is {found}, but must be {_JSON_TYPES[kind]}. Correct it.")
         return value
 
 

@@ -41,7 +41,7 @@ GOLDEN = np.random.default_rng(0).uniform(1, 2, (8, 256)).astype("float16")
 def test_upstreams_cases_open_without_their_files(samples, file, launch, sizes, output):
     table = ma.read_kernel_cases(samples / "kernel-cases" / f"{file}.json")
     assert table[["case_name", "mode", "blockdim"]].drop_duplicates().values.tolist() == [launch]
-    assert {row.name or row.param_type: row.size for row in table.itertuples()} == sizes
+    assert {row.name or row.param_type: row.size_bytes for row in table.itertuples()} == sizes
     assert table.query("name == 'z'")["path"].item().endswith(output)
     assert table["tiling_key"].fillna(0).max() == (64 if file == "test_normal" else 0)
     files = table.dropna(subset="path")
@@ -114,7 +114,7 @@ def test_edges_that_are_valid(tmp_path):
         tensor_entry("output", "largest", "int8", [30 << 30]),
     ]
     table = ma.read_kernel_cases(str(write_case(tmp_path, entries, tiling_key=(1 << 64) - 1, other="key")))
-    assert table["size"].tolist() == [pd.NA, 8, 30 << 30]
+    assert table["size_bytes"].tolist() == [pd.NA, 8, 30 << 30]
     assert table["path"][1].endswith("Add_001/scalar.bin")
     assert table["tiling_key"][0] == (1 << 64) - 1
     table.to_parquet(tmp_path / "table.parquet")

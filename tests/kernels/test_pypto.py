@@ -123,3 +123,14 @@ def test_what_is_missing_is_said(tmp_path):
         ma.read_dump(next(tmp_path.rglob("rundata.json")))
     with pytest.raises(ma.DumpError, match="read_result"):
         ma.compare_passes(folder)
+
+
+def test_csv_files_saved_again_with_a_total_give_the_same_table(tmp_path):
+    folder = write_run(tmp_path, broken_from=PASSES[3])
+    before = ma.compare_passes(folder)
+    for path in folder.glob("*.csv"):
+        table = pd.read_csv(path)
+        table.insert(0, "No.", range(1, len(table) + 1))
+        path.write_text("Run of Monday\n" + table.to_csv(index=False, sep=";") + "Total;;\n", "utf-8-sig")
+    pd.testing.assert_frame_equal(ma.compare_passes(folder), before)
+    assert len(ma.read_result(folder / "verify_result_brief.csv")) == 4

@@ -29,7 +29,7 @@ def read_kernel_cases(path: PathLike, base: PathLike | None = None) -> pd.DataFr
     -------
     A row per kernel argument, which `load_tensor` opens if it is an input or an output:
 
-    - `case_name`, `slot`, `param_type`, `name`, `dtype`, `shape`, and `size` in bytes.
+    - `case_name`, `slot`, `param_type`, `name`, `dtype`, `shape`, `size_bytes`.
     - `path`, whether it `exists`, and the `reason` if it is missing or has another size.
     - The launch: `kernel_name`, `kernel_path`, `kernel_exists`, `blockdim`, `mode`, `magic`, `device_id`,
       `tiling_key`.
@@ -52,7 +52,7 @@ def read_kernel_cases(path: PathLike, base: PathLike | None = None) -> pd.DataFr
                 column: [getattr(parameter, column) for parameter in parameters]
                 for column in ("slot", "param_type", "name", "dtype", "shape")
             },
-            "size": optional_integers([parameter.size for parameter in parameters]),
+            "size_bytes": optional_integers([parameter.size for parameter in parameters]),
             "path": paths,
             "exists": pd.array(exists, "boolean"),
             "kernel_name": case.settings["kernel_name"],

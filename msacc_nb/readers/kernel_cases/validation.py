@@ -183,5 +183,8 @@ def _check_size(statement: str, size: int) -> None:
 
 
 def _show(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False)
+    try:
+        text = json.dumps(value, ensure_ascii=False)
+    except RecursionError:
+        return "deeply nested"
     return text if len(text) <= 300 else f"{text[:300]}..."

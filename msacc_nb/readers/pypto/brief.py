@@ -6,9 +6,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from msacc_nb.core.form import Form, Shape
-from msacc_nb.core.placement import LayoutError
 from msacc_nb.core.window import window
-from msacc_nb.readers.pypto.cells import Context, columns, parse_dtype, parse_shape, parse_slot, prefixes
+from msacc_nb.readers.pypto.cells import Context, parse_dtype, parse_shape, parse_slot, prefixes, records
 from msacc_nb.readers.pypto.folders import FIRST_GRAPH
 from msacc_nb.readers.results.sheet import Sheet
 
@@ -16,7 +15,6 @@ RESULT_TYPE = "PassResult"
 """The `op_type` of a row that stands for a pass's output."""
 
 _SPELLINGS = {
-    "pass": ("passName", "B>PHASE_NAME"),
     "function": ("verifyType", "PATH_FUNC:func_magicname"),
     "loop": ("loopInfo", "LOOP_INFO"),
     "flag": ("ioflag", "IO_FLAG"),
@@ -57,7 +55,7 @@ class Check(NamedTuple):
         """The golden's file can be whole where the result's is only a corner."""
         if self.form and self.gap and self.golden_path:
             whole = self.form._replace(shape=self.whole_shape)
-            with suppress(OSError, LayoutError):
+            with suppress(OSError, ValueError):
                 if os.path.getsize(self.golden_path) == whole.byte_count:
                     return window(whole, [0] * len(whole.disk_shape), self.form.disk_shape)[0]
         return self.form
@@ -68,8 +66,7 @@ def is_brief_header(keys: set[str]) -> bool:
 
 
 def read_checks(sheet: Sheet) -> list[Check]:
-    cells = columns(sheet, _SPELLINGS)
-    rows = [dict(zip(cells, values, strict=True)) for values in zip(*cells.values(), strict=True)]
+    rows = list(records(sheet, _SPELLINGS))
     # The first graph is checked once, at its end, whichever function and loop its row names.
     contexts = [
         Context("", "") if row["pass"] == FIRST_GRAPH else Context(row["function"], row["loop"]) for row in rows

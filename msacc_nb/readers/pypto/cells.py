@@ -1,7 +1,7 @@
 """The cells that both of PyPTO's CSV files share, whichever version spelt them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from msacc_nb.core.dtypes import dtype_name
 from msacc_nb.core.form import Shape, check_shape
 from msacc_nb.readers.results.sheet import Sheet
 
+_PASS_COLUMNS = ("passName", "PHASE_NAME", "B>PHASE_NAME")
 _SHAPE = re.compile(r"\[\s*((?:[0-9]{1,18}\s*,\s*)*[0-9]{1,18})?\s*\]")
 _DTYPES = {
     "fp8": "float8_e4m3fn",
@@ -29,9 +30,18 @@ class Context(NamedTuple):
     loop: str
 
 
-def columns(sheet: Sheet, spellings: Mapping[str, Sequence[str]]) -> dict[str, Sequence[str]]:
-    """Each column under the first of its spellings that the file has; all "" if it has none."""
-    return {key: sheet.cells(next((name for name in names if name in sheet), None)) for key, names in spellings.items()}
+def without_notes(sheet: Sheet) -> Sheet:
+    """Drop totals and the like. PyPTO's rows name a pass or, if cut short, at least begin with their number."""
+    passes = sheet.cells(next(filter(sheet.__contains__, _PASS_COLUMNS), None))
+    rows = [row for row, name in zip(sheet.rows, passes, strict=True) if name or row[0].isdecimal()]
+    return sheet if len(rows) == len(sheet) else Sheet(sheet.path, [sheet.header, *rows])
+
+
+def records(sheet: Sheet, spellings: Mapping[str, Sequence[str]]) -> Iterator[dict[str, str]]:
+    """Each row, with a column under the first of its spellings that the file has, and the pass's as "pass"."""
+    spellings = {"pass": _PASS_COLUMNS, **spellings}
+    columns = [sheet.cells(next(filter(sheet.__contains__, names), None)) for names in spellings.values()]
+    return (dict(zip(spellings, cells, strict=True)) for cells in zip(*columns, strict=True))
 
 
 @lru_cache(maxsize=4096)

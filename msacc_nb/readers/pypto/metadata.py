@@ -5,12 +5,11 @@ import re
 from typing import NamedTuple
 
 from msacc_nb.core.form import Shape
-from msacc_nb.readers.pypto.cells import Context, columns, parse_dtype, parse_shape, parse_slot
+from msacc_nb.readers.pypto.cells import Context, parse_dtype, parse_shape, parse_slot, records, without_notes
 from msacc_nb.readers.results.sheet import read_sheet
 from msacc_nb.readers.text import column_key
 
 _SPELLINGS = {
-    "pass": ("passName", "PHASE_NAME"),
     "function": ("verifyType", "PATH_FUNC:func_magicname"),
     "loop": ("loopInfo", "LOOP_INFO"),
     "opcode": ("opCode", ":opcode"),
@@ -31,7 +30,7 @@ _SPELLINGS = {
     "inputs": ("inputTensors", "INPUT:FILENAMES"),
     "symbol": ("outputSymbol", ":symbol"),
 }
-_NEEDED = [set(map(column_key, _SPELLINGS[key])) for key in ("pass", "opcode", "magic", "buffer", "shape", "file")]
+_NEEDED = [set(map(column_key, _SPELLINGS[key])) for key in ("opcode", "magic", "buffer", "shape", "file")]
 
 
 class Output(NamedTuple):
@@ -69,17 +68,18 @@ def is_metadata_header(keys: set[str]) -> bool:
 def read_metadata(path: str) -> list[Output]:
     """In execution order. Raise DumpError if the file has no such header."""
     sheet = read_sheet(path, lambda row: is_metadata_header(set(map(column_key, row))), "PyPTO's metadata columns")
-    cells = columns(sheet, _SPELLINGS)
-    rows = (dict(zip(cells, values, strict=True)) for values in zip(*cells.values(), strict=True))
+    rows = records(without_notes(sheet), _SPELLINGS)
     # Later versions list the user's golden here too, with no shape.
     return [_output(row) for row in rows if row["pass"] != "user_golden"]
 
 
 def _output(row: dict[str, str]) -> Output:
+    for key in ("magic", "buffer", "leaf", "call", "call_buffer"):
+        row[key] = row[key].removesuffix(".0")  # pandas saves a column with gaps as floats
     return Output(
         pass_name=os.path.basename(row["pass"]),
         context=Context(row["function"], row["loop"]),
-        opcode=row["opcode"],
+        opcode=row["opcode"].upper(),
         slot=parse_slot(row["flag"]),
         magic=row["magic"],
         buffer=row["buffer"],

@@ -10,6 +10,7 @@ from msacc_nb.core.form import Form
 from msacc_nb.errors import DumpError, some
 from msacc_nb.readers.folder import Selection, walk
 from msacc_nb.readers.pypto.brief import RESULT_TYPE, Check, is_brief_header, read_checks
+from msacc_nb.readers.pypto.cells import without_notes
 from msacc_nb.readers.pypto.folders import BRIEF, FIRST_GRAPH, Verification, find_verifications, index_in
 from msacc_nb.readers.pypto.tensors import NO_FILE, fit_to_file, read_tensors
 from msacc_nb.readers.results.sheet import Sheet, read_sheet
@@ -29,7 +30,7 @@ def read_passes(path: PathLike) -> tuple[pd.DataFrame, pd.DataFrame]:
     actual = [tensor for tensor in tensors if tensor.scope != FIRST_GRAPH]
     golden = [replace(tensor, scope="") for tensor in tensors if tensor.scope == FIRST_GRAPH]
     brief = index_in(os.path.dirname(metadata), BRIEF)
-    for result, reference in _results(read_checks(read_brief(brief)) if brief else [], actual):
+    for result, reference in _results(read_checks(without_notes(read_brief(brief))) if brief else [], actual):
         actual.append(result)
         golden.append(reference)
     if not (actual and golden):

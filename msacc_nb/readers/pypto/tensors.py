@@ -92,7 +92,7 @@ def fit_to_file(tensor: Tensor, forms: list[Form]) -> None:
     """Give the tensor the first form that fills its file, or an error."""
     try:
         size = os.path.getsize(tensor.path or "")
-    except OSError as error:
+    except (OSError, ValueError) as error:
         tensor.error = explain(tensor.path, error)
         return
     tensor.form = next((form for form in forms if form.byte_count == size), forms[0])

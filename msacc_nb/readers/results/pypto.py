@@ -9,6 +9,7 @@ import pandas as pd
 
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.pypto.brief import RESULT_TYPE, Check, is_brief_header, read_checks
+from msacc_nb.readers.pypto.cells import without_notes
 from msacc_nb.readers.pypto.folders import BRIEF, FIRST_GRAPH, index_in
 from msacc_nb.readers.pypto.metadata import is_metadata_header
 from msacc_nb.readers.pypto.passes import read_brief
@@ -38,6 +39,7 @@ def read(sheet: Sheet) -> pd.DataFrame:
         if brief is None:
             raise DumpError(f"{sheet.path} lists tensors and holds no results. Pass {BRIEF[0]}, or use read_dump().")
         sheet = read_brief(brief)
+    sheet = without_notes(sheet)
     checks = read_checks(sheet)
     if not checks:
         raise DumpError(f"{sheet.path} has a header and no rows. Repeat the verification.")
