@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import torch
+from torch.nn.parameter import is_lazy
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
@@ -16,10 +17,12 @@ class Lineage(NamedTuple):
     """Ops that were not recorded lie between them and this value."""
 
 
-def tensors_in(value: Any, label: str = "") -> Iterator[tuple[str, torch.Tensor]]:
+def tensors_in(value: Any, label: str = "", within: tuple[int, ...] = ()) -> Iterator[tuple[str, torch.Tensor]]:
     """The tensors in nested tuples, lists, dicts and dataclasses, each with the keys that lead to it."""
-    if isinstance(value, torch.Tensor):
+    if isinstance(value, torch.Tensor) and not is_lazy(value):
         yield label, value
+        return
+    if id(value) in within:  # a container that holds itself
         return
     items: Any = ()
     if isinstance(value, Mapping):
@@ -29,7 +32,7 @@ def tensors_in(value: Any, label: str = "") -> Iterator[tuple[str, torch.Tensor]
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         items = ((field.name, getattr(value, field.name, None)) for field in dataclasses.fields(value))
     for key, item in items:
-        yield from tensors_in(item, f"{label}.{key}" if label else str(key))
+        yield from tensors_in(item, f"{label}.{key}" if label else str(key), (*within, id(value)))
 
 
 class Flow(TorchFunctionMode):
@@ -85,4 +88,7 @@ def _version(tensor: torch.Tensor) -> int:
 
 
 def _storage(tensor: torch.Tensor) -> Any:
-    return tensor.untyped_storage() if tensor.layout == torch.strided else tensor
+    try:
+        return tensor.untyped_storage()
+    except RuntimeError:  # a sparse tensor has none, nor has one inside vmap
+        return tensor

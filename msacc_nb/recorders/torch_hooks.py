@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,9 +37,10 @@ def run_recorded(module: Any, inputs: Any, draft: Draft) -> None:
         for context in (torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng([]), _buffers_kept(module)):
             stack.enter_context(context)
         args, kwargs = _arguments(inputs)
-        for part in module.modules():
+        for name, part in module.named_modules():
             if not isinstance(part, torch.jit.ScriptModule):
-                stack.enter_context(part.register_forward_pre_hook(recorder.enter, with_kwargs=True))
+                enter = partial(recorder.enter, name or ROOT)
+                stack.enter_context(part.register_forward_pre_hook(enter, with_kwargs=True))
                 stack.enter_context(part.register_forward_hook(recorder.leave))
         with recorder.flow:
             module(*args, **kwargs)
@@ -70,8 +72,12 @@ def _buffers_kept(model: torch.nn.Module) -> Iterator[None]:
             part._buffers[name] = buffer
             if buffer.shape != values.shape:  # an observer grows its own
                 buffer.data = values
-            elif buffer.layout == torch.strided and not (buffer.is_inference() or torch.equal(buffer, values)):
+            elif _can_change(buffer) and not torch.equal(buffer, values):
                 buffer.data.copy_(values)
+
+
+def _can_change(buffer: torch.Tensor) -> bool:
+    return buffer.layout == torch.strided and not (buffer.is_inference() or buffer.is_meta or 0 in buffer.stride())
 
 
 @dataclass
@@ -95,7 +101,6 @@ class _Call:
 class _Recorder:
     def __init__(self, model: torch.nn.Module, draft: Draft) -> None:
         self._draft = draft
-        self._names = {id(part): name or ROOT for name, part in model.named_modules()}
         self._runs: Counter[str] = Counter()
         self._open: list[_Call] = []
         self._moment = 0
@@ -103,8 +108,7 @@ class _Recorder:
         self.flow = Flow(self._seen_by_caller)
         for part in model.modules():
             for _, constant in tensors_in(vars(part)):
-                if not is_lazy(constant):
-                    self.flow.mark(constant, Lineage())
+                self.flow.mark(constant, Lineage())
 
     def _seen_by_caller(self) -> frozenset[str]:
         return frozenset(name for call in self._open[-1:] for name in (*call.input_names, *call.inner_outputs))
@@ -118,8 +122,7 @@ class _Recorder:
         finally:
             self.flow.paused = False
 
-    def enter(self, module: torch.nn.Module, args: Any, kwargs: Any) -> None:
-        op = self._names[id(module)]
+    def enter(self, op: str, module: torch.nn.Module, args: Any, kwargs: Any) -> None:
         columns = {
             "op_type": type(module).__name__,
             "op_attributes": attribute_text(simple_attributes(vars(module))),
