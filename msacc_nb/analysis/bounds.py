@@ -10,6 +10,8 @@ _PRINTED = 5e-6
 """The relative rounding of a number that is printed to six digits."""
 _SUMMED = 2.0**-23
 """The relative rounding of one float32 addition, in which frameworks sum."""
+_LOWEST_HALF = -65504.0
+_ERRORS = ("rel_l2_error", "max_abs_error", "rmse", "estimated_error", "differing")
 _INTEGER = Limits(np.inf, 0.0, 0.0)
 
 
@@ -32,12 +34,19 @@ def bound_errors(actual: Figures, golden: Figures, *, is_exact: np.ndarray) -> d
     No element can differ by less than the extremes or the means do, and by the triangle inequality the error's
     norm is at least the difference of the norms. `is_exact` marks figures that were never rounded.
     """
+    limits = [_limits(side.dtypes) for side in (actual, golden)]
+    # A Python number does not say which dtype's minimum it is.
+    floor = np.where(is_exact, _LOWEST_HALF, -np.minimum(limits[0][0], limits[1][0]))
+    masked = np.maximum(actual.low, golden.low) <= floor
     with np.errstate(all="ignore"):
-        limits = [_limits(side.dtypes) for side in (actual, golden)]
-        floor = -np.minimum(limits[0][0], limits[1][0])
-        masked = (actual.low <= floor) & (golden.low <= floor)
         columns = _finite_bounds(actual, golden, limits, masked, np.where(is_exact, 0.0, 1.0))
-        _apply_nonfinite(actual, golden, columns, masked, is_exact)
+    _apply_nonfinite(actual, golden, columns, masked)
+    is_equal = np.maximum(actual.high, golden.high) <= floor
+    is_equal |= is_exact & (columns["nonfinite_mismatches"] == 0) & ~np.isfinite(actual.high)
+    for name in _ERRORS:
+        columns[name][is_equal] = 0
+    columns["cosine"] = np.where(is_exact, np.sign(actual.high) * np.sign(golden.high), np.nan)
+    columns["cosine"][is_exact & (columns["differing"] == 0)] = 1
     for prefix, side in (("actual", actual), ("golden", golden)):
         figures = {"min": side.low, "max": side.high, "mean": side.mean, "nan": side.nans, "inf": side.infinities}
         columns |= {f"{prefix}_{name}": values for name, values in figures.items()}
@@ -57,24 +66,18 @@ def _finite_bounds(
     a, g = (_usable(side, masked) for side in (actual, golden))
     reach = np.fmax(abs(g[0]), abs(g[1]))
     golden_norm = np.where(np.isnan(g[3]), root * reach, g[3])  # else the most that it can be
-    slack = _slack(a, limits[0], root) + _slack(g, limits[1], root)
-    shifts = abs(a - g)
-    low, high, mean, norm = np.maximum(shifts - rounded * slack, 0)
-    largest = np.fmax(np.fmax(low, high), np.fmax(mean, norm / root))
-    distance = np.fmax(np.fmax(low, high), np.fmax(mean * root, norm))
-    all_masked = masked & (np.maximum(actual.high, golden.high) <= -np.minimum(limits[0][0], limits[1][0]))
-    largest[all_masked] = distance[all_masked] = 0
-    scales = np.array([reach, reach, golden_norm / root, golden_norm])
-    estimate = np.fmax.reduce(_ratio(np.maximum(shifts - rounded * _PRINTED * (abs(a) + abs(g)), 0), scales))
+    slacks = [rounded * _slack(side, limit, root) for side, limit in zip((a, g), limits, strict=True)]
+    low, high, mean, norm = np.maximum(abs(a - g) - sum(slacks), 0)
+    largest = np.fmax.reduce([low, high, mean, norm / root])
+    distance = np.fmax.reduce([low, high, mean * root, norm])
+    greatest_norm = golden_norm * (1 + rounded * _PRINTED) + np.where(g[3] > 0, slacks[1][3], 0)
+    shifts = np.maximum(abs(a - g) - rounded * _PRINTED * (abs(a) + abs(g)), 0)
     return {
         "elements": elements,
-        "cosine": np.where((rounded == 0) & (largest >= 0), np.where(largest == 0, 1, np.sign(a[1] * g[1])), np.nan),
-        "rel_l2_error": _ratio(
-            distance, golden_norm * (1 + rounded * _PRINTED) + np.nan_to_num(rounded * slack[3] * (g[3] > 0))
-        ),
+        "rel_l2_error": _ratio(distance, greatest_norm),
         "max_abs_error": largest,
         "rmse": distance / root,
-        "estimated_error": np.where(all_masked, 0, estimate),
+        "estimated_error": np.fmax.reduce(_ratio(shifts, np.array([reach, reach, golden_norm / root, golden_norm]))),
         "differing": np.where(np.isnan(largest), np.nan, largest > 0),
     }
 
@@ -99,9 +102,7 @@ def _ratio(error: np.ndarray, scale: np.ndarray) -> np.ndarray:
     return np.where(error == 0, 0, error / scale)
 
 
-def _apply_nonfinite(
-    actual: Figures, golden: Figures, columns: dict[str, np.ndarray], masked: np.ndarray, is_exact: np.ndarray
-) -> None:
+def _apply_nonfinite(actual: Figures, golden: Figures, columns: dict[str, np.ndarray], masked: np.ndarray) -> None:
     # A mask of -inf on one side can be the type's minimum on the other.
     nans = [side.nans > 0 for side in (actual, golden)]
     infinite = [(side.infinities > 0) & ~(masked & (side.high < np.inf)) for side in (actual, golden)]
@@ -110,10 +111,9 @@ def _apply_nonfinite(
     opposite = np.isinf(actual.high) & np.isinf(golden.low) & (actual.low > -np.inf) & (golden.high < np.inf)
     opposite |= np.isinf(actual.low) & np.isinf(golden.high) & (golden.low > -np.inf) & (actual.high < np.inf)
     broken = (odd[0] != odd[1]) | ((nans[0] != nans[1]) & checked[0] & checked[1]) | opposite
-    equal = is_exact & odd[0] & ~broken
-    for name in ("rel_l2_error", "max_abs_error", "rmse", "estimated_error", "differing"):
-        columns[name][odd[0] & odd[1] & ~broken & ~(columns["differing"] > 0)] = np.nan
-        columns[name][equal] = 0
+    unclear = odd[0] & odd[1] & ~broken & ~(columns["differing"] > 0)
+    for name in _ERRORS:
+        columns[name][unclear] = np.nan
     columns["max_abs_error"][broken] = columns["estimated_error"][broken] = np.inf
     columns["differing"][broken] = 1
     columns["nonfinite_mismatches"] = broken.astype(float)

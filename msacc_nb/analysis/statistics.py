@@ -58,12 +58,10 @@ def compare_statistics(table: pd.DataFrame) -> pd.DataFrame:
 
     failed = np.array(list(map(bool, faults)))
     status = np.where(failed, "error", np.where(outcome == "nothing", "unmatched", "compared"))
-    notes = [
-        fault or (_REASONS[word] if not argument else "" if mine == theirs else f"it is {mine}, {theirs} in the golden")
-        for fault, word, argument, mine, theirs in zip(
-            faults, outcome, is_argument, actual.value, golden.value, strict=True
-        )
-    ]
+    notes = [fault or _REASONS[word] for fault, word in zip(faults, outcome, strict=True)]
+    for row in np.flatnonzero(is_argument & ~failed):
+        mine, theirs = actual.value[row], golden.value[row]
+        notes[row] = "" if mine == theirs else f"it is {mine} here, {theirs} in the golden"
     reasons = ["; ".join(filter(None, pair)) for pair in zip(notes, texts(part["reason"]), strict=True)]
     kept = status == "compared"
     filled = {name: _filled(table, name, rows[kept], values[kept]) for name, values in columns.items()}
@@ -139,7 +137,9 @@ class _Side:
         found = summarise(records, np.full(len(rows), np.inf))
         kept = found["elements"] - found["actual_nan"] - found["actual_inf"]
         norm = np.sqrt(kept) * np.hypot(found["actual_mean"], found["actual_std"])
-        figures = (found["actual_min"], found["actual_max"], found["actual_mean"], norm)
+        # The kernel's extremes leave infinities out, and so cannot show a mask of -inf as a recorded one does.
+        low = np.where((self.numbers[rows, 0] == -np.inf) & (found["actual_inf"] > 0), -np.inf, found["actual_min"])
+        figures = (low, found["actual_max"], found["actual_mean"], norm)
         self.numbers[rows] = np.column_stack([*figures, found["actual_nan"], found["actual_inf"]])
         for number, row in enumerate(rows):
             try:

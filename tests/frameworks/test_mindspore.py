@@ -326,6 +326,10 @@ def test_statistics_after_a_spreadsheet(leaf):
     assert ma.read_dump(leaf)[["op", "shape", "max"]].values.tolist() == [["z", (512,), 0.5], ["a", (2, 3), 2]]
 
 
+def test_statistics_with_no_rows_cost_a_row(leaf):
+    assert "has a header and no rows" in only(write_statistics(leaf, [])).error
+
+
 def test_files_win_over_their_statistics(leaf):
     write_statistics(
         leaf, [("Default_ReLU-op0", "float32", "(2,3)", "6,1,9.5"), ("Default_Add-op0", "float32", "(2,3)", "6,1,9.5")]

@@ -120,9 +120,9 @@ def test_damage_costs_one_row(tmp_path, damage):
     path = actual / "dump_tensor_data/Torch.neg.0.forward.output.0.pt"
     if damage == "cut":
         path.write_bytes(path.read_bytes()[:-30])
-    else:
+    elif damage == "gone":
         path.unlink()
-    if damage == "entry":
+    else:
         path = actual / "dump.json"
         edit(path, lambda content: content["data"]["Torch.neg.0.forward"]["output"][0].update(shape="?"))
     table = ma.compare(actual, golden)
@@ -135,6 +135,13 @@ def test_damage_costs_one_row(tmp_path, damage):
 def test_a_damaged_index_is_named(tmp_path, name, content):
     (write_process(tmp_path, CHAIN) / name).write_text(content)
     with pytest.raises(DumpError, match=name):
+        ma.read_dump(tmp_path)
+
+
+def test_sorted_keys_are_refused_as_the_order_is_lost(tmp_path):
+    path = write_process(tmp_path, {f"Torch.{name}.0.forward": call([X], X) for name in "dcba"}) / "dump.json"
+    path.write_text(json.dumps(json.loads(path.read_text()), sort_keys=True))
+    with pytest.raises(DumpError, match="sorted keys"):
         ma.read_dump(tmp_path)
 
 

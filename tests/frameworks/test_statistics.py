@@ -61,6 +61,10 @@ def test_mask_constants_are_equal_and_hide_nothing(tmp_path, mask, golden_mask):
     assert compared(tmp_path, np.float16([1, 4, mask]), [1, 2, golden_mask]).verdict != "ok"
 
 
+def test_a_mask_in_values_against_one_in_statistics(tmp_path):
+    assert compared(tmp_path, [1, 2, -INF], [1, 2, -INF], ("tensor", "statistics")).verdict == "ok"
+
+
 def test_shapes_must_agree(tmp_path):
     row = compared(tmp_path, [1, 2, 3], [1, 3])
     assert (row.status, row.verdict) == ("error", "unknown")
@@ -91,11 +95,14 @@ def test_padding_is_no_error(tmp_path):
 
 
 def test_scalar_arguments_are_exact(tmp_path):
-    for side, values in (("a", [1e-5, -INF, True, 2]), ("g", [1.000001e-5, -INF, True, -2])):
+    for side, values in (
+        ("a", [1e-5, -INF, True, 2, NAN, -65504.0, INF]),
+        ("g", [1.000001e-5, -INF, True, -2, NAN, -3.4e38, INF]),
+    ):
         write_process(tmp_path / side, {"Torch.f.0.forward": call(values, None)})
     table = ma.compare(tmp_path / "a", tmp_path / "g")
     assert set(table.basis) == {"argument"}
-    assert table.rel_l2_error.tolist() == pytest.approx([1e-6, 0, 0, 2], rel=1e-3)
+    assert table.rel_l2_error.tolist() == pytest.approx([1e-6, 0, 0, 2, 0, 0, 0], rel=1e-3)
 
 
 def printed(array):

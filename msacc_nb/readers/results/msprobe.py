@@ -29,6 +29,7 @@ _ABSENT = ("", "n/a", "#n/a")
 _PYTHON_TYPES: dict[str, Any] = {"<class 'int'>": int, "<class 'float'>": float, "<class 'bool'>": bool}
 _GRAPH_MODE = re.compile(r"(?:[^.]+\.(?=[^.]+(?:\.[0-9]+){3}))?([^.]+)(?:\.[0-9]+)+\.(input|output)\.([0-9]+)(?:\..*)?")
 _RECORDED = ("min", "max", "mean", "l2_norm", "nan_count", "inf_count", "checksum", "value")
+_FIGURES = {"min": "min", "max": "max", "mean": "mean", "nan": "nan_count", "inf": "inf_count"}
 
 Described = tuple[Form | None, dict[str, Any]]
 
@@ -163,24 +164,15 @@ def _measurements(sheet: Sheet, table: pd.DataFrame) -> dict[str, Any]:
         sheet.numbers(name, strict=False) for name in ("Cosine", "EucDist", "MaxAbsErr", "MaxRelativeErr")
     )
     sides = {
-        f"{side}_{ours}": table[f"{prefix}{theirs}"].to_numpy(float, na_value=np.nan)
+        f"{side}_{ours}": table[prefix + theirs].to_numpy(float, na_value=np.nan)
         for side, prefix in (("actual", ""), ("golden", "golden_"))
-        for ours, theirs in zip(("min", "max", "mean", "norm", "nan", "inf"), _RECORDED, strict=False)
+        for ours, theirs in _FIGURES.items()
     }
-    sides.pop("actual_norm")
-    norm = sides.pop("golden_norm")
-    # msprobe zeroes infinities without checking their sign, so the statistics decide for such a row.
-    is_finite = ~(
-        np.nansum([sides[f"{side}_{kind}"] for side in ("actual", "golden") for kind in ("nan", "inf")], 0) > 0
-    )
-    same_extremes = (sides["actual_min"] == sides["golden_min"]) | np.isfinite(
-        sides["actual_min"] + sides["golden_min"]
-    )
-    same_extremes &= (sides["actual_max"] == sides["golden_max"]) | np.isfinite(
-        sides["actual_max"] + sides["golden_max"]
-    )
-    measured = (table["status"] == "compared").to_numpy() & ~np.isnan(largest) & (is_finite | same_extremes)
-    measured &= table["value"].isna().to_numpy()
+    norm = table["golden_l2_norm"].to_numpy(float, na_value=np.nan)
+    measured = ((table["status"] == "compared") & table["value"].isna()).to_numpy() & ~np.isnan(largest)
+    # msprobe zeroes infinities without checking their sign, so the statistics decide where they disagree.
+    for mine, theirs in ((sides[f"actual_{name}"], sides[f"golden_{name}"]) for name in ("min", "max")):
+        measured &= (mine == theirs) | ~(np.isinf(mine) | np.isinf(theirs))
     elements = np.array([float(prod(shape)) if shape is not None else np.nan for shape in table["shape"]])
     with np.errstate(all="ignore"):
         is_bound = measured & (largest > 0) & (elements > 1) & ~(np.isfinite(norm) & (distance >= 0))

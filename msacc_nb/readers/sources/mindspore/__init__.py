@@ -29,7 +29,8 @@ def read(folder: Folder) -> Iterator[Tensor]:
     files = {
         name: entry
         for name, full_name in folder.named_files()
-        if (entry := parse_name(full_name, folder.join(name), in_tree=bool(root)))
+        if (root or "put." in full_name or "_shape_" in full_name)  # spares the other sources' files a parse
+        and (entry := parse_name(full_name, folder.join(name), in_tree=bool(root)))
     }
     tables = [name for name in folder.files if _is_statistics(name, folder.given_file)]
     folder.take([*files, *tables])

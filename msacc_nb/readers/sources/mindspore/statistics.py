@@ -42,7 +42,8 @@ def read_statistics(path: str) -> list[Entry]:
             problem = "cells are missing" if len(cells) < len(keys) else error
             entry.error = f"{path} is damaged in data row {number} ({problem}). Dump this step again."
         entries.append(entry)
-    return entries
+    empty = f"{path} has a header and no rows. The run may have stopped here: dump this step again."
+    return entries or [Entry("", "statistic.csv", 0, "output", error=empty)]
 
 
 def _keys(header: Sequence[str]) -> list[str]:

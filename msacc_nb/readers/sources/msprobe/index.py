@@ -27,7 +27,10 @@ def read_calls(path: str) -> dict[str, Any] | None:
     except DumpError as error:
         raise DumpError(f"{error}{remedy}") from None
     if isinstance(content, dict) and isinstance(content.get("data"), dict):
-        return content["data"]
+        calls = content["data"]
+        if len(calls) > 3 and list(content) == sorted(content) and list(calls) == sorted(calls) and is_index(content):
+            raise DumpError(f"{path} was saved with sorted keys, which loses the order of the calls. Use the original.")
+        return calls
     if remedy and content == {}:  # the run ended before msprobe's first flush
         return {}
     if remedy or is_index(content):

@@ -44,7 +44,7 @@ class Process:
                 sources[id(frames)] = source_of(frames)
             shared = {"parent": parents.get(name), "source": sources.get(id(frames), "")}
             tensors += self._call_tensors(call, record, position, shared)
-        tensors += self._unlisted({os.path.basename(tensor.path) for tensor in tensors if tensor.path})
+        tensors += self._unlisted(tensors)
         link(tensors, parents)
         if self._only_files:
             tensors = [tensor for tensor in tensors if tensor.path]
@@ -98,12 +98,13 @@ class Process:
             columns["excuse"] = "msprobe saved no values for this tensor, as for a meta tensor or the NZ layout"
         add_columns(tensor, columns)
 
-    def _unlisted(self, listed: set[str]) -> list[Tensor]:
+    def _unlisted(self, listed: list[Tensor]) -> list[Tensor]:
         """msprobe saves tensors at once and their index later, so after a crash the last ones have no entry."""
         written: dict[str, int] = {}
         found = []
-        for name in sorted(self._files - listed):
-            if not name.startswith(".") and (leaf := leaf_of_file(name)):
+        known = {(tensor.extra or {})["msprobe_name"] for tensor in listed}
+        for name in sorted(self._files - {os.path.basename(tensor.path) for tensor in listed if tensor.path}):
+            if (leaf := leaf_of_file(name)) and leaf.name not in known:
                 found.append((os.path.join(self._data, name), leaf))
                 written.setdefault(leaf.call, 0)
                 with suppress(OSError):  # opening it will say why
@@ -120,6 +121,6 @@ class Process:
 def _open(tensor: Tensor, path: str) -> None:
     try:
         form, tensor.offset = (read_npy_header(path) if path.endswith(".npy") else read_pt_header(path))[:2]
-        tensor.form, tensor.error = as_declared(form, tensor.form.dtype) if tensor.form else form, ""
+        tensor.form = as_declared(form, tensor.form.dtype) if tensor.form else form
     except (DumpError, OSError) as error:
         tensor.error = explain(path, error)
