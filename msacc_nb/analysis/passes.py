@@ -7,9 +7,11 @@ import pandas as pd
 
 from msacc_nb.analysis.comparison import compare
 from msacc_nb.analysis.diagnosis.assessment import assess
+from msacc_nb.analysis.diagnosis.ruling import ruled
 from msacc_nb.analysis.diagnosis.signals import is_among, is_broken, numbers
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.pypto.brief import RESULT_TYPE
+from msacc_nb.readers.pypto.folders import FIRST_GRAPH
 from msacc_nb.readers.pypto.passes import read_passes
 from msacc_nb.readers.text import PathLike
 
@@ -37,11 +39,32 @@ def compare_passes(
     """
     table = compare(*read_passes(run), rtol=rtol, atol=atol, **options)
     if rtol is not None or atol is not None:
-        return table.drop(columns="pypto_result", errors="ignore")
-    # PyPTO's check can be stricter than ours. A pass that it fails must not look healthy, so elements decide there.
+        table = table.drop(columns="pypto_result", errors="ignore")
+    return _blame_once(_heed_pypto(table))
+
+
+def _heed_pypto(table: pd.DataFrame) -> pd.DataFrame:
+    """PyPTO's check can be stricter than ours. A pass that it fails must not look healthy, so elements decide there."""
     excused = table["scope"][is_among(table, "pypto_result", "fail") & is_among(table, "verdict", "ok")]
     strict = table["scope"].isin(excused)
     return pd.concat([table[~strict], assess(table[strict], by_tolerance=True)]).sort_index() if strict.any() else table
+
+
+def _blame_once(table: pd.DataFrame) -> pd.DataFrame:
+    """A tensor that stays about as wrong as an earlier pass left it has inherited that pass's error."""
+    suspects = table[is_among(table, "verdict", "suspect") & ~is_among(table, "scope", FIRST_GRAPH)]
+    # A result is named after its pass.
+    names = [name.replace(scope, "") for name, scope in zip(suspects["tensor"], suspects["scope"], strict=True)]
+    first = suspects.groupby(np.array(names, object))[["scope", "max_abs_error"]].transform("first")
+    repeats = suspects[
+        (suspects["scope"] != first["scope"]) & (suspects["max_abs_error"] <= 2 * first["max_abs_error"])
+    ]
+    if repeats.empty:
+        return table
+    table.loc[repeats.index, "error_source"] = first["scope"]
+    table.loc[repeats.index, "inherited_excess"] = repeats["excess"]
+    table.loc[repeats.index, "excess"] = 0.0
+    return ruled(table)
 
 
 def error_by_pass(table: pd.DataFrame) -> pd.DataFrame:

@@ -197,6 +197,12 @@ def test_a_file_of_another_size_is_an_error_row(tmp_path, output, golden):
     assert "4,096" in row.reason
 
 
+def test_an_output_is_never_its_own_golden(tmp_path):
+    write_output(tmp_path, GOLDEN * 2)
+    write_bin(tmp_path / "golden" / "z.bin", GOLDEN)
+    assert ma.compare(write_case(tmp_path), tmp_path)["status"].tolist() == ["error"]
+
+
 def test_case_and_bin_files_in_another_tools_dump_are_litter(tmp_path):
     write_golden(tmp_path / "step1", "conv", GOLDEN)
     write_case(tmp_path, mode="invalid")

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import msacc_nb as ma
-from msacc_nb.plots.passes import plot_passes
+from msacc_nb.plots import plot_passes
 from tests.support.pypto import PASSES, write_run
 
 both_versions = pytest.mark.parametrize("newer", [False, True], ids=["0.2", "newer"])

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import msacc_nb as ma
-from msacc_nb.plots.passes import plot_passes
+from msacc_nb.plots import plot_passes
 
 EXPAND = "Pass_04_ExpandFunction"
 PASSES = ["tensor_graph", "Pass_01_AutoCast", "Pass_03_RemoveUndrivenView", EXPAND]
@@ -120,6 +120,14 @@ def test_passes_after_tiling_agree_with_each_other(runs, later, earlier, least):
     table = ma.compare(folder / PASSES[later], folder / PASSES[earlier])
     assert set(table["status"]) <= {"compared", "unmatched"}
     assert (table["max_abs_error"] == 0).sum() == (table["status"] == "compared").sum() >= least
+
+
+def test_a_fault_is_blamed_on_its_first_pass_only(runs):
+    table = ma.compare_passes(runs / "tile16")
+    for judged in (table, ma.judge(table)):
+        assert ma.diagnose(judged)[["scope", "op_type"]].values.tolist() == [[EXPAND, "ROWSUM_SINGLE"]]
+    assert table.query("scope == @PASSES[-1] and max_abs_error > 0")["verdict"].tolist() == ["affected"] * 3
+    assert table.query("status == 'unmatched'")["reason"].str.contains("other pass|scratch").all()
 
 
 def test_one_pass_of_two_runs(runs):
