@@ -228,7 +228,7 @@ def test_a_weight_that_the_step_updates_comes_after_its_optimiser(leaf):
     upstream = ma.read_dump(leaf).set_index("tensor").upstream
     assert upstream[f"{RELU}:input:0"] == []
     assert upstream["Default/SGD-op0:input:0"] == [f"{RELU}:output:0"]
-    assert (upstream.index[-1], upstream.iloc[-1]) == ("w:output:0", ["Default/SGD-op0:output:0"])
+    assert (upstream.index[-1], upstream.iloc[-1]) == ("w:output:0", ["Default/SGD-op0:output:0", f"{RELU}:output:0"])
 
 
 def test_a_loop_body_inherits_from_the_graph_before_it(tmp_path):

@@ -159,7 +159,9 @@ def test_results(runs, name, suffix, errors, suspects):
     table = result(runs, name, suffix)
     assert table.msprobe_result.value_counts().to_dict() == {"error": errors, "pass": 58 - errors}
     assert table.status.value_counts().to_dict() == {"compared": 57, "unmatched": 1}
-    assert ma.diagnose(table).op.tolist()[:1] == suspects
+    assert ma.diagnose(table).op.tolist() == suspects
+    assert by_name(table).upstream["Module.norm.LayerNorm.forward.0:output:0"] == [f"{NORM}:output:0"]
+    assert by_name(table).edges[f"{NORM}:output:0"] == "inputs"
     if suspects:
         first = [f"{NORM}.input.4", f"{NORM}.output.0", "Module.norm.LayerNorm.forward.0.output.0"]
         assert table[table.msprobe_result == "error"].msprobe_name.tolist()[:3] == first

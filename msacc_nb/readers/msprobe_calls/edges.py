@@ -27,7 +27,7 @@ def _name(tensor: Tensor) -> str:
 def _marks(tensor: Tensor) -> list[Hashable]:
     """What identifies its values: all that was recorded, then what a transpose leaves exactly as it was."""
     form, extra = tensor.form, tensor.extra or {}
-    if form is None or "value" in extra or (extra.get("max") is None and not extra.get("checksum")):
+    if form is None or extra.get("value") or (extra.get("max") is None and not extra.get("checksum")):
         return []
     figures = [None if figure != figure else figure for figure in map(extra.get, _FIGURES)]
     size = (form.dtype, prod(form.disk_shape))
@@ -69,7 +69,7 @@ class _Linker:
             twin = twin if twin and twin.io == "input" else None
         if twin:
             add_columns(tensor, {"upstream": [_name(twin)]})
-        elif "value" in (tensor.extra or {}) or (marks and marks[0] in self._weights):
+        elif (tensor.extra or {}).get("value") or (marks and marks[0] in self._weights):
             add_columns(tensor, {"upstream": []})
         if twin and (caveat := (twin.extra or {}).get("caveat")):
             add_columns(tensor, {"caveat": caveat})
@@ -94,3 +94,5 @@ class _Linker:
             twin = next(filter(None, map(nearby.get, marks)), None) or (self._twin(marks) if len(marks) > 1 else None)
             if twin or names:
                 add_columns(tensor, {"upstream": [_name(twin)] if twin else names})
+            if names and not twin and call.direction == "parameters_grad":
+                add_columns(tensor, {"edges": "bridged"})  # msprobe saw none of the ops that computed it

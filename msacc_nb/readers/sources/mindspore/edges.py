@@ -23,7 +23,8 @@ class Edges:
         """`upstream`, unless the op's dumped inputs say it all or nothing is known."""
         op = kernel.op
         if writer := self._graph.writers.get(f"{op.op}:output:0"):
-            return {"upstream": [f"{writer}:output:0"]}
+            # An optimiser's output is the new weight, which says little about its new moments.
+            return {"upstream": self._nearest([f"{writer}:output:0", *self._graph.kernels[writer].op.inputs]) or []}
         own = {number: f"{op.op}:input:{number}" for number in range(len(kernel.operands))}
         own = {number: name for number, name in own.items() if name in self._dumped}
         if io == "input":

@@ -115,6 +115,7 @@ class Process:
         for path, leaf in sorted(found, key=lambda file: positions[file[1].call]):
             tensors.append(leaf_tensor(parse_call(leaf.call), leaf, positions[leaf.call]))
             tensors[-1].path = path
+            tensors[-1].note = "no dump.json lists this file, so its order was taken from its modification time"
         return tensors
 
 
