@@ -84,9 +84,9 @@ CASES = [
     ("convert ND bin", dumps.layouts, "convert -d device/Op.nz.3.1.1760000000000003 -f ND -t bin -o 0", {}),
     (
         "convert FRACTAL_Z",
-        dumps.layouts,
-        "convert -d device/Op.nhwc.11.1.1760000000000011 -f FRACTAL_Z",
-        {"nhwc": "msaccucmp cuts the tiles to the logical shape"},
+        dumps.filters,
+        "convert -d device -f FRACTAL_Z",
+        {"w1": "msaccucmp cuts the tiles to the logical shape"},
     ),
     ("convert plug-in", dumps.network, "convert -d device/Op.net_conv.3.1.1760000000000003 -f NCHW -c format", {}),
     ("overflow", dumps.overflow, "overflow -d device -n 2", {}),

@@ -102,6 +102,11 @@ def dtypes(home):
         run.add(dtype, Dumped(golden[::-1], "ND", golden.shape), golden)
 
 
+def filters(home):
+    for number, shape in enumerate((None, (20, 18, 3, 2))):
+        write_dump(home / "device", f"w{number}", [Dumped(Run(home).pair((20, 18, 3, 2))[0], "NCHW", shape)])
+
+
 def edges(home):
     run = Run(home)
     cases = {

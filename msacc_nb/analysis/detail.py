@@ -89,16 +89,16 @@ def element_errors(row: Row, actual: np.ndarray, golden: np.ndarray, start: int)
     with np.errstate(all="ignore"):
         a, g = actual.astype(float), golden.astype(float)
         is_whole = actual.dtype.kind in "iu" and golden.dtype.kind in "iu"
-        absolute = _exact_difference(actual, golden) if is_whole else np.abs(a - g)
+        absolute = exact_difference(actual, golden) if is_whole else np.abs(a - g)
         relative = np.where(np.abs(g) > _ZERO_GOLDEN, absolute / np.abs(g), np.nan)
     odd = np.flatnonzero(~np.isfinite(absolute))
     absolute[odd] = relative[odd] = np.where(np.isnan(a[odd]) & np.isnan(g[odd]), 0, np.inf)
-    equal = np.concatenate([np.flatnonzero(absolute == 0), odd[a[odd] == g[odd]], _masks(row, a, g)])
+    equal = np.concatenate([np.flatnonzero(absolute == 0), odd[a[odd] == g[odd]], mask_positions(row, a, g)])
     absolute[equal] = relative[equal] = 0
     return Errors(np.arange(start, start + a.size), actual, golden, absolute, relative)
 
 
-def _exact_difference(actual: np.ndarray, golden: np.ndarray) -> np.ndarray:
+def exact_difference(actual: np.ndarray, golden: np.ndarray) -> np.ndarray:
     """In halves of 32 bits, since float64 drops the last digits of a wide integer, and int64 can wrap."""
     (a_high, a_low), (g_high, g_low) = (
         np.divmod(side if side.dtype == np.uint64 else side.astype(np.int64), 1 << 32) for side in (actual, golden)
@@ -106,7 +106,7 @@ def _exact_difference(actual: np.ndarray, golden: np.ndarray) -> np.ndarray:
     return np.abs((a_high.astype(float) - g_high) * 2.0**32 + (a_low.astype(float) - g_low))
 
 
-def _masks(row: Row, a: np.ndarray, g: np.ndarray) -> np.ndarray:
+def mask_positions(row: Row, a: np.ndarray, g: np.ndarray) -> np.ndarray:
     """Where a mask constant meets its cast. The kernel decides, so that this list and the metrics agree."""
     lowest = recipe_for(job_of(row)).lowest
     candidates = np.flatnonzero((a != g) & (np.maximum(a, g) <= max(*lowest, -6e4)))

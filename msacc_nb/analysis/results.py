@@ -3,12 +3,10 @@
 import pandas as pd
 
 from msacc_nb.analysis.diagnosis.assessment import assess
-from msacc_nb.analysis.matching.edges import find_upstream
-from msacc_nb.analysis.matching.graph_facts import GraphIndex, apply_graph
-from msacc_nb.analysis.matching.side import Side
+from msacc_nb.analysis.matching.edges import table_edges
 from msacc_nb.analysis.statistics import compare_statistics
 from msacc_nb.readers.gc_pause import collection_paused
-from msacc_nb.readers.graphs.load import Graph, load_graph
+from msacc_nb.readers.graphs.load import Graph
 from msacc_nb.readers.results import read_columns
 from msacc_nb.readers.text import PathLike
 from msacc_nb.tables.comparisons import completed, in_column_order
@@ -37,7 +35,7 @@ def read_result(path: PathLike, *, graph: Graph | None = None) -> pd.DataFrame:
     table = completed(stored)
     if "l2_norm" in stored and "verdict" not in stored:
         table = compare_statistics(table)
-    knows_edges = "edges" in stored or ("upstream" in stored and stored["upstream"].notna().all())
+    knows_edges = any(name in stored and stored[name].notna().all() for name in ("edges", "upstream"))
     if not knows_edges:
         table[["upstream", "edges"]] = _edges(table.assign(upstream=stored.get("upstream")), graph)
     if all(name in stored for name in _JUDGEMENTS):
@@ -49,10 +47,6 @@ def read_result(path: PathLike, *, graph: Graph | None = None) -> pd.DataFrame:
 def _edges(table: pd.DataFrame, graph: Graph | None) -> pd.DataFrame:
     """Among the compared rows only: a constant that was listed but never dumped feeds no error."""
     compared = table[table["status"] == "compared"]
-    side = Side(compared.assign(file_safe=False))
-    index = None if graph is None else GraphIndex(load_graph(graph))
-    if index:
-        apply_graph(side, index)
-    found = dict(zip(compared.index, zip(*find_upstream(side, index), strict=True), strict=True))
+    found = dict(zip(compared.index, zip(*table_edges(compared, graph), strict=True), strict=True))
     rows = [found.get(row, ([], "none")) for row in table.index]
     return frame({"upstream": [row[0] for row in rows], "edges": [row[1] for row in rows]})

@@ -57,7 +57,7 @@ class Converters:
             if (row := paired.get(place)) and (target := self._target(row)):
                 changes[position] = self._saved(row, target, scratch / f"converted_{position}")
         rows = [row | changes.get(position, {}) for position, row in enumerate(tensors.to_dict("records"))]
-        return pd.DataFrame(rows)
+        return pd.DataFrame(rows, dtype=object).astype(tensors.dtypes.to_dict())
 
     def _target(self, row: Row) -> str | None:
         form, golden = stored_in_row(row).form, stored_in_row(row, "golden_").form

@@ -61,6 +61,7 @@ _BY_KIND = {
         "blockdim",
         "result_index",
         "buffer",
+        "graph",
     ),
     "flag": FLAGS,
     "shape": ("shape", "golden_shape", "tile_start"),

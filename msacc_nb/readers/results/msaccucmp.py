@@ -21,6 +21,9 @@ LOOKS_FOR = "msaccucmp's result (Index, NPUDump, TensorIndex, CosineSimilarity, 
 _MISSING = re.compile(f"{NO_ACTUAL}|no the my output dump file|fusion operator list is empty")
 _UNMATCHED = re.compile(f"{NO_GOLDEN}|in the fusion rule file|inner node for multi|No data match")
 _SPACED_HEADER = re.compile(r"index.*(npudump|leftop).*tensorindex.+")
+_COPYING = ("Data", "Const", "Cast", "TransData")
+# The type that msaccucmp shows, the type that it may stand for, and the error that a first op of that type has.
+_WIDENED = (("float32", "bfloat16", 0.001, 0.004), ("float64", "float8_e4m3fn", 0.015, 0.08))
 
 
 def is_header(keys: Collection[str]) -> bool:
@@ -59,7 +62,7 @@ def read(sheet: Sheet) -> pd.DataFrame:
     table = frame(columns)
     table["member"] = table.groupby(["result_index", "op"], sort=False, dropna=False).ngroup()
     table = table.sort_values(["result_index", "member", "io", "slot"], ignore_index=True).drop(columns="member")
-    return _with_links(_with_runs(table))
+    return _with_likely_dtypes(_with_links(_with_runs(table)))
 
 
 def _split_at_spaces(sheet: Sheet) -> Sheet:
@@ -164,3 +167,16 @@ def _with_links(table: pd.DataFrame) -> pd.DataFrame:
             goldens.append(golden)
             upstream.append([producer] if producer else None)
     return pd.concat([table, frame({"upstream": upstream, "golden_tensor": goldens})], axis=1)
+
+
+def _with_likely_dtypes(table: pd.DataFrame) -> pd.DataFrame:
+    """msaccucmp names the type that it decoded into. A narrower one shows in rounding from the first op on."""
+    computed = table[(table["io"] == "output") & ~table["op_type"].isin(_COPYING) & table["rel_l2_error"].notna()]
+    for shown, narrow, least, most in _WIDENED:
+        errors = computed["rel_l2_error"][computed["dtype"] == shown]
+        if len(errors) >= 8 and least <= errors.iloc[0] <= most and errors.median() >= least:
+            rows = (table["dtype"] == shown) & (table["status"] == "compared")
+            note = f"taken for {narrow}, which msaccucmp shows as {shown}"
+            table.loc[rows, "reason"] = ["; ".join(filter(None, (text, note))) for text in table["reason"][rows]]
+            table.loc[rows, "dtype"] = narrow
+    return table

@@ -112,7 +112,7 @@ def _inferred(sheet: Sheet, position: int) -> Any:
     if any(re.match(r"0[0-9]", cell) for cell in cells):
         return sheet.texts(position)
     try:
-        if cells and all(re.fullmatch(r"-?[0-9]{1,18}", cell) for cell in cells):
+        if cells and all(re.fullmatch(r"-?[0-9]{1,18}", cell) for cell in sheet.cells(position)):
             return _integers(sheet, position)
         return sheet.numbers(position)
     except DumpError:
