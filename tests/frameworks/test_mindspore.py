@@ -130,6 +130,23 @@ def test_a_number_is_not_reassigned_against_the_dtype(leaf):
     assert only(leaf).op == "Default_Cast-op0"
 
 
+def test_the_dtype_picks_among_ops_that_were_not_all_dumped(leaf):
+    casts = [("Cast(I64(0))", "Default/Cast-op2", "<Tensor[Int32], (2, 3)>"), ("Cast(%0)", "Default/Cast-op3", MATRIX)]
+    write_ir(leaf.parents[2], casts)
+    write_tensor(leaf, "Default/Cast-op1", X)
+    assert only(leaf).op == "Default/Cast-op3"
+
+
+def test_graph_numbers_may_shift_too(tmp_path):
+    for run, first in (("actual", 1), ("golden", 0)):
+        for position in range(2):
+            folder = tmp_path / f"{run}/rank_0/Net/{first + position}/0"
+            write_tensor(folder, f"Default/Mul-op{position}", X * (position + 1), time=position)
+    assert ma.compare(tmp_path / "actual", tmp_path / "golden").max_abs_error.tolist() == [0, 0]
+    write_ir(tmp_path / "golden/rank_0", [("Mul(I64(0))", "Default/Mul-op1", MATRIX)], number=1)
+    assert ma.compare(tmp_path / "actual", tmp_path / "golden").max_abs_error.tolist() == [0, 0]
+
+
 def test_numbers_that_shift_between_runs(tmp_path):
     for run, first in (("actual", 1), ("golden", 0)):
         for position in range(2):

@@ -48,13 +48,12 @@ class Graph:
         """For each name in a folder's files, given its first output's dtype or ""."""
         found = {name: self._by_spelling(name) for name in output_dtypes}
         for stem, names in _families(output_dtypes).items():
-            ops = self._families.get(stem, [])
-            if len(ops) == len(names) and all(map(self._could_be, ops, map(output_dtypes.get, names))):
-                for name, op in zip(names, ops, strict=True):
-                    note = f"the files' {name} was taken as {op}, by the order of the -opN numbers in its scope"
-                    found[name] = Identity(op, True, note="" if file_safe(name) == file_safe(op) else note)
+            is_complete = all(found[name].is_known for name in names)
+            for name, op in self._by_rank(names, self._families.get(stem, []), output_dtypes, is_complete):
+                note = f"the files' {name} was taken as {op}, by the order of the -opN numbers in its scope"
+                found[name] = Identity(op, True, "" if file_safe(name) == file_safe(op) else note)
         aliases = {
-            op: f"{self.number}/{stem}/{position} of {len(ops)}"
+            op: f"{stem}/{position} of {len(ops)}"
             for stem, ops in _families({*self._names, *(identity.op for identity in found.values())}).items()
             for position, op in enumerate(ops)
         }
@@ -64,9 +63,24 @@ class Graph:
         ops = self._spelt.get(file_safe(name), [])
         return Identity(ops[0], True) if len(ops) == 1 else Identity(name, "/" in name)
 
-    def _could_be(self, op: str, dtype: str | None) -> bool:
+    def _by_rank(
+        self, names: list[str], ops: list[str], dtypes: Mapping[str, str], is_complete: bool
+    ) -> Iterable[tuple[str, str]]:
+        """Pair one family's names in the files with its ops, or give nothing if the counts or dtypes say otherwise."""
+        wanted = [dtype_name(dtypes[name]) for name in names]
+        if len(ops) != len(names) and not is_complete:  # some were not dumped: perhaps those of other dtypes
+            kinds = set(wanted)
+            ops = [op for op in ops if self._dtype(op) in kinds]
+        if len(ops) != len(names):
+            return ()
+        agree = all(
+            mine == theirs or not (mine and theirs) for mine, theirs in zip(wanted, map(self._dtype, ops), strict=True)
+        )
+        return zip(names, ops, strict=True) if agree else ()
+
+    def _dtype(self, op: str) -> str:
         outputs = self.kernels[op].op.outputs if op in self.kernels else []
-        return not (dtype and outputs) or outputs[0].dtype == dtype_name(dtype)
+        return outputs[0].dtype if outputs else ""
 
     def columns(self, kernel: Kernel) -> dict[str, str]:
         """Those that all tensors of one op share."""
