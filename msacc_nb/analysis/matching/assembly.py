@@ -7,6 +7,7 @@ import pandas as pd
 
 from msacc_nb.analysis.matching.leftovers import Leftover
 from msacc_nb.analysis.matching.matcher import Match
+from msacc_nb.analysis.matching.quant_facts import Factors
 from msacc_nb.analysis.matching.settling import Settled
 from msacc_nb.analysis.matching.side import Side
 from msacc_nb.tables.names import split_tensor_name
@@ -25,6 +26,7 @@ def assemble(
     outcomes: list[Settled],
     edges: tuple[list[list[str]], list[str]],
     missing: list[Leftover],
+    factors: dict[int, Factors],
 ) -> pd.DataFrame:
     picks = np.array([match.row for match in matches], np.intp)
     columns: dict[str, Any] = {name: actual.table[name].array for name in actual.table if name not in _SPENT}
@@ -39,6 +41,9 @@ def assemble(
         columns["op_attributes"] = actual.attributes
     columns["golden_tensor"] = [match.name if match.row >= 0 else None for match in matches]
     columns |= _golden_columns(golden, picks, outcomes)
+    numbers = np.full((2, actual.size), np.nan)
+    numbers[:, list(factors)] = np.reshape(list(factors.values()), (-1, 2)).T
+    columns |= {"quant_scale": numbers[0], "quant_offset": numbers[1]}
     columns |= {"upstream": edges[0], "edges": edges[1]}
     columns |= {"status": [outcome.status for outcome in outcomes], "reason": [outcome.reason for outcome in outcomes]}
     table = frame(columns)

@@ -1,6 +1,6 @@
 """Add what a graph knows to a side: real names, origins, edges and logical forms."""
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import orjson
 
@@ -8,80 +8,99 @@ from msacc_nb.analysis.matching.side import Side
 from msacc_nb.containers.ge_codes import file_safe
 from msacc_nb.core.form import Form
 from msacc_nb.core.layouts import LETTERED, is_plain
-from msacc_nb.core.placement import LayoutError, place
-from msacc_nb.readers.graphs.mapping import Link, link_outputs
+from msacc_nb.core.placement import fits
+from msacc_nb.readers.graphs.ge_attributes import is_bookkeeping
+from msacc_nb.readers.graphs.links import Link
 from msacc_nb.readers.graphs.model import Op, Output
+from msacc_nb.readers.graphs.models import Model, Models
 from msacc_nb.tables.names import tensor_name
 
-
-class GraphIndex:
-    def __init__(self, ops: list[Op]) -> None:
-        self.ops = {op.op: op for op in ops}
-        self.links = link_outputs(ops)
-
-    @cached_property
-    def by_file_name(self) -> dict[str, list[Op]]:
-        spelt: dict[str, list[Op]] = {}
-        for op in self.ops.values():
-            spelt.setdefault(file_safe(op.op), []).append(op)
-        return spelt
-
-    def find(self, name: str, is_file_safe: bool) -> Op | None:
-        if not is_file_safe:
-            return self.ops.get(name)
-        found = self.by_file_name.get(file_safe(name), [])
-        return found[0] if len(found) == 1 else self.ops.get(name)
-
-    def link(self, op: Op, slot: int) -> Link | None:
-        link = self.links.get(f"{op.op}:output:{slot}")
-        if link is None and not op.outputs and not op.made_up and len(op.origins) <= 1:  # a graph of edges only
-            return Link(op, Output(), f"{op.origins[0] if op.origins else op.op}:output:{slot}", "one-to-one")
-        return link
-
-    def feeding(self, op: Op, slot: int) -> Link | None:
-        """The output that is the op's input `slot`."""
-        if slot >= len(op.inputs):
-            return None
-        producer, _, number = op.inputs[slot].rpartition(":output:")
-        return self.link(self.ops[producer], int(number)) if producer in self.ops else None
+_MAX_ATTRIBUTE_LENGTH = 200
 
 
-def apply_graph(side: Side, graph: GraphIndex) -> None:
-    for row in range(side.size):
-        op = graph.find(side.op[row], side.file_safe[row])
-        if op is None:
+def apply_graph(side: Side, graphs: Models) -> None:
+    for scope, rows in side.rows_by_scope.items():
+        if model := graphs.for_scope(scope, (side.op[row] for row in rows)):
+            side.models[scope] = model
+            _apply(side, rows, model)
+
+
+def is_same_build(side: Side, graphs: Models) -> bool:
+    """Whether the dump can be of this graph: it has no op that the graph fused away, and few that it lacks."""
+    for scope, rows in side.rows_by_scope.items():
+        names = {file_safe(side.op[row]) for row in rows}
+        model = graphs.for_scope(scope, names)
+        strangers = names - model.by_file_name.keys() if model else names
+        if model is None or 2 * len(strangers) >= len(names) or not strangers.isdisjoint(model.known_names):
+            return False
+    return True
+
+
+def _apply(side: Side, rows: list[int], model: Model) -> None:
+    attributes: dict[str, str] = {}
+    is_exact = side.texts("edges")
+    for row in rows:
+        op = model.find(side.op[row], side.file_safe[row])
+        if op is None or is_exact[row]:  # a recording knows its own graph best
             continue
         io, slot = side.io[row], side.slot[row]
         if side.file_safe[row]:
             side.op[row], side.file_safe[row] = op.op, False
-            side.tensor[row] = tensor_name(op.op, io, slot, side.run[row])
+            side.name[row], side.tensor[row] = tensor_name(op.op, io, slot), tensor_name(op.op, io, slot, side.run[row])
         side.op_type[row] = op.op_type or side.op_type[row]
         side.origins[row] = op.origins
-        side.attributes[row] = side.attributes[row] or _public_attributes(op)
-        side.producers[row] = op.inputs if io == "output" else op.inputs[slot : slot + 1] or None
-        link = graph.link(op, slot) if io == "output" else graph.feeding(op, slot)
+        if not side.attributes[row]:
+            if op.op not in attributes:
+                attributes[op.op] = _own_attributes(op)
+            side.attributes[row] = attributes[op.op]
+        link = _follow(side, row, op, model)
         if link is None:
             continue
-        side.relation[row] = link.relation if io == "output" else ""
-        side.origin[row] = link.golden_tensor or side.origin[row]
+        # A header names an origin only if the compiler set one, so it outranks what a graph merely implies.
+        if link.output.origin or not side.origin[row]:
+            side.origin[row] = link.golden_tensor
         if not side.origin[row]:
             side.no_origin[row] = _why_no_origin(link)
         side.form[row] = _informed(side.form[row], link.output[2:])
 
 
-def _public_attributes(op: Op) -> str:
-    public = {
+def _follow(side: Side, row: int, op: Op, model: Model) -> Link | None:
+    """Note the row's producers, and give the graph's output that it holds."""
+    slot = side.slot[row]
+    if side.io[row] == "output":
+        if model.has_edges and side.producers[row] is None:
+            side.producers[row] = model.producers(op)
+        link = model.link(op, slot)
+        side.relation[row] = link.relation if link else ""
+        return link
+    if side.producers[row] is not None or slot >= len(op.inputs) or not op.inputs[slot]:
+        return None
+    side.producers[row] = [op.inputs[slot]]
+    return model.links.get(op.inputs[slot])
+
+
+def _own_attributes(op: Op) -> str:
+    own = {
         name: value
         for name, value in op.attributes.items()
-        if name[:1] != "_" and not isinstance(value, dict | bytes) and len(str(value)) <= 200
+        if not is_bookkeeping(str(name))
+        and not (value is None or isinstance(value, dict | bytes))
+        and len(str(value)) <= _MAX_ATTRIBUTE_LENGTH
     }
-    return orjson.dumps(public, default=str, option=orjson.OPT_SORT_KEYS).decode() if public else ""
+    if not own:
+        return ""
+    try:
+        return orjson.dumps(own, default=str, option=orjson.OPT_SORT_KEYS | orjson.OPT_SERIALIZE_NUMPY).decode()
+    except TypeError:  # an integer above 64 bits, or text that is not Unicode
+        return ""
 
 
 def _why_no_origin(link: Link) -> str:
     if link.op.made_up:
         return f"the compiler made up {link.op.op}, so the original model has no such tensor"
-    return f"{link.op.op} is an inner part of a fused group, and the graph names no golden for its output"
+    return (
+        f"{link.op.op} is part of a fused group, and the graph names no golden for its output. Give one with mapping="
+    )
 
 
 @lru_cache(maxsize=4096)
@@ -94,7 +113,12 @@ def _informed(form: Form, description: tuple[object, ...]) -> Form:
         # A converted file holds the stored array and does not say so.
         stored = output.stored_shape if form.shape and len(form.shape) == 1 and output.stored_shape else form.shape
         tiled = form._replace(layout=output.layout, stored_shape=stored, shape=output.shape)
-        if form.strides is None and tiled.byte_count == form.byte_count and _fits(tiled._replace(axes=output.axes)):
+        if (
+            form.strides is None
+            and tiled.byte_count == form.byte_count
+            and tiled.shape
+            and fits(tiled._replace(axes=output.axes))
+        ):
             form = tiled
     informed = form._replace(
         axes=output.axes if output.axes in LETTERED else form.axes,
@@ -105,13 +129,6 @@ def _informed(form: Form, description: tuple[object, ...]) -> Form:
     if says_no_more_than_stored and output.shape is not None:
         shaped = informed._replace(shape=output.shape, stored_shape=form.disk_shape)
         turned = form.layout in LETTERED and informed.axes not in ("", form.layout)
-        if (form.shape is None or turned) and _fits(shaped):
+        if (form.shape is None or turned) and fits(shaped):
             return shaped
     return informed
-
-
-def _fits(form: Form) -> bool:
-    try:
-        return form.shape is not None and place(form) is not None
-    except LayoutError:
-        return False

@@ -1,101 +1,126 @@
 """The goldens that nothing claims and fusion does not explain."""
 
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from msacc_nb.analysis.matching.golden_index import Shelf
-from msacc_nb.analysis.matching.graph_facts import GraphIndex
-from msacc_nb.analysis.matching.matcher import Match, Matcher
-from msacc_nb.analysis.matching.side import Place
+from msacc_nb.analysis.matching.float_names import FloatNames
+from msacc_nb.analysis.matching.golden_index import GoldenIndex, Moment, Shelf
+from msacc_nb.analysis.matching.matcher import Match
+from msacc_nb.analysis.matching.side import Place, Side
 from msacc_nb.containers.ge_codes import file_safe
+from msacc_nb.readers.folder import Selection
+from msacc_nb.readers.graphs.links import Link
 
 _NO_TENSOR = "the actual dump has no tensor for this golden"
+
+Unclaimed = tuple[int, Place, int]
+"""A golden's row, the place that lacks it, and the actual row that it follows in execution order."""
 
 
 class Leftover(NamedTuple):
     row: int
     place: Place
     after: int
-    """The actual row that it follows in execution order, or the one before its step's first."""
     name: str
     reason: str
 
 
-def leftovers(matcher: Matcher, matches: list[Match], graph: GraphIndex | None) -> list[Leftover]:
-    golden = matcher.golden
-    moments: dict[tuple[int | None, int | None], list[Place]] = {}
-    for place in matcher.places:
+def unclaimed(actual: Side, golden: Side, index: GoldenIndex, matches: list[Match]) -> Iterator[Unclaimed]:
+    moments: dict[Moment, list[Place]] = {}
+    for place in actual.rows_by_place:
         moments.setdefault(place[1:], []).append(place)
-    unclaimed: list[tuple[int, Place, int]] = []
-    visited: set[int] = set()
-    for places in moments.values():
-        rows = [row for place in places for row in matcher.places[place]]
-        claims = {matches[row].row: row for row in rows}
+    for moment, places in moments.items():
+        rows = [row for place in places for row in actual.rows_by_place[place]]
+        claims = {matches[row].row: row for row in rows if matches[row].row >= 0}
+        # A conversion, or an input, holds the values of an output that may have been claimed in its place.
+        held = {golden.origin[row] for row in claims} - {""}
         shelves: dict[Shelf, Place] = {}
         for place in places:
-            for tier in matcher.index.reach(place).tiers:
-                # Of several golden scopes, only those that the actual side drew on are its counterpart.
-                shelves |= {
-                    shelf: place for shelf in tier if len(tier) == 1 or not claims.keys().isdisjoint(shelf.rows)
-                }
+            shelves |= {shelf: shelves.get(shelf, place) for shelf in index.reach(place).shelves}
+        drawn_on = {golden.place[row][0] for row in claims}
         for shelf, place in shelves.items():
-            visited.add(id(shelf))
-            after = min(rows) - 1
+            after, model = min(rows) - 1, actual.models.get(place[0])
+            # Of several golden scopes, only those that the actual side drew on are its counterpart.
+            is_mixed = len({golden.place[row][0] for row in shelf.rows}) > 1
             for row in shelf.rows:
                 if row in claims:
                     after = claims[row]
-                else:
-                    unclaimed.append((row, place, after))
-    unclaimed += _absent_ranks(matcher, visited)
-    if not unclaimed:
-        return []
-    explain = _Explainer(graph)
+                elif (not is_mixed or golden.place[row][0] in drawn_on) and not (
+                    golden.origin[row] in held and not (model and golden.op[row] in model.ops)
+                ):
+                    yield row, place, after
+        if index.scopes_correspond:
+            present = {"", *(place[0] for place in places)}
+            for scope, others in index.scopes.get(moment, {}).items():
+                yield from ((row, (scope, *moment), max(rows)) for row in (() if scope in present else others))
+    yield from _absent_ranks(actual, golden)
+
+
+def _absent_ranks(actual: Side, golden: Side) -> Iterator[Unclaimed]:
+    """A rank that left no files at all. One rank alone is taken as the user's choice."""
+    if len({rank for _, _, rank in actual.rows_by_place}) < 2 or len({p[2] for p in golden.rows_by_place}) < 2:
+        return
+    last_rows: dict[int | None, int] = {}
+    for (_, step, _), rows in actual.rows_by_place.items():
+        last_rows[step] = max(rows[-1], last_rows.get(step, 0))
+    present = {place[1:] for place in actual.rows_by_place}
+    for (scope, golden_step, rank), rows in golden.rows_by_place.items():
+        for step in last_rows if golden_step is None else [golden_step]:
+            if step in last_rows and rank is not None and (step, rank) not in present:
+                yield from ((row, (scope, step, rank), last_rows[step]) for row in rows)
+
+
+def leftovers(
+    golden: Side, candidates: Iterable[Unclaimed], scopes: Mapping[str, FloatNames], selection: Selection
+) -> list[Leftover]:
+    excuses = golden.texts("excuse")
+    explainers: dict[str, _Explainer] = {}
     found = []
-    for row, place, after in unclaimed:
-        name, reason = explain(golden.tensor[row], golden.op[row], golden.origin[row], golden.relation[row])
-        if reason:
+    for row, place, after in candidates:
+        if place[0] not in explainers:
+            explainers[place[0]] = _Explainer(golden, scopes.get(place[0]))
+        name, op, reason = explainers[place[0]].explain(row)
+        is_selected = selection.has_place(*place[1:]) and selection.has_op(op, is_file_safe=golden.file_safe[row])
+        if reason and is_selected and not excuses[row]:
             found.append(Leftover(row, place, after, name, reason))
     return found
 
 
-def _absent_ranks(matcher: Matcher, visited: set[int]) -> list[tuple[int, Place, int]]:
-    """A rank that left no files at all. One rank alone is taken as the user's choice."""
-    if len({rank for _, _, rank in matcher.places}) < 2:
-        return []
-    last_rows = {step: rows[-1] for (_, step, _), rows in matcher.places.items()}
-    ranks = {place[1:] for place in matcher.places}
-    return [
-        (row, shelf.place, last_rows[step])
-        for (step, rank), shelves in matcher.index.shelves.items()
-        if step in last_rows and rank is not None and (step, rank) not in ranks
-        for shelf in shelves
-        if id(shelf) not in visited
-        for row in shelf.rows
-    ]
-
-
 class _Explainer:
-    """Gives a golden's real name, and the reason that it is missing or "" if fusion explains it."""
+    def __init__(self, golden: Side, scope: FloatNames | None) -> None:
+        self._golden, self._model = golden, scope.model if scope else None
+        self._targets: dict[str, Link] = {}
+        self._fused: set[str] = set()
+        if scope and self._model:
+            for tensor, link in self._model.links.items():
+                found = (
+                    scope.counterpart(link.golden_tensor, tensor) if scope.is_quantised and link.golden_tensor else None
+                )
+                for name in filter(None, found.names if found else (link.golden_tensor,)):
+                    self._targets.setdefault(file_safe(name), link._replace(golden_tensor=name))
+                if link.relation not in ("one-to-one", "one-to-many"):
+                    self._fused.update(map(file_safe, link.op.origins))
+        if scope:
+            self._fused.update(map(file_safe, scope.folded))
 
-    def __init__(self, graph: GraphIndex | None) -> None:
-        self._has_graph = graph is not None
-        links = graph.links.values() if graph else ()
-        self._targets = {file_safe(link.golden_tensor): link for link in reversed(list(links)) if link.golden_tensor}
-        ops = graph.ops.values() if graph else ()
-        self._fused = {file_safe(origin) for op in ops if len(set(op.origins)) > 1 for origin in op.origins}
-        self._known = {file_safe(name) for op in ops for name in (op.op, *op.origins)}
-
-    def __call__(self, tensor: str, op: str, origin: str, relation: str) -> tuple[str, str]:
-        if not self._has_graph:
-            return tensor, f"{_NO_TENSOR}. The run may have stopped early; if the op was fused, pass graph="
-        link = self._targets.get(file_safe(origin or tensor))
-        if link and link.relation == "l1-fusion":
-            return tensor, ""
+    def explain(self, row: int) -> tuple[str, str, str]:
+        """The golden's real name, the op that should have it, and why it is missing: "" if fusion explains it."""
+        golden, model = self._golden, self._model
+        tensor, op, origin = golden.tensor[row], golden.op[row], golden.origin[row]
+        is_output = golden.io[row] == "output"
+        stands_for = file_safe((origin.rpartition(":output:")[0] if is_output else "") or op)
+        link = self._targets.get(file_safe(origin or golden.name[row])) if is_output else None
+        if link and link.relation == "l1-fusion":  # its inner tensors never leave the chip's buffer
+            return tensor, op, ""
         if link:
-            name = tensor if origin else link.golden_tensor
-            return name, f"{_NO_TENSOR}: {link.op.op} ({link.op.op_type}) was not dumped, or the run stopped before it"
-        stands_for = origin.rpartition(":output:")[0] or op
-        if file_safe(stands_for) in self._fused or relation == "inserted":
-            return tensor, ""
-        if file_safe(stands_for) in self._known:
-            return tensor, f"{_NO_TENSOR}. Dump inputs and outputs alike to cover it"
-        return tensor, f"{_NO_TENSOR}, and the graph has no op made from it. The compiler may have removed it"
+            name = tensor if origin or golden.run[row] else link.golden_tensor
+            cause = f"{link.op.op} ({link.op.op_type}) was not dumped, or the run stopped before it"
+            return name, link.op.op, f"{_NO_TENSOR}: {cause}"
+        is_inserted = golden.origins[row] is not None and (golden.relation[row] == "inserted" or golden.no_origin[row])
+        if stands_for in self._fused or (is_inserted and not (model and op in model.ops)):
+            return tensor, op, ""
+        if model is None:
+            return tensor, op, f"{_NO_TENSOR}. The run may have stopped early; if the op was fused, pass graph="
+        if model.knows(stands_for):
+            return tensor, op, f"{_NO_TENSOR}. Dump inputs and outputs alike to cover it"
+        return tensor, op, f"{_NO_TENSOR}, and the graph has no op made from it. The compiler may have removed it"

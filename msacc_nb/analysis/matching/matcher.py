@@ -1,10 +1,12 @@
 """Choose the golden row for each actual row."""
 
-from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from msacc_nb.analysis.matching.golden_index import GoldenIndex, Reach, Runs, Shelf
+from msacc_nb.analysis.matching.aliases import Aliases
+from msacc_nb.analysis.matching.golden_index import GoldenIndex, Reach, Runs, Shelf, first_row
 from msacc_nb.analysis.matching.side import Side
+from msacc_nb.analysis.matching.spelling import AmbiguousError, Speller
+from msacc_nb.analysis.matching.wishes import Wishes
 from msacc_nb.containers.ge_codes import file_safe
 from msacc_nb.errors import some
 from msacc_nb.tables.names import split_tensor_name, tensor_name
@@ -17,155 +19,164 @@ class Match(NamedTuple):
     """The golden's name, in its real spelling where that is known."""
     note: str
     """What was assumed or, with no row, why there is none."""
-
-
-class _Ambiguous(Exception):
-    pass
+    by_alias: bool = False
+    is_ambiguous: bool = False
 
 
 class Matcher:
-    def __init__(
-        self,
-        actual: Side,
-        golden: Side,
-        *,
-        chosen: dict[str, str],
-        rename: Callable[[str], str] | None,
-        other_names: Iterable[str] = (),
-    ) -> None:
-        """`chosen` is the user's own mapping. `other_names` are tensors of the original model that were not dumped."""
-        self.actual, self.golden, self._chosen, self._rename = actual, golden, chosen, rename
-        self.places = actual.rows_by_place()
-        self.index = GoldenIndex(golden, list(self.places))
-        self._alias_rules = actual.texts("alias_rule")
+    def __init__(self, actual: Side, golden: Side, wishes: Wishes, index: GoldenIndex) -> None:
+        self._actual, self._golden, self._wishes, self._index = actual, golden, wishes, index
+        self._aliases = Aliases(actual, golden)
         self._golden_has_origins = any(golden.origin)
-        self._wishes = [list(self._wished_names(row)) for row in range(actual.size)]
-        self._spellings: dict[str, set[str]] = {}
-        if any(golden.file_safe):
-            for name in {name for names in self._wishes for name in names}.union(other_names):
-                self._spellings.setdefault(file_safe(name), set()).add(name)
+        self._is_other_build = bool(actual.models) and not golden.models
+        self._actual_names = set(actual.name) if golden.from_device else set()
+        self._speller = Speller(actual, golden, wishes)
+        self._runs = _runs_wanted(actual)
 
     def match_all(self) -> list[Match]:
-        matches = [Match(-1, "", "")] * self.actual.size
-        for place, rows in self.places.items():
-            reach = self.index.reach(place)
+        matches = [Match(-1, "", "")] * self._actual.size
+        for place, rows in self._actual.rows_by_place.items():
+            reach = self._index.reach(place)
             for row in rows:
                 try:
-                    matches[row] = self._match(row, reach) if reach.tiers else Match(-1, "", reach.note)
-                except _Ambiguous as doubt:
-                    matches[row] = Match(-1, "", f"{doubt} Say which is meant with mapping=.")
+                    matches[row] = self._match(row, reach) if reach.shelves else Match(-1, "", reach.note)
+                except AmbiguousError as doubt:
+                    matches[row] = Match(-1, "", f"{doubt} Say which is meant with mapping=.", is_ambiguous=True)
+            if self._aliases.are_used:
+                self._settle_double_claims(rows, matches)
         return matches
 
-    def _own_name(self, row: int) -> str:
-        return f"{self.actual.op[row]}:{self.actual.io[row]}:{self.actual.slot[row]}"
-
-    def _wished_names(self, row: int) -> Iterator[str]:
-        """The golden's possible names, best first."""
-        actual, own = self.actual, self._own_name(row)
-        origin, origins, op = actual.origin[row], actual.origins[row], actual.op[row]
-        chosen = self._chosen.get(actual.tensor[row]) or self._chosen.get(own)
-        if not chosen and actual.io[row] == "input" and actual.producers[row] is not None:
-            chosen = next(filter(None, map(self._chosen.get, actual.producers[row])), None)
-        if chosen:
-            yield chosen
-            return
-        # A fused op often bears its first member's name, and that member's golden is another tensor.
-        if origins is None:
-            misleading = bool(origin) and split_tensor_name(origin)[0] != op
-        else:
-            misleading = op in origins and (len(origins) > 1 or bool(actual.no_origin[row]))
-        own_names = [] if misleading else [own]
-        if actual.io[row] == "output":
-            names = [origin, *own_names] if origins is not None else [origin or own]
-        else:
-            fed_by = actual.producers[row] if not origin and origins is None else None
-            names = [*own_names, origin, *(fed_by[:1] if fed_by is not None else ())]
-        for name in dict.fromkeys(filter(None, names)):
-            if self._rename:
-                stem, io, slot = split_tensor_name(name)
-                yield tensor_name(self._rename(stem) or stem, io, slot)
-            else:
-                yield name
-
     def _match(self, row: int, reach: Reach) -> Match:
-        for tier in reach.tiers:
-            found = [match for shelf in tier if (match := self._on_shelf(row, shelf))]
-            if len(found) > 1:
-                scopes = some(self.golden.place[match.row][0] for match in found)
-                raise _Ambiguous(f"The golden is ambiguous: it has {found[0].name} in the scopes {scopes}.")
-            if found:
-                match = found[0]
+        for shelf in reach.shelves:
+            if match := self._on_shelf(row, shelf):
+                if shelf.rival_scopes and (scopes := shelf.rival_scopes.get(self._golden.name[match.row])):
+                    raise AmbiguousError(f"The golden is ambiguous: it has {match.name} in the scopes {some(scopes)}.")
                 return match._replace(note="; ".join(filter(None, (reach.note, match.note)))) if reach.note else match
         return Match(-1, "", self._why_none(row))
 
     def _on_shelf(self, row: int, shelf: Shelf) -> Match | None:
-        actual, golden = self.actual, self.golden
-        own, origin, wishes = self._own_name(row), actual.origin[row], self._wishes[row]
-        is_free = not (self._rename or self._chosen.get(own) or self._chosen.get(actual.tensor[row]))
-        if is_free and golden.from_device:
-            # Device against device: the same op, unless the two builds fused it differently.
-            twin = shelf.by_name.get(own)
-            twin_origin = golden.origin[next(iter(twin.values()))] if twin else ""
-            if twin and (twin_origin == origin or not origin or (not twin_origin and origin not in shelf.by_name)):
-                return self._run(row, twin, own)
-        if is_free and origin and self._golden_has_origins and origin in shelf.by_origin:
-            return self._run(row, shelf.by_origin[origin], "")
-        for name in wishes:
-            runs = self._named(name, actual.file_safe[row], shelf)
-            # A golden that itself stands for another tensor is not this one, whatever its name.
-            if runs and not (is_free and name == origin and golden.origin[next(iter(runs.values()))] not in ("", name)):
-                return self._run(row, runs, "" if actual.file_safe[row] else name) or self._by_alias(row, shelf)
-        return self._by_alias(row, shelf)
+        if row in self._wishes.pinned:
+            return self._by_name(row, shelf)
+        if not (self._aliases.are_used and self._actual.aliases[row]):
+            return self._by_own_rules(row, shelf)
+        if self._aliases.outranks_name(row):
+            return self._by_alias(row, shelf) or self._by_own_rules(row, shelf)
+        return self._by_own_rules(row, shelf) or self._by_alias(row, shelf)
 
-    def _named(self, name: str, is_file_safe: bool, shelf: Shelf) -> Runs | None:
-        golden = self.golden
-        runs = shelf.by_name.get(name)
-        spelling = file_safe(name)
-        if runs is None:
-            similar = [
-                runs
-                for runs in shelf.by_file_name.get(spelling, ())
-                if is_file_safe or golden.file_safe[next(iter(runs.values()))]
-            ]
-            if len(similar) > 1:
-                names = some(golden.tensor[next(iter(runs.values()))] for runs in similar)
-                raise _Ambiguous(f"The golden is ambiguous: {names} are all spelt {spelling} in file names.")
-            runs = similar[0] if similar else None
-        if runs and len(rivals := self._spellings.get(spelling, ())) > 1:
-            first = next(iter(runs.values()))
-            # A dot that survived in the file's name settles it.
-            if golden.file_safe[first] and (name not in shelf.by_name or name == spelling):
-                path = golden.table["path"].iloc[first]
-                raise _Ambiguous(f"{path} is ambiguous: {some(sorted(rivals))} are all spelt so in file names.")
-        return runs
+    def _by_own_rules(self, row: int, shelf: Shelf) -> Match | None:
+        actual = self._actual
+        if self._golden.from_device and (twin := self._twin(row, shelf)):
+            return self._run(row, twin, "" if actual.file_safe[row] else actual.name[row], shelf)
+        for name in self._wishes.names[row] if self._golden_has_origins else ():
+            runs = shelf.by_origin.get(name)
+            if runs and not self._is_itself(shelf.by_name.get(name), name):
+                return self._run(row, runs, "", shelf)
+        return self._by_name(row, shelf)
 
-    def _run(self, row: int, runs: Runs, name: str) -> Match | None:
-        run, note = self.actual.run[row], ""
+    def _twin(self, row: int, shelf: Shelf) -> Runs | None:
+        """Device against device: the same op, unless the two builds fused it differently."""
+        actual, own = self._actual, self._actual.name[row]
+        twin = self._speller.find(own, actual.file_safe[row], shelf)
+        if not twin:
+            return None
+        mine, theirs, is_output = actual.origin[row], self._golden.origin[first_row(twin)], actual.io[row] == "output"
+        if mine and theirs:
+            is_same = mine == theirs
+        elif theirs:
+            is_same = not actual.no_origin[row] and (theirs == own or not is_output or theirs not in self._actual_names)
+        elif self._wishes.is_misnamed(row) or (mine and actual.relation[row] == "inserted"):
+            is_same = not (self._is_other_build or (is_output and mine in shelf.by_name))
+        else:
+            is_same = True
+        return twin if is_same else None
+
+    def _by_name(self, row: int, shelf: Shelf) -> Match | None:
+        actual, is_pinned = self._actual, row in self._wishes.pinned
+        own, names = actual.name[row], self._wishes.names[row]
+        for name in names:
+            is_own_spelling = actual.file_safe[row] and name not in (actual.origin[row], "")
+            runs = self._speller.find(name, is_own_spelling, shelf)
+            if not runs:
+                continue
+            if not is_pinned and name == own and self._golden.from_device:
+                continue  # _twin has turned it down
+            if not (
+                is_pinned or self._is_itself(runs, name) or self._golden.origin[first_row(runs)] == actual.origin[row]
+            ):
+                continue
+            match = self._run(row, runs, "" if is_own_spelling and not is_pinned else name, shelf)
+            if match and name == own and actual.io[row] == "output" and name != names[0]:
+                return match._replace(note=f"the golden has no {names[0]}, so the op's own name was used")
+            if match and row in self._wishes.notes:
+                return match._replace(note=self._wishes.notes[row])
+            return match
+        return None
+
+    def _is_itself(self, runs: Runs | None, name: str) -> bool:
+        """A golden output that stands for another tensor is not the one wanted, whatever its name."""
+        if not runs:
+            return False
+        row = first_row(runs)
+        return self._golden.origin[row] in ("", name, self._golden.name[row]) or self._golden.io[row] == "input"
+
+    def _run(self, row: int, runs: Runs, name: str, shelf: Shelf) -> Match | None:
+        golden = self._golden
+        run = self._actual.run[row] if golden.io[first_row(runs)] == "input" else self._runs[row]
+        note = ""
         if run not in runs:
-            if list(runs) != [0] or self.golden.place[runs[0]][1] is not None:
+            is_chosen = row in self._wishes.pinned and list(runs) == [0] and golden.run[runs[0]] > 0
+            if list(runs) != [0] or not (is_chosen or (golden.place[runs[0]][1] is None and not shelf.has_repeats)):
                 return None
-            run, note = 0, "the golden has one run of this op, so each run was paired with it"
+            run, note = 0, "" if is_chosen else "the golden has one run of this op, so each run was paired with it"
         if not name:
-            return Match(runs[run], self.golden.tensor[runs[run]], note)
+            return Match(runs[run], golden.tensor[runs[run]], note)
         return Match(runs[run], tensor_name(*split_tensor_name(name), run) if run else name, note)
 
     def _by_alias(self, row: int, shelf: Shelf) -> Match | None:
-        """A rule of the format's own, such as MindSpore's shifting -opN."""
-        alias = self.actual.aliases[row]
-        candidates = shelf.by_alias.get(alias, ()) if alias else ()
-        found = next((other for other in candidates if self.golden.run[other] == self.actual.run[row]), None)
+        found = self._aliases.find(row, shelf)
         if found is None:
             return None
-        name = self.golden.tensor[found]
-        return Match(found, name, f"paired with {name} {self._alias_rules[row]}".strip())
+        name = self._golden.tensor[found]
+        if file_safe(name) == file_safe(self._actual.tensor[row]):
+            return Match(found, self._actual.tensor[row] if self._golden.file_safe[found] else name, "")
+        return Match(found, name, f"paired with {name} {self._aliases.rules[row]}".strip(), by_alias=True)
+
+    def _settle_double_claims(self, rows: list[int], matches: list[Match]) -> None:
+        """Where one row has a golden by name and another by alias, the name yields only if it may have shifted."""
+        actual, aliases = self._actual, self._aliases
+        heirs = {matches[row].row: row for row in rows if matches[row].by_alias and aliases.outranks_name(row)}
+        for row in rows if heirs else ():
+            golden, name = matches[row].row, matches[row].name
+            if golden in heirs and not matches[row].by_alias and name == actual.tensor[row]:
+                if actual.aliases[row] == self._golden.aliases[golden]:
+                    continue
+                has_shifted = actual.aliases[row] and row not in self._wishes.pinned
+                loser, winner = (row, heirs[golden]) if has_shifted else (heirs[golden], row)
+                matches[loser] = Match(-1, "", f"the golden's {name} belongs to {actual.tensor[winner]}")
 
     def _why_none(self, row: int) -> str:
-        actual = self.actual
-        if actual.no_origin[row]:
+        actual, names = self._actual, self._wishes.names[row]
+        if not names and row in self._wishes.pinned:
+            return "mapping= gives it no golden"
+        if actual.no_origin[row] and row not in self._wishes.pinned:
             return actual.no_origin[row]
-        wanted = (self._wishes[row] or [self._own_name(row)])[0 if actual.io[row] == "output" else -1]
-        if actual.run[row]:
-            return f"the golden has no run {actual.run[row] + 1} of {wanted}"
+        wanted = (names or (actual.name[row],))[0 if actual.io[row] == "output" else -1]
+        if self._runs[row]:
+            return f"the golden has no run {self._runs[row] + 1} of {wanted}"
         if actual.io[row] == "input" and actual.producers[row] is None:
             return f"the golden has no {wanted}. Pass graph= to compare an input with its producer's golden"
         return f"the golden has no {wanted}. Dump it too or, if it has another name, pass graph=, mapping= or rename="
+
+
+def _runs_wanted(side: Side) -> list[int]:
+    """The run of the golden output that each row stands for. For an input, that is its producer's latest."""
+    runs = side.run.copy()
+    for rows in side.rows_by_place.values() if any(runs) else ():
+        latest: dict[str, int] = {}
+        for row in rows:
+            producers = side.producers[row]
+            if side.io[row] == "output":
+                latest[side.name[row]] = side.run[row]
+            elif producers is not None and len(producers) == 1:
+                runs[row] = latest.get(producers[0], runs[row])
+    return runs

@@ -1,23 +1,34 @@
 """`pair`: who pairs with whom, and who is left over."""
 
 import os
+from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 from msacc_nb.analysis.matching.assembly import assemble
+from msacc_nb.analysis.matching.chosen import Chosen, is_single, two_files
 from msacc_nb.analysis.matching.edges import find_upstream
-from msacc_nb.analysis.matching.graph_facts import GraphIndex, apply_graph
-from msacc_nb.analysis.matching.leftovers import leftovers
+from msacc_nb.analysis.matching.golden_index import GoldenIndex
+from msacc_nb.analysis.matching.graph_facts import apply_graph, is_same_build
+from msacc_nb.analysis.matching.leftovers import leftovers, unclaimed
 from msacc_nb.analysis.matching.matcher import Match, Matcher
+from msacc_nb.analysis.matching.quant_facts import Quant, QuantFacts
+from msacc_nb.analysis.matching.quantisation import Quantisation
 from msacc_nb.analysis.matching.renaming import Rename, renamer
-from msacc_nb.analysis.matching.settling import settle
+from msacc_nb.analysis.matching.settling import refuse_own_files, settle
+from msacc_nb.analysis.matching.shards import ShardAxis, Shards
 from msacc_nb.analysis.matching.side import Side
-from msacc_nb.errors import DumpError, some
+from msacc_nb.analysis.matching.value_names import pairs_by_value
+from msacc_nb.analysis.matching.wishes import Wishes
+from msacc_nb.containers.ge_codes import file_safe
+from msacc_nb.errors import DumpError, PathNotFoundError, some
 from msacc_nb.readers.dump import Dump, Numbers, Patterns, read_selection, selection_of
 from msacc_nb.readers.folder import Selection
 from msacc_nb.readers.gc_pause import collection_paused
-from msacc_nb.readers.graphs.load import Graph, load_graph
+from msacc_nb.readers.graphs.mapping import NameMapping, describes_fusion, mapping_table
+from msacc_nb.readers.graphs.models import Graphs, Models
 from msacc_nb.tables.names import split_tensor_name
 
 
@@ -26,52 +37,134 @@ def pair(
     actual: Dump,
     golden: Dump,
     *,
-    graph: Graph | None = None,
-    golden_graph: Graph | None = None,
-    mapping: object = None,
-    quant: object = None,
+    graph: Graphs | None = None,
+    golden_graph: Graphs | None = None,
+    mapping: NameMapping | None = None,
+    quant: Quant | None = None,
     rename: Rename = None,
+    shard_axis: ShardAxis | None = None,
     step: Numbers = None,
     rank: Numbers = None,
     op: Patterns = None,
 ) -> pd.DataFrame:
-    """Match each actual tensor to its golden, from headers only: a preview of `compare`."""
+    """Match each actual tensor to its golden, from headers only: a preview of `compare`.
+
+    Parameters
+    ----------
+    actual, golden
+        Each a file, a folder, a tensor table or a dict of arrays.
+    graph
+        The actual run's graph, for its fusion and its edges: a file that `read_graph` reads, or a table from
+        `read_graph` or `read_mapping`. For several models, a folder, a list, or a dict by scope.
+    golden_graph
+        The golden's graph: that of a build with other fusion, or the float model of a quantised one.
+    mapping
+        Your own pairs, which outrank everything else: a dict, a table or CSV with `tensor` and `golden_tensor`,
+        or msaccucmp's mapping CSV. An op's name stands for each of its slots.
+    quant
+        AMCT's record file, its JSON, a list of both, or a table of `tensor`, `scale` and `offset`,
+        where ``x = (q - offset) * scale``.
+    rename
+        Turns an op's name into its golden's: a function, or a dict or list of (pattern, replacement).
+    shard_axis
+        The axis along which the ranks share out an unsharded golden, or a dict of shell patterns and axes.
+        Tensors of the golden's own shape are compared whole.
+    step, rank, op
+        Pair only these. `op` is a name or a shell pattern, or several, and goes by the actual side's names.
+
+    Returns
+    -------
+    A row for every actual tensor and every missing golden, in execution order. `status` is what `compare` will
+    find unless a payload is damaged, and `reason` says why a row is not compared, or what was assumed.
+
+    Raises
+    ------
+    DumpError
+        If no tensor has a golden.
+
+    >>> table = pair({"net.fc": [1.0], "probe": [2.0]}, {"fc": [1.0]}, rename={r"^net\\.": ""})
+    >>> table.set_index("tensor")["status"].to_dict()
+    {'net.fc:output:0': 'compared', 'probe:output:0': 'unmatched'}
+    """
     selection = selection_of(step, rank, op)
-    mine = Side(read_selection(actual, selection))
-    theirs = Side(read_selection(golden, Selection(selection.steps, selection.ranks)))
-    index = None if graph is None else GraphIndex(load_graph(graph))
-    if index:
-        apply_graph(mine, index)
-    if golden_graph is not None:
-        apply_graph(theirs, GraphIndex(load_graph(golden_graph)))
-    elif index and theirs.from_device and all(map(index.find, theirs.op, theirs.file_safe)):
-        apply_graph(theirs, index)  # the golden is another run of the same build
+    # A shard's place follows from the lengths of all ranks' shards.
+    reading = selection if shard_axis is None else replace(selection, ranks=None)
+    graphs, chosen = _graphs_and_pairs(graph, mapping)
+    golden_graphs = None if golden_graph is None else Models(golden_graph)
 
+    mine = Side(read_selection(actual, reading))
+    if graphs:
+        apply_graph(mine, graphs)
+    quantisation = Quantisation(mine, QuantFacts(quant), golden_graphs)
     known = {*mine.op, *(split_tensor_name(origin)[0] for origin in mine.origin if origin)} if rename else set()
-    matcher = Matcher(
-        mine,
-        theirs,
-        chosen=_two_files(actual, golden, mine, theirs),
-        rename=renamer(rename, known),
-        other_names=(link.golden_tensor for link in index.links.values()) if index else (),
+    wishes = Wishes(mine, chosen, renamer(rename, known), quantisation.counterparts)
+
+    can_narrow = selection.ops and not (
+        golden_graphs or quantisation.counterparts or any(mine.aliases) or "value_name" in mine.table
     )
-    matches = matcher.match_all()
-    if all(match.row < 0 for match in matches):
+    theirs = _read_golden(golden, reading, wishes if can_narrow else None)
+    if golden_graphs:
+        apply_graph(theirs, golden_graphs)
+    elif graphs and theirs.from_device and is_same_build(theirs, graphs):
+        apply_graph(theirs, graphs)
+    if not chosen and is_single(actual) and is_single(golden):
+        wishes.pin(two_files(mine, theirs))
+    elif not rename:
+        wishes.pin(Chosen(list(pairs_by_value(mine, theirs).items())), "paired by the name of its ONNX value")
+
+    index = GoldenIndex(theirs, list(mine.rows_by_place), is_sharded=shard_axis is not None)
+    matches = Matcher(mine, theirs, wishes, index).match_all()
+    quantisation.check_guesses(theirs, matches, wishes.pinned)
+    if all(match.row < 0 for match in matches) and not any(match.is_ambiguous for match in matches):
         raise _nothing_in_common(mine, theirs, matches)
-    missing = leftovers(matcher, matches, index) if selection.ops is None else []
-    return assemble(mine, theirs, matches, settle(mine, theirs, matches), find_upstream(mine, index), missing)
+
+    factors, refusals = quantisation.factors(theirs, matches)
+    shards = None if shard_axis is None else Shards(mine, theirs, matches, shard_axis)
+    outcomes = settle(mine, theirs, matches, shards.cuts if shards else {}, refusals)
+    if _are_other_paths(actual, golden):
+        refuse_own_files(mine, theirs, matches, outcomes)
+    candidates = chain(unclaimed(mine, theirs, index, matches), shards.absent if shards else ())
+    missing = leftovers(theirs, candidates, quantisation.scopes, selection)
+    table = assemble(mine, theirs, matches, outcomes, find_upstream(mine), missing, factors)
+    return table if reading == selection else _of_ranks(table, selection)
 
 
-def _two_files(actual: Dump, golden: Dump, mine: Side, theirs: Side) -> dict[str, str]:
-    """Two files given directly, of one tensor or one output each, are a pair whatever their names."""
-    names = []
-    for dump, side in ((actual, mine), (golden, theirs)):
-        is_single = isinstance(dump, np.ndarray) or (isinstance(dump, str | os.PathLike) and os.path.isfile(dump))
-        candidates = [name for name, io in zip(side.tensor, side.io, strict=True) if io == "output" or side.size == 1]
-        if not is_single or len(candidates) != 1:
-            return {}
-        names += candidates
-    return {names[0]: names[1]}
+def _graphs_and_pairs(graph: Graphs | None, mapping: NameMapping | None) -> tuple[Models | None, Chosen]:
+    """A mapping that was made from a graph also explains fusion, and may serve as the graph."""
+    graphs = None if graph is None else Models(graph)
+    if mapping is None:
+        return graphs, Chosen([])
+    table = mapping_table(mapping)
+    if "status" in table or not describes_fusion(table):
+        return graphs, Chosen.from_table(table)
+    graphs = graphs or Models(table)
+    return graphs, Chosen.from_table(table).beyond(graphs)
+
+
+def _read_golden(golden: Dump, selection: Selection, wishes: Wishes | None) -> Side:
+    """With `wishes`, only the files of the ops that are wished for are opened."""
+    if wishes:
+        ops = frozenset(file_safe(split_tensor_name(name)[0]) for names in set(wishes.names) for name in names)
+        try:
+            side = Side(read_selection(golden, replace(selection, file_safe_ops=ops)))
+            if side.size and not any(side.origin):  # else another build's op may hold a tensor under another name
+                return side
+        except PathNotFoundError:
+            raise
+        except DumpError:
+            pass  # none of them is there, and the error should show what is
+    return Side(read_selection(golden, replace(selection, ops=None)))
+
+
+def _are_other_paths(*dumps: Dump) -> bool:
+    return len({os.path.realpath(os.path.expanduser(d)) for d in dumps if isinstance(d, str | os.PathLike)}) == 2
+
+
+def _of_ranks(table: pd.DataFrame, selection: Selection) -> pd.DataFrame:
+    kept = table[table["rank"].isna() | table["rank"].isin(selection.ranks or ())].reset_index(drop=True)
+    if kept.empty:
+        raise DumpError(f"The actual dump has the ranks {some(table['rank'].unique())}, and none of those chosen.")
+    return kept.assign(order=np.arange(len(kept)))
 
 
 def _nothing_in_common(actual: Side, golden: Side, matches: list[Match]) -> DumpError:

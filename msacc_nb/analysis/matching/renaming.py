@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any
 
 from msacc_nb.errors import DumpError
 
-Rename = Callable[[str], str] | Mapping[str, str] | Iterable[tuple[str | re.Pattern[str], str]] | None
+_Rule = tuple[str | re.Pattern[str], str]
+Rename = Callable[[str], str] | Mapping[str, str] | _Rule | Iterable[_Rule] | None
 
 
 def renamer(rules: Rename, names: Collection[str]) -> Callable[[str], str] | None:
@@ -17,15 +19,15 @@ def renamer(rules: Rename, names: Collection[str]) -> Callable[[str], str] | Non
     """
     if rules is None or callable(rules):
         return rules
-    pairs = list(rules.items() if isinstance(rules, Mapping) else rules)
+    pairs = _pairs(rules)
     exact = {pattern: new for pattern, new in pairs if pattern in names}
     try:
         patterns = [(re.compile(pattern), new) for pattern, new in pairs if pattern not in exact]
         for pattern, new in patterns:
             pattern.sub(new, "")
-    except re.error as error:
+    except (re.error, IndexError) as error:
         raise DumpError(
-            f"The rename rule {error.pattern!r} is neither an op's name nor a regular expression: {error}."
+            f"A rename rule is neither an op's name nor a regular expression ({error}): {rules!r}."
         ) from None
 
     def rename(name: str) -> str:
@@ -36,3 +38,14 @@ def renamer(rules: Rename, names: Collection[str]) -> Callable[[str], str] | Non
         return name
 
     return rename
+
+
+def _pairs(rules: Any) -> list[_Rule]:
+    pairs = list(rules.items() if isinstance(rules, Mapping) else rules) if isinstance(rules, Iterable) else [rules]
+    if isinstance(rules, tuple | list) and len(pairs) == 2 and isinstance(pairs[0], str | re.Pattern):
+        pairs = [pairs]
+    for rule in pairs:
+        is_pair = isinstance(rule, tuple | list) and len(rule) == 2
+        if not (is_pair and isinstance(rule[0], str | re.Pattern) and (isinstance(rule[1], str) or callable(rule[1]))):
+            raise DumpError(f"rename= takes a function, or a dict or list of (pattern, replacement), not {rules!r}.")
+    return pairs

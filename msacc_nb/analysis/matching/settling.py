@@ -1,17 +1,18 @@
 """Decide from the two headers whether a matched pair can be compared, and in which forms."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from msacc_nb.analysis.matching.matcher import Match
+from msacc_nb.analysis.matching.shards import Cut
 from msacc_nb.analysis.matching.side import Side
 from msacc_nb.core.alignment import align
 from msacc_nb.core.form import Form, Shape
-from msacc_nb.core.layouts import is_plain
 from msacc_nb.core.placement import LayoutError
+from msacc_nb.core.window import window
 
-_SUMMARY_COLUMNS = ("min", "max", "mean", "l2_norm", "checksum")
+_SUMMARY_COLUMNS = ("min", "max", "mean", "l2_norm", "checksum", "nan_count", "inf_count")
 
 
 class Settled(NamedTuple):
@@ -24,42 +25,89 @@ class Settled(NamedTuple):
 
 class _Facts:
     def __init__(self, side: Side) -> None:
+        self.form = side.form
         self.path, self.error, self.note, self.excuse = map(side.texts, ("path", "error", "note", "excuse"))
         self.tile_start = side.cells("tile_start")
         summaries = [name for name in _SUMMARY_COLUMNS if name in side.table]
-        self.has_summary = side.table[summaries].notna().any(axis=1).tolist() if summaries else [False] * side.size
+        has_summary = side.table[summaries].notna().any(axis=1).tolist() if summaries else [False] * side.size
+        self.has_values = [bool(path) or summary for path, summary in zip(self.path, has_summary, strict=True)]
 
 
-def settle(actual: Side, golden: Side, matches: list[Match]) -> list[Settled]:
-    """One outcome for each actual row. It also completes `actual.form` from the golden's."""
+def settle(
+    actual: Side, golden: Side, matches: list[Match], cuts: Mapping[int, Cut], refusals: Mapping[int, str]
+) -> list[Settled]:
+    """One outcome for each actual row. It also completes `actual.form` from the golden's.
+
+    `cuts` are the rows that are shards, and `refusals` those that an earlier stage found not to be comparable.
+    """
     mine, theirs = _Facts(actual), _Facts(golden)
     outcomes = []
-    for row, (other, _, note) in enumerate(matches):
+    for row, match in enumerate(matches):
+        other = match.row
         if other < 0:
-            outcomes.append(Settled("error", mine.error[row]) if mine.error[row] else Settled("unmatched", note))
+            reason = mine.error[row] or mine.excuse[row] or match.note
+            outcomes.append(Settled("error" if mine.error[row] else "unmatched", reason))
             continue
-        form, shift = golden.form[other], 0
-        notes = [note, mine.note[row], theirs.note[other]]
+        form, shift, cut = golden.form[other], 0, cuts.get(row)
+        notes = [match.note, mine.note[row], theirs.note[other]]
         excuse = mine.excuse[row] or theirs.excuse[other]
         status = "compared"
         if mine.error[row] or theirs.error[other]:
             status, notes = "error", [mine.error[row], theirs.error[other]]
-        elif not ((mine.path[row] or mine.has_summary[row]) and (theirs.path[other] or theirs.has_summary[other])):
+        elif not (mine.has_values[row] and theirs.has_values[other]):
             status, notes = "unmatched", [excuse or "one of the dumps lists this tensor but holds no values for it"]
+        elif row in refusals:
+            status, notes = "unmatched", [refusals[row]]
         elif mine.path[row] and theirs.path[other]:
             try:
-                if mine.tile_start[row] is not None and theirs.tile_start[other] is not None:
-                    start = [int(a - g) for a, g in zip(mine.tile_start[row], theirs.tile_start[other], strict=False)]
-                    form, shift = window(form, start, actual.form[row].shape or ())
+                if cut or mine.tile_start[row] is not None:
+                    start = _shard_start(cut) if cut else _tile_start(mine, row, theirs, match)
+                    form, shift = (form, 0) if start is None else window(form, start, actual.form[row].shape or ())
                 actual.form[row], form, assumed = _agree(actual.form[row], form)
-                notes.append(assumed)
+                notes += [assumed, cut.note] if cut else [assumed]
             except LayoutError as error:
                 status = "unmatched" if excuse else "error"
                 notes = [excuse or f"{_label(mine.path[row], theirs.path[other])}{error}", *notes]
-        outcomes.append(
-            Settled(status, "; ".join(dict.fromkeys(filter(None, notes))) if any(notes) else "", form, shift)
-        )
+                if not (cut or excuse) and _looks_sharded(actual, row, form):
+                    notes.append("if each rank holds a shard, give its axis in shard_axis=")
+        elif cut:
+            status, notes = "unmatched", ["a shard's statistics cannot be compared with the whole's. Dump the values"]
+        reason = "; ".join(dict.fromkeys(filter(None, notes))) if any(notes) else ""
+        outcomes.append(Settled(status, reason, form, shift))
     return outcomes
+
+
+def refuse_own_files(actual: Side, golden: Side, matches: list[Match], outcomes: list[Settled]) -> None:
+    """A file equals itself, so a golden folder that holds the actual one would pass anything."""
+    mine, theirs = actual.texts("path"), golden.texts("path")
+    if set(mine).isdisjoint(filter(None, theirs)):
+        return
+    offsets, golden_offsets = actual.cells("offset"), golden.cells("offset")
+    for row, other in enumerate(match.row for match in matches):
+        if other >= 0 and mine[row] and (mine[row], offsets[row]) == (theirs[other], golden_offsets[other]):
+            reason = f"{mine[row]} is its own golden. Pass the folder that holds only the goldens"
+            outcomes[row] = outcomes[row]._replace(status="error", reason=reason)
+
+
+def _shard_start(cut: Cut) -> Shape:
+    if cut.start is None:
+        raise LayoutError(cut.note)
+    return cut.start
+
+
+def _tile_start(mine: _Facts, row: int, theirs: _Facts, match: Match) -> Sequence[int] | None:
+    """None where the golden is the tile itself. A later pass may count the same tile from another corner."""
+    start, corner = mine.tile_start[row], theirs.tile_start[match.row]
+    if corner is None or (not match.by_alias and mine.form[row].shape == theirs.form[match.row].shape):
+        return None
+    return [int(at - first) for at, first in zip(start, corner, strict=False)]
+
+
+def _looks_sharded(actual: Side, row: int, golden: Form) -> bool:
+    part, whole = actual.form[row].shape, golden.shape
+    if actual.place[row][2] is None or not part or not whole or len(part) != len(whole):
+        return False
+    return [mine < theirs for mine, theirs in zip(part, whole, strict=True) if mine != theirs] == [True]
 
 
 def _label(*paths: str) -> str:
@@ -95,19 +143,3 @@ def _typed(raw: Form, other: Form) -> Form:
             "If it has another dtype or shape, give them with read_raw()."
         )
     return typed
-
-
-def window(form: Form, start: Sequence[int], shape: Shape) -> tuple[Form, int]:
-    """The form of a box inside a plain tensor, and the bytes from the tensor's start to the box's."""
-    whole = form.disk_shape
-    inside = len(start) == len(shape) == len(whole) and all(
-        0 <= first <= length - count for first, count, length in zip(start, shape, whole, strict=True)
-    )
-    if not inside:
-        raise LayoutError(f"the part {list(shape)} at {list(start)} does not lie inside the golden's {list(whole)}.")
-    if shape == whole:
-        return form, 0
-    if not is_plain(form.layout) or form.shape != whole or form.disk_type.bits < 8 or form.pieces:
-        raise LayoutError(f"a part cannot be cut from a golden of {form.describe()}. Save the golden as .npy.")
-    elements = sum(first * step for first, step in zip(start, form.disk_strides, strict=True))
-    return form._replace(shape=shape, stored_shape=None, strides=form.disk_strides), form.disk_type.byte_count(elements)

@@ -1,22 +1,27 @@
 """GE's ModelDef, as the dicts that its JSON form holds, to `Op` records."""
 
+from functools import lru_cache
 from typing import Any
 
 from msacc_nb.containers.ge_codes import ge_format
-from msacc_nb.core.dtypes import dtype_name
-from msacc_nb.core.form import Shape
+from msacc_nb.core.form import MAX_RANK, Shape
 from msacc_nb.core.layouts import layout_name
 from msacc_nb.readers.ge_names import unsliced
+from msacc_nb.readers.graphs.ge_attributes import attributes_of, described_dtype
+from msacc_nb.readers.graphs.ge_compression import expanded_graphs
 from msacc_nb.readers.graphs.model import Op, Output
 
 _ORIGINS = "_datadump_original_op_names"
+_EMPTY: dict[str, Any] = {}
+
+_layout_name = lru_cache(maxsize=256)(layout_name)
 
 
-def ge_ops(model: dict[str, Any]) -> list[Op]:
+def ge_ops(models: list[dict[str, Any]]) -> list[Op]:
     """Every op of every graph, in file order. The slices of an FFTS+ op count as one."""
     ops: dict[tuple[str, str], Op] = {}
-    for graph in model["graph"]:
-        graph_name = graph.get("name") or ""
+    for graph in expanded_graphs(models):
+        graph_name = str(graph.get("name") or "")
         for node in graph.get("op") or ():
             op = _op(node, graph_name)
             ops.setdefault((graph_name, op.op), op)
@@ -24,54 +29,42 @@ def ge_ops(model: dict[str, Any]) -> list[Op]:
 
 
 def _op(node: dict[str, Any], graph: str) -> Op:
-    attributes = _attributes(node)
-    origins = attributes.get(_ORIGINS) or []
-    edges = (edge.rpartition(":") for edge in node.get("input") or () if edge)
+    attributes = attributes_of(node)
+    listed = attributes.get(_ORIGINS) or ()
+    origins = [str(origin) for origin in ([listed] if isinstance(listed, str) else listed) if origin]
+    edges = [edge.rpartition(":") for edge in node.get("input") or () if edge]
     return Op(
-        unsliced(node["name"]),
-        node.get("type") or "",
+        unsliced(str(node["name"])),
+        str(node.get("type") or ""),
         [f"{unsliced(producer)}:output:{int(slot)}" for producer, _, slot in edges if slot != "-1"],
-        [origin for origin in origins if origin],
+        origins,
         attributes,
-        [_output(description) for description in node.get("output_desc") or ()],
+        [_output(description or _EMPTY) for description in node.get("output_desc") or ()],
         int(node.get("id") or 0),
         graph,
-        _ORIGINS in attributes and not any(origins),
+        not origins and _ORIGINS in attributes,
+        "",
+        tuple(map(str, node.get("subgraph_name") or ())),
     )
-
-
-def _attributes(holder: dict[str, Any]) -> dict[str, Any]:
-    return {entry["key"]: _value(entry.get("value")) for entry in holder.get("attr") or ()}
-
-
-def _value(value: dict[str, Any] | None) -> Any:
-    """An AttrDef holds one field, named for its type."""
-    for kind, content in (value or {}).items():
-        if kind != "list":
-            return content
-        for item_kind, items in (content or {}).items():
-            if item_kind != "val_type":
-                return items
-        return []
-    return None
 
 
 def _shape(lengths: Any) -> Shape | None:
     shape = tuple(map(int, lengths or ()))
-    return shape if shape and min(shape) >= 0 else None
+    return shape if 0 < len(shape) <= MAX_RANK and min(shape) >= 0 else None
 
 
 def _output(description: dict[str, Any]) -> Output:
-    attributes = _attributes(description)
-    slot, packed = attributes.get("_datadump_origin_output_index"), attributes.get("format_for_int")
+    # A description has dozens of attributes, so only those that are used are decoded.
+    get = {entry["key"]: entry.get("value") or _EMPTY for entry in description.get("attr") or () if entry}.get
+    slot, packed = get("_datadump_origin_output_index"), get("format_for_int", _EMPTY).get("i")
     return Output(
-        attributes.get("_datadump_origin_name") or "",
-        None if slot is None else int(slot),
-        dtype_name(description["dtype"]) if "dtype" in description else "",
-        layout_name(description["layout"]) if "layout" in description else "",
-        _shape((description.get("shape") or {}).get("dim")),
-        _shape(attributes.get("origin_shape")),
-        attributes.get("_datadump_origin_format") or attributes.get("origin_format") or "",
-        attributes.get("_infer_reshape_type") or "",
+        str(get("_datadump_origin_name", _EMPTY).get("s") or ""),
+        None if slot is None else int(slot.get("i") or 0),
+        described_dtype(description),
+        _layout_name(description["layout"]) if description.get("layout") else "",
+        _shape((description.get("shape") or _EMPTY).get("dim")),
+        _shape((get("origin_shape", _EMPTY).get("list") or _EMPTY).get("i")),
+        str(get("_datadump_origin_format", _EMPTY).get("s") or get("origin_format", _EMPTY).get("s") or ""),
+        str(get("_infer_reshape_type", _EMPTY).get("s") or ""),
         ge_format(int(packed))[1] if packed else 1,
     )

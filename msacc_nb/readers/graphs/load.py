@@ -1,29 +1,105 @@
 """`read_graph`: a graph file as a table, and either of those as `Op` records."""
 
+import re
+from collections import Counter
+from typing import Any, TypeAlias
+
 import pandas as pd
 
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.gc_pause import collection_paused
-from msacc_nb.readers.graphs.ge import ge_ops
-from msacc_nb.readers.graphs.model import Op
-from msacc_nb.readers.text import PathLike, read_json
+from msacc_nb.readers.graphs.cells import cells, name_cells, text_cells, whole_name
+from msacc_nb.readers.graphs.files import read_ops
+from msacc_nb.readers.graphs.links import group_numbers, relations
+from msacc_nb.readers.graphs.model import Op, Output
+from msacc_nb.readers.text import PathLike
+from msacc_nb.tables.names import split_tensor_name
+from msacc_nb.tables.storage import as_shape
 from msacc_nb.tables.tensors import frame
 
-Graph = PathLike | pd.DataFrame
+Graph: TypeAlias = PathLike | pd.DataFrame
+
+_GE_EDGE = re.compile(r"(.+):(-1|[0-9]{1,9})", re.DOTALL)
+_MAX_OUTPUTS = 4096
 
 
 @collection_paused()
-def read_graph(path: PathLike) -> pd.DataFrame:
-    """A row per op, in file order: `op`, `op_type`, `inputs`, `origins`, `attributes`, and more."""
+def read_graph(path: Graph) -> pd.DataFrame:
+    """Read a model's graph: a row per op, in file order.
+
+    Parameters
+    ----------
+    path
+        An ``.om`` file, the JSON that atc makes of it, a ``ge_proto_*.txt``, an ``.onnx`` file or a MindSpore
+        ``.ir`` file. Any may be gzipped.
+
+    Returns
+    -------
+    `op`, `op_type`, `inputs` (tensor names, without control edges), `origins` (the ops of the original model),
+    `attributes` (a dict), `outputs` (a dict each: dtype, layout, shapes, origin), `id`, `graph`, `made_up`
+    (the compiler added it), `relation`, `subgraphs` and `group` (ops that were made together share a number).
+    """
     ops = load_graph(path)
-    return frame({name: [op[index] for op in ops] for index, name in enumerate(Op._fields)})
+    groups = group_numbers(ops)
+    columns: dict[str, Any] = {name: [op[index] for op in ops] for index, name in enumerate(Op._fields)}
+    columns["outputs"] = [[output._asdict() for output in op.outputs] for op in ops]
+    return frame(columns | {"relation": relations(ops, groups), "group": groups})
 
 
 def load_graph(graph: Graph) -> list[Op]:
-    if isinstance(graph, pd.DataFrame):
-        return [Op(*row) for row in graph[list(Op._fields)].itertuples(index=False)]
-    model = read_json(graph)
-    try:
-        return ge_ops(model)
-    except (LookupError, TypeError, AttributeError, ValueError) as error:
-        raise DumpError(f"{graph} is not a GE graph ({error!r}). Pass the JSON that atc makes of the model.") from None
+    ops = _ops_of_table(graph) if isinstance(graph, pd.DataFrame) else read_ops(graph)
+    return _with_used_outputs(ops)
+
+
+def _ops_of_table(table: pd.DataFrame) -> list[Op]:
+    if "op" not in table:
+        raise DumpError("A graph table needs a column `op`, and may have `op_type` and `inputs`. See read_graph().")
+    names = text_cells(table, "op")
+    known = set(names)
+    return list(
+        map(
+            Op,
+            names,
+            text_cells(table, "op_type"),
+            (
+                [tensor for edge in edges if (tensor := _edge(edge, known)) is not None]
+                for edges in name_cells(table, "inputs")
+            ),
+            name_cells(table, "origins"),
+            (cell if isinstance(cell, dict) else {} for cell in cells(table, "attributes")),
+            ([] if cell is None else list(map(_output, cell)) for cell in cells(table, "outputs")),
+            (position if cell is None else int(cell) for position, cell in enumerate(cells(table, "id"))),
+            text_cells(table, "graph"),
+            map(bool, cells(table, "made_up")),
+            text_cells(table, "relation"),
+            map(tuple, name_cells(table, "subgraphs")),
+        )
+    )
+
+
+def _edge(edge: str, ops: set[str]) -> str | None:
+    """A tensor's name, an op's, or GE's `op:N`. None for a control edge."""
+    if edge in ops or split_tensor_name(edge)[0] != edge or not (match := _GE_EDGE.fullmatch(edge)):
+        return whole_name(edge)
+    return None if match[2] == "-1" else f"{match[1]}:output:{int(match[2])}"
+
+
+def _output(cell: Any) -> Output:
+    if not isinstance(cell, dict):
+        return Output()
+    given: dict[str, Any] = {name: cell[name] for name in Output._fields if cell.get(name) is not None}
+    given |= {name: as_shape(given[name]) for name in ("shape", "stored_shape") if name in given}
+    given |= {name: int(given[name]) for name in ("origin_slot", "groups") if name in given}
+    return Output(**given)
+
+
+def _with_used_outputs(ops: list[Op]) -> list[Op]:
+    """A graph of edges only describes no outputs, but its ops have those that others consume."""
+    bare = {op.op for op in ops if not op.outputs and op.op_type != "NetOutput"}
+    if not bare:
+        return ops
+    counts: Counter[str] = Counter(bare if len(bare) >= len({op.op for op in ops}) - 1 else ())
+    for producer, _, slot in (split_tensor_name(tensor) for op in ops for tensor in op.inputs):
+        if producer in bare and slot < _MAX_OUTPUTS:
+            counts[producer] = max(counts[producer], slot + 1)
+    return [op._replace(outputs=[Output()] * counts[op.op]) if op.op in counts else op for op in ops]

@@ -1,85 +1,130 @@
-"""Which golden tensor each device output stands for, from the graph's fusion attributes."""
+"""`read_mapping`: the golden of each device output, as a table."""
 
-from collections import Counter
-from collections.abc import Hashable
-from typing import NamedTuple
+import os
+from collections.abc import Mapping
+from typing import Any, TypeAlias
 
 import pandas as pd
 
+from msacc_nb.errors import DumpError, some
 from msacc_nb.readers.gc_pause import collection_paused
-from msacc_nb.readers.graphs.load import Graph, load_graph
-from msacc_nb.readers.graphs.model import Op, Output
-from msacc_nb.tables.tensors import frame
+from msacc_nb.readers.graphs.cells import cells, name_cells, text_cells, whole_name
+from msacc_nb.readers.graphs.files import suffix_of
+from msacc_nb.readers.graphs.links import Link, group_numbers, link_outputs
+from msacc_nb.readers.graphs.load import load_graph
+from msacc_nb.readers.graphs.model import NotAGraphError, Op, Output
+from msacc_nb.readers.text import PathLike
+from msacc_nb.tables.names import split_tensor_name
+from msacc_nb.tables.tensors import frame, optional_integers
 
-_CONVERSIONS = ("Cast", "TransData")
+NameMapping: TypeAlias = PathLike | pd.DataFrame | pd.Series | Mapping[Any, Any]
 
-
-class Link(NamedTuple):
-    """One device output. `golden_tensor` is "" if the original model has no such tensor."""
-
-    op: Op
-    output: Output
-    golden_tensor: str
-    relation: str
+SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
 
 
 @collection_paused()
-def read_mapping(path: Graph) -> pd.DataFrame:
-    """A row per device output: `tensor`, `op`, `op_type`, `origins`, `golden_tensor` and `relation`."""
-    links = link_outputs(load_graph(path))
+def read_mapping(path: NameMapping) -> pd.DataFrame:
+    """Say which golden tensor each device output stands for: a row per output.
+
+    Parameters
+    ----------
+    path
+        Any graph that `read_graph` reads, or its table; the CSV of ``msaccucmp compare -map``;
+        or your own CSV, with the columns `tensor` and `golden_tensor`.
+
+    Returns
+    -------
+    `tensor`, `op`, `op_type`, `origins`, `golden_tensor` (empty if the original model has no such tensor),
+    `relation`, `group` (msaccucmp's Index), `id` (its OpSequence) and `inputs` (the tensors that feed the op).
+    Edit it and pass it to `compare` as `mapping=`.
+
+    >>> read_mapping({"conv": "stem"})[["tensor", "golden_tensor"]].values.tolist()
+    [['conv:output:0', 'stem:output:0']]
+    """
+    table = mapping_table(path)
+    tensors = [whole_name(name) for name in text_cells(table, "tensor")]
+    goldens = [whole_name(name) or None for name in text_cells(table, "golden_tensor")]
+    implied = [[split_tensor_name(golden)[0]] if golden else [] for golden in goldens]
+    completed = frame(
+        {
+            "tensor": tensors,
+            "op": [split_tensor_name(tensor)[0] for tensor in tensors],
+            "op_type": text_cells(table, "op_type"),
+            "origins": name_cells(table, "origins") if "origins" in table else implied,
+            "golden_tensor": goldens,
+            "relation": [relation or "given" for relation in text_cells(table, "relation")],
+            **{
+                name: optional_integers([None if cell is None else int(cell) for cell in cells(table, name)])
+                for name in ("group", "id")
+            },
+            "inputs": name_cells(table, "inputs"),
+        }
+    )
+    if describes_fusion(table):
+        completed = completed.loc[[split_tensor_name(tensor)[1] == "output" for tensor in tensors]]
+    return completed.reset_index(drop=True)
+
+
+def mapping_table(source: NameMapping) -> pd.DataFrame:
+    """Any mapping as a table with at least `tensor` and `golden_tensor`. Either may name an op."""
+    from msacc_nb.readers.graphs.mapping_file import pair_columns, read_mapping_file  # few calls need these
+
+    if isinstance(source, Mapping | pd.Series):
+        pairs = list(source.items())
+        return pd.DataFrame(pairs, columns=["tensor", "golden_tensor"], dtype=object)
+    if isinstance(source, pd.DataFrame):
+        table = source.reset_index() if source.index.name == "tensor" and "tensor" not in source else source
+        if "TensorIndex" in table:
+            raise DumpError("This table has msaccucmp's columns. Pass the file itself, or read_mapping() of it.")
+        if positions := pair_columns(table.columns):
+            return table.assign(tensor=table.iloc[:, positions[0]], golden_tensor=table.iloc[:, positions[1]])
+        if "op" not in table or not {"inputs", "origins"} & set(table):
+            raise DumpError(f"A mapping needs the columns tensor and golden_tensor, not {some(table.columns)}.")
+    elif not isinstance(source, str | os.PathLike):
+        raise TypeError(f"A mapping is a path, a DataFrame or a dict, not {type(source).__name__}.")
+    elif suffix_of(source) in SHEET_SUFFIXES:
+        return read_mapping_file(source)
+    try:
+        return _from_graph(load_graph(source))
+    except NotAGraphError:
+        if suffix_of(source) == ".json":
+            raise
+        return read_mapping_file(source)
+
+
+def _from_graph(ops: list[Op]) -> pd.DataFrame:
+    links = link_outputs(ops)
+    groups = {id(op): group for op, group in zip(ops, group_numbers(ops), strict=True)}
     return frame(
         {
             "tensor": list(links),
-            "op": [link.op.op for link in links.values()],
-            "op_type": [link.op.op_type for link in links.values()],
-            "origins": [link.op.origins for link in links.values()],
-            "golden_tensor": [link.golden_tensor or None for link in links.values()],
+            "golden_tensor": [link.golden_tensor for link in links.values()],
             "relation": [link.relation for link in links.values()],
+            "group": [groups[id(link.op)] for link in links.values()],
+            **{
+                name: [getattr(link.op, name) for link in links.values()]
+                for name in ("op_type", "origins", "id", "inputs")
+            },
         }
     )
 
 
-def link_outputs(ops: list[Op]) -> dict[str, Link]:
-    groups = [_group(op) for op in ops]
-    sizes = Counter(groups)
+def describes_fusion(table: pd.DataFrame) -> bool:
+    """Whether the mapping came from a graph, as opposed to being a list of pairs."""
+    return "origins" in table and not set(text_cells(table, "relation")) <= {"", "given"}
+
+
+def links_of_table(table: pd.DataFrame) -> tuple[list[Op], dict[str, Link]]:
+    """The graph that a mapping table describes. Its goldens are taken as they stand, edits included."""
+    ops: dict[str, Op] = {}
     links = {}
-    for op, group in zip(ops, groups, strict=True):
-        relation = _relation(op, sizes[group])
-        for slot, output in enumerate(op.outputs):
-            links[f"{op.op}:output:{slot}"] = Link(op, output, _golden(op, slot, output, sizes[group]), relation)
-    _follow_conversions(links)
-    return links
-
-
-def _group(op: Op) -> Hashable:
-    level_one = op.attributes.get("_L1_fusion_sub_graph_no")
-    return (op.graph, "L1", str(level_one)) if level_one else (op.graph, tuple(op.origins) or op.op)
-
-
-def _relation(op: Op, group_size: int) -> str:
-    if op.made_up:
-        return "inserted"
-    if group_size > 1 and op.attributes.get("_L1_fusion_sub_graph_no"):
-        return "l1-fusion"
-    return f"{'many' if len(set(op.origins)) > 1 else 'one'}-to-{'many' if group_size > 1 else 'one'}"
-
-
-def _golden(op: Op, slot: int, output: Output, group_size: int) -> str:
-    name = output.origin
-    if not name and not op.made_up:
-        name = op.op if not op.origins else op.origins[0] if len(set(op.origins)) == group_size == 1 else ""
-    return f"{name}:output:{slot if output.origin_slot is None else output.origin_slot}" if name else ""
-
-
-def _follow_conversions(links: dict[str, Link]) -> None:
-    """A Cast or TransData that the compiler added stands for what it converts. The model's own keeps its golden."""
-    for tensor, link in links.items():
-        source, seen = link, {tensor}
-        while not source.golden_tensor and source.op.op_type in _CONVERSIONS and source.op.inputs:
-            producer = source.op.inputs[0]
-            if producer in seen or producer not in links:
-                break
-            seen.add(producer)
-            source = links[producer]
-        if source is not link:
-            links[tensor] = link._replace(golden_tensor=source.golden_tensor)
+    texts = (text_cells(table, name) for name in ("tensor", "golden_tensor", "op_type", "relation"))
+    lists = (name_cells(table, name) for name in ("origins", "inputs"))
+    for tensor, golden, op_type, relation, origins, inputs in zip(*texts, *lists, strict=True):
+        name, io, slot = split_tensor_name(tensor)
+        if io == "output":
+            op = ops.setdefault(name, Op(name, op_type, inputs, origins, {}, [], made_up=relation == "inserted"))
+            output = Output(split_tensor_name(golden)[0])
+            op.outputs.append(output)
+            links[f"{name}:output:{slot}"] = Link(op, output, whole_name(golden), relation)
+    return list(ops.values()), links

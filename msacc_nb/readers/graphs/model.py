@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from msacc_nb.core.form import Shape
+from msacc_nb.errors import DumpError
 
 
 class Output(NamedTuple):
@@ -32,3 +33,11 @@ class Op(NamedTuple):
     graph: str = ""
     made_up: bool = False
     """The compiler added it. With no origins and this False, the op kept its own name."""
+    relation: str = ""
+    """How it was fused, if that was worked out on a larger graph than the one that it is in now."""
+    subgraphs: tuple[str, ...] = ()
+    """The graphs that it calls."""
+
+
+class NotAGraphError(DumpError):
+    """The file is of another kind, as opposed to a graph that is damaged."""

@@ -1,0 +1,52 @@
+"""Find a golden by name, where either side may be spelt as in a file name, which several real names can share."""
+
+from msacc_nb.analysis.matching.golden_index import Runs, Shelf, first_row
+from msacc_nb.analysis.matching.side import Side
+from msacc_nb.analysis.matching.wishes import Wishes
+from msacc_nb.containers.ge_codes import file_safe
+from msacc_nb.errors import some
+
+
+class AmbiguousError(Exception):
+    """Several goldens fit, or one fits several tensors. It costs the row, not the run."""
+
+
+class Speller:
+    def __init__(self, actual: Side, golden: Side, wishes: Wishes) -> None:
+        self._golden = golden
+        self._rivals = _rival_spellings(actual, wishes) if any(golden.file_safe) else {}
+
+    def find(self, name: str, is_file_safe: bool, shelf: Shelf) -> Runs | None:
+        golden = self._golden
+        runs = shelf.by_name.get(name) or (shelf.later_runs.get(name) if shelf.has_repeats else None)
+        if runs and not self._rivals:
+            return runs
+        spelling = file_safe(name)
+        is_settled = runs is not None and name != spelling  # by a dot that survived in the file's name
+        if runs is None:
+            similar = shelf.by_file_name.get(spelling, [])
+            if not is_file_safe:
+                similar = [runs for runs in similar if golden.file_safe[first_row(runs)]]
+            if len(similar) > 1:
+                names = some(golden.tensor[first_row(runs)] for runs in similar)
+                raise AmbiguousError(f"The golden is ambiguous: {names} are all spelt {spelling} in file names.")
+            runs = similar[0] if similar else None
+        if runs and spelling in self._rivals and not is_settled and golden.file_safe[first_row(runs)]:
+            path, rivals = golden.table["path"].iloc[first_row(runs)], some(sorted(self._rivals[spelling]))
+            raise AmbiguousError(f"{path} is ambiguous: {rivals} are all spelt so in file names.")
+        return runs
+
+
+def _rival_spellings(actual: Side, wishes: Wishes) -> dict[str, set[str]]:
+    """The spellings that stand for several tensors of the original model. The user's own choice is no rival."""
+    names = {names[0] for names in wishes.names if names}
+    for model in set(actual.models.values()):
+        names.update(link.golden_tensor for link in model.links.values())
+    names -= wishes.overruled
+    first: dict[str, str] = {}
+    rivals: dict[str, set[str]] = {}
+    for name in names:
+        spelling = file_safe(name)
+        if (other := first.setdefault(spelling, name)) != name:
+            rivals.setdefault(spelling, {other}).add(name)
+    return rivals
