@@ -11,16 +11,24 @@ __version__ = "0.1.0"
 # Each name loads its module on first use, so that `import msacc_nb` and `msacc-nb --help` cost nothing.
 _HOMES = {
     "DumpError": "errors",
+    "assert_healthy": "analysis.checks",
+    "check_reproduction": "analysis.checks",
     "compare": "analysis.comparison",
     "compare_passes": "analysis.passes",
     "diagnose": "analysis.diagnosis.suspects",
+    "differing_ranks": "analysis.history",
     "error_by_core": "analysis.cores",
     "error_by_pass": "analysis.passes",
+    "error_over_time": "analysis.history",
     "example": "example_run",
     "explore": "widgets.explorer",
+    "finding": "analysis.diagnosis.summary",
     "first_broken_pass": "analysis.passes",
+    "first_diverging_step": "analysis.history",
     "forget_arrays": "containers.memory",
+    "headroom": "analysis.headroom",
     "judge": "analysis.diagnosis.verdicts",
+    "keep_float32": "writers.precision_list",
     "load_pair": "analysis.loading",
     "load_tensor": "analysis.loading",
     "metrics": "analysis.comparison",
@@ -44,6 +52,7 @@ _HOMES = {
     "to_msaccucmp": "writers.msaccucmp.result",
     "top_k": "analysis.top_k",
     "worst_elements": "analysis.detail",
+    "write_reproducer": "writers.reproducer",
     "write_result": "writers.result",
 }
 

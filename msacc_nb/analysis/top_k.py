@@ -1,19 +1,16 @@
 """`top_k`: whether a model's output still gives the same answer."""
 
 from collections.abc import Iterator
-from itertools import product
 from math import prod
 
 import numpy as np
 import pandas as pd
 
 from msacc_nb.analysis.loading import load_pair
-from msacc_nb.errors import DumpError, some
-from msacc_nb.tables.names import split_tensor_name, tensor_name
-from msacc_nb.tables.storage import as_shape, texts
+from msacc_nb.analysis.lookup import compared_shape, contiguous_windows, output_rows
+from msacc_nb.errors import DumpError
+from msacc_nb.tables.storage import Row
 from msacc_nb.tables.tensors import KEY
-
-_BLOCK = 1 << 20
 
 
 def top_k(table: pd.DataFrame, tensor: str | None = None, *, k: int = 5) -> pd.DataFrame:
@@ -61,26 +58,6 @@ def top_k(table: pd.DataFrame, tensor: str | None = None, *, k: int = 5) -> pd.D
     return pd.DataFrame(results).astype({"step": "Int64", "rank": "Int64"})
 
 
-def output_rows(table: pd.DataFrame, tensor: str | None) -> pd.DataFrame:
-    """The compared rows of this name or, with none, the outputs that no op consumes."""
-    rows = table[(table["status"] == "compared") & (table["elements"] > 0)]
-    if tensor is not None:
-        name = tensor_name(*split_tensor_name(tensor))
-        chosen = rows[(rows["tensor"] == name) | (rows["golden_tensor"] == name)]
-        if chosen.empty:
-            raise DumpError(f"No compared tensor is named {tensor!r}. The last ones are {some(rows['tensor'][::-1])}.")
-        return chosen
-    outputs = rows[rows["io"] == "output"].sort_values("order", kind="stable")
-    if outputs.empty:
-        raise DumpError("This table has no compared output. Name a tensor, or compare the run's last ops too.")
-    if "graph" in texts(table["edges"]):
-        consumed = {name for names in table["upstream"] for name in names}
-        if len(unconsumed := outputs[~outputs["tensor"].isin(consumed)]):
-            return unconsumed
-    last_op = outputs.groupby(["scope", "step", "rank"], dropna=False)["op"].transform("last")
-    return outputs[outputs["op"] == last_op]
-
-
 def rank_agreement(actual: np.ndarray, golden: np.ndarray, *, k: int) -> pd.DataFrame:
     """A row for each row of scores: both top classes, the golden's `margin` and the share of its top `k` `kept`."""
     is_blank = np.isnan(actual).any(axis=1) & ~np.isnan(golden).any(axis=1)
@@ -116,20 +93,10 @@ def describe_change(samples: pd.DataFrame) -> str:
     return f"the top class changed from {before[row]} to {new}, by a margin of {margin[row]:.3g}{where}"
 
 
-def _blocks(row: dict) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Whole rows of scores, a bounded number at a time."""
-    shape = as_shape(row["shape"]) or ()
-    is_same = shape == as_shape(row["golden_shape"])
-    lengths = [axis for axis, length in enumerate(shape) if length > 1]
-    leading = shape[: lengths[-1]] if lengths and is_same and prod(shape) > _BLOCK else ()
-    windows: list[tuple[slice, ...]] | Iterator[tuple[slice, ...]] = [()]
-    if leading:
-        count = max(_BLOCK // prod(shape[len(leading) :]), 1)
-        steps = [1] * (len(leading) - 1) + [count]
-        windows = product(
-            *([slice(i, i + n) for i in range(0, size, n)] for size, n in zip(leading, steps, strict=True))
-        )
-    for window in windows:
-        actual, golden = (side.astype(np.float64) for side in load_pair(row, window=window))
-        classes = next((length for length in reversed(golden.shape) if length > 1), 1)
-        yield actual.reshape(-1, classes), golden.reshape(-1, classes)
+def _blocks(row: Row) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Whole rows of scores, a bounded number at a time. Trailing axes of length 1 are passed over."""
+    shape = compared_shape(row)
+    axis = max((axis for axis, length in enumerate(shape) if length > 1), default=0)
+    for window in contiguous_windows(shape, whole_axes=len(shape) - axis):
+        actual, golden = load_pair(row, window=window)
+        yield actual.reshape(-1, prod(shape[axis:])), golden.reshape(-1, prod(shape[axis:]))

@@ -23,11 +23,17 @@ _BY_EVIDENCE = {
     " here, ": "Give both runs the same setting, and compare again.",
     "checksum differs": "Dump this op's tensors in both runs to see how large the difference is.",
 }
+_BEFORE_PASSES = "No pass has run yet: check the golden and the program."
+_AFTER_PASS = (
+    "Run compare_passes on the saved tensors to find the first op that differs, and verify the skipped passes."
+)
 _ADVISED_CLASSES = ("communication", "parameter_server", "optimizer", "uses_mask", "data_dependent", "stateful")
 
 
 def next_step(signals: Signals, row: int) -> str:
     evidence = signals.text("evidence")[row]
+    if signals.text("op_type")[row] == "PassResult":
+        return _BEFORE_PASSES if signals.text("op")[row] == "tensor_graph" else _AFTER_PASS
     for words, step in _BY_EVIDENCE.items():
         if words in evidence:
             return step

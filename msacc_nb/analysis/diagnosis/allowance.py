@@ -47,6 +47,7 @@ class Allowances:
         self.upstream = lineage.worst(signals.carried)
         kernel = np.where(signals.epsilon < 1e-10, _FLOAT64_KERNEL, _FLOAT32_KERNEL)
         self.rounding = np.maximum(signals.noise, np.where(signals.quantised, _FLOAT32_KERNEL, kernel))
+        self.rounding = np.hypot(self.rounding, lineage.hidden_noise)
         self.floor = np.maximum(1.5 * self.rounding, _HALF_PRECISION)
         self.floor[signals.summarised] *= _STATISTICS_SLACK
         self._worst_in_place = np.zeros(signals.size)
@@ -75,6 +76,9 @@ class Allowances:
     def _amplified(self, row: int, parent: int, traits: frozenset[str]) -> float:
         signals = self._signals
         error, absolute = signals.error[parent], signals["rmse"][parent]
+        if signals.summarised[parent] or np.isnan(absolute):
+            error = _STATISTICS_SLACK * error + signals.noise[parent] if signals.summarised[parent] else error
+            absolute = error * signals.rms[parent]
         if signals.exact[parent]:
             return 2 * error
         # Normalising removes the input's mean, and subtracting leaves the absolute error on a smaller result.
@@ -91,8 +95,6 @@ class Allowances:
             nearest_zero = max(signals["golden_min"][parent], -signals["golden_max"][parent])
             worst = signals["max_rel_error"][parent]
             ways.append(min(worst, absolute / nearest_zero) if nearest_zero > 0 else worst)
-        if signals.summarised[parent]:
-            ways.append(_STATISTICS_SLACK * error)
         return max(way for way in ways if not np.isnan(way))
 
     def _is_strict_float32(self, row: int, upstream: float, traits: frozenset[str]) -> bool:

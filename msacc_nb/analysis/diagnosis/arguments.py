@@ -19,22 +19,22 @@ def differing_argument(signals: Signals, row: int) -> str:
         signals.text(f"{prefix}value")[row] or f"{signals[mean][row]:.7g}"
         for prefix, mean in (("", "actual_mean"), ("golden_", "golden_mean"))
     )
-    return f"{name} is {mine} here, {theirs} in the golden"
+    return f"{name} differs" if mine == theirs else f"{name} is {mine} here, {theirs} in the golden"
 
 
 @lru_cache(maxsize=1024)
-def differing_attributes(op_type: str, actual: str, golden: str) -> str:
+def differing_attributes(op_type: str, actual: str, golden: str) -> tuple[str, ...]:
     """From both sides' attributes as JSON. One that a side omits counts as its default, if that is known.
 
     >>> differing_attributes("LRN", '{"beta": 0.5}', '{"alpha": 1.0}')
-    'beta is 0.5 here, 0.75 in the golden'
+    ('beta is 0.5 here, 0.75 in the golden',)
     """
     mine, theirs = parse_attributes(actual), parse_attributes(golden)
     if mine is None or theirs is None:
-        return ""
+        return ()
     mine, theirs = (attribute_defaults(op_type) | side for side in (mine, theirs))
     names = [name for name in mine if name in theirs and not _same(mine[name], theirs[name])]
-    return "; ".join(
+    return tuple(
         f"{name} is {_shown(mine[name])} here, {_shown(theirs[name])} in the golden" for name in names[:_MOST_NAMED]
     )
 

@@ -11,15 +11,19 @@ from msacc_nb.analysis.diagnosis.signals import Signals
 
 _SCORED_ABOVE = 1.6
 _READ_ABOVE = 1.15
+_ALWAYS_READ_ABOVE = 4.0
 _COST_OF_OPENING = 1 << 13
-_BUDGETS = (5 * SAMPLE, 24 * SAMPLE)
-"""Elements that may be sampled in any run, and in addition after a fault."""
+_BUDGET = 5 * SAMPLE
+_BUDGET_AFTER_FAULT = 24 * SAMPLE
+_MOST_READ_AFTER_FAULT = 100
 
 
 class Candidates(NamedTuple):
     scored: np.ndarray
-    read: np.ndarray
-    read_after_fault: np.ndarray
+    look: np.ndarray
+    """How many of each row's values to sample."""
+    look_after_fault: np.ndarray
+    """The same, if a fault's error reaches the row."""
 
 
 def choose(signals: Signals, lineage: Lineage, allowances: Allowances) -> Candidates:
@@ -38,10 +42,11 @@ def choose(signals: Signals, lineage: Lineage, allowances: Allowances) -> Candid
     is_special = signals.broken | signals.integer | signals.checksummed | lineage.argument
     scored = signals.differs & ((growth > _SCORED_ABOVE) | has_line | has_crowd | is_special)
 
-    ranked = np.flatnonzero((growth > _READ_ABOVE) & ~is_special & ~signals.summarised)
-    ranked = ranked[np.argsort(-growth[ranked], kind="stable")]
+    ranked = np.flatnonzero(signals.differs & ~is_special & ~signals.summarised)
+    ranked = ranked[np.argsort(-growth[ranked], kind="stable")[:_MOST_READ_AFTER_FAULT]]
     cost = np.cumsum(np.fmin(signals["elements"][ranked], SAMPLE) + _COST_OF_OPENING)
-    read = np.zeros((2, signals.size), bool)
-    for tier, budget in enumerate(_BUDGETS):
-        read[tier, ranked[cost <= budget]] = True
-    return Candidates(scored | read[0], read[0], read[1])
+    look, look_after_fault = np.zeros((2, signals.size), int)
+    is_worth = (cost <= _BUDGET) & (growth[ranked] > _READ_ABOVE)
+    look[ranked[is_worth | ((cost <= _BUDGET_AFTER_FAULT) & (growth[ranked] > _ALWAYS_READ_ABOVE))]] = SAMPLE
+    look_after_fault[ranked] = min(_BUDGET_AFTER_FAULT // max(len(ranked), 1), SAMPLE)
+    return Candidates(scored | (look > 0), look, np.maximum(look, look_after_fault))

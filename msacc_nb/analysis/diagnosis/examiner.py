@@ -1,16 +1,20 @@
 """Read the values of a few candidates, within a budget, and find the structure of their error."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from math import prod
 from typing import TypeVar
 
 import numpy as np
 
+from msacc_nb.analysis.cores import error_by_core
 from msacc_nb.analysis.diagnosis.allowance import Allowance
 from msacc_nb.analysis.diagnosis.pattern import Pattern, explains, near_one
 from msacc_nb.analysis.diagnosis.probes import grid, lanes, rearrangement, stretches
+from msacc_nb.analysis.diagnosis.probes.nonfinite import golden_peak
+from msacc_nb.analysis.diagnosis.probes.plateau import measure_plateau
 from msacc_nb.analysis.diagnosis.probes.sample import Cells, Sample, read_sample, without_masks
 from msacc_nb.analysis.diagnosis.signals import Signals
+from msacc_nb.analysis.diagnosis.table_patterns import Clamp, clamp_of, describe_clamp
 from msacc_nb.analysis.loading import iter_pair, pair_shape
 from msacc_nb.core.form import Shape
 from msacc_nb.errors import DumpError
@@ -20,7 +24,16 @@ LARGEST_LOADED = 1 << 22
 """A test that needs whole tensors skips larger ones."""
 
 _LOADING = ("path", "offset", "dtype", "shape", "layout", "storage")
-_CELLS = ("tensor", "quant_scale", "quant_offset", *_LOADING, *(f"golden_{name}" for name in _LOADING))
+_CELLS = (
+    "tensor",
+    "quant_scale",
+    "quant_offset",
+    "rtol",
+    "atol",
+    "masked",
+    *_LOADING,
+    *(f"golden_{name}" for name in _LOADING),
+)
 _LEAST_SCANNED = 1 << 24
 _LONGEST_TAIL = 1 << 20
 
@@ -50,42 +63,84 @@ class Examiner:
     def whole(self, row: int) -> Sample | None:
         return self.sample(row, LARGEST_LOADED) if self._signals["elements"][row] <= LARGEST_LOADED else None
 
-    def patterns(self, row: int, allowance: Allowance, thorough: bool) -> list[Pattern]:
-        """From a sample or, if `thorough` and while the budget lasts, from the whole tensor."""
-        elements = self._signals["elements"][row]
-        thorough = thorough and elements > SAMPLE and self._scans_left > 0
-        self._scans_left -= elements * thorough
-        found = self.read(row, lambda cells, shape: list(self._probe(row, cells, shape, allowance, thorough)))
+    def patterns(self, row: int, allowance: Allowance, look: int = SAMPLE, thorough: bool = False) -> list[Pattern]:
+        """From `look` values or, if `thorough` and while the budget lasts, from the whole tensor."""
+        thorough = thorough and self._may_scan(row)
+        found = self.read(row, lambda cells, shape: list(self._probe(row, cells, shape, allowance, look, thorough)))
         return [pattern for pattern in found or () if pattern]
 
+    def overflow(self, row: int, pattern: Pattern) -> Pattern:
+        """Add whether the true values are too large for the dtype, or something inside the op went wrong."""
+        signals = self._signals
+        peak = self.read(row, lambda cells, _: golden_peak(cells)) if self._may_scan(row) else None
+        if peak is None or pattern.kind != "overflow":
+            return pattern
+        limit, dtype = signals.largest[row], signals.text("dtype")[row]
+        if peak > limit:
+            cause = f"the golden reaches {peak:.6g} there, which exceeds {dtype}'s limit of {limit:.6g}"
+        else:
+            cause = f"the golden is at most {peak:.4g} there, so a step inside the op overflows or is undefined"
+        return pattern._replace(evidence=f"{pattern.evidence}; {cause}")
+
+    def _may_scan(self, row: int) -> bool:
+        """The first scan may be of any size."""
+        if self._scans_left <= 0:
+            return False
+        self._scans_left -= self._signals["elements"][row]
+        return True
+
     def _probe(
-        self, row: int, cells: Cells, shape: Shape, allowance: Allowance, thorough: bool
+        self, row: int, cells: Cells, shape: Shape, allowance: Allowance, look: int, thorough: bool
     ) -> Iterator[Pattern | None]:
         signals = self._signals
-        sample = read_sample(cells, shape, SAMPLE)
+        sample = read_sample(cells, shape, look)
         actual, golden = without_masks(sample.actual, sample.golden)
         if not actual.size:
             return
+        thorough = thorough and not sample.is_whole
+        piece = [(sample.start, actual, golden)]
         if signals.masked[row]:
             yield _masked_scale(actual, golden)
-        if self._has_golden_values(row) and (sample.is_whole or thorough):
+        if self._has_golden_values(row) and (sample.is_whole or thorough or signals["elements"][row] <= 4 * SAMPLE):
             yield self._layout(row, sample)
-        blocks = _blocks(cells) if thorough else [(sample.start, actual, golden)]
-        unit = signals.rms[row] if signals.rms[row] > 0 and not signals.masked[row] else 1.0
-        is_exact = allowance.upstream < 2 * allowance.rounding
-        yield lanes.channel(lanes.sum_lanes(blocks, shape, unit), allowance, is_exact)
-        if not sample.is_whole:
-            end = _flat_end(cells, shape, _LONGEST_TAIL if thorough else SAMPLE // 4)
-        else:
+        clamp = clamp_of(signals, row)
+        if clamp and signals["clipped"][row] >= 2 and clamp.lost > 2 * min(allowance.plain, 0.03):
+            is_scanned = not sample.is_whole and (thorough or (clamp.lost > 0.1 and self._may_scan(row)))
+            yield self._plateau(row, clamp, _blocks(cells) if is_scanned else piece, allowance)
+        unit = 1.0 if signals.masked[row] or 1e-6 < signals.rms[row] < 1e6 else signals.rms[row] or 1.0
+        all_lanes = lanes.sum_lanes(_blocks(cells) if thorough else piece, shape, unit)
+        yield lanes.channel(all_lanes, allowance, least=self._least_zeroed(row, allowance) / unit)
+        if sample.is_whole:
             end = actual.ravel(), golden.ravel()
-        yield stretches.tail(*end, prod(shape), signals["rmse"][row], allowance)
-        if (cores := signals["blockdim"][row]) > 1 and (thorough or sample.is_whole) and cores <= prod(shape):
-            yield stretches.by_core(cells, shape, int(cores))
+        else:
+            end = _flat_end(cells, shape, _LONGEST_TAIL if thorough else look // 4)
+        yield stretches.tail(*end, shape, signals["rmse"][row], allowance)
+        if signals["blockdim"][row] > 1 and (thorough or sample.is_whole):
+            yield stretches.one_core(error_by_core(cells, int(signals["blockdim"][row])))
         if not (signals.integer[row] or signals.quantised[row]):
             extremes, epsilon = (signals["actual_min"][row], signals["actual_max"][row]), signals.epsilon[row]
-            yield grid.even_steps(actual, golden, extremes, epsilon, allowance) or grid.short_mantissa(
-                actual, golden, epsilon, allowance
-            )
+            steps = grid.even_steps(actual, golden, extremes, epsilon, allowance)
+            yield steps or grid.short_mantissa(actual, golden, epsilon, allowance)
+
+    def _least_zeroed(self, row: int, allowance: Allowance) -> float:
+        """The least golden value that no healthy op turns into 0. A rectifier may zero any small one."""
+        signals = self._signals
+        is_exact = allowance.upstream < 2 * allowance.rounding and signals["golden_min"][row] != 0
+        return max(100 * signals.smallest[row], 1e-5 * signals.rms[row]) if is_exact else np.inf
+
+    def _plateau(self, row: int, clamp: Clamp, blocks: Iterable[lanes.Block], allowance: Allowance) -> Pattern | None:
+        signals = self._signals
+        count, squares, varies = measure_plateau(blocks, clamp.limit, clamp.sign)
+        if not varies:
+            return None
+        is_symmetric = np.isclose(signals["actual_min"][row], -signals["actual_max"][row])
+        share = min(squares * (1 + is_symmetric) / (signals["rmse"][row] ** 2 * signals["elements"][row]), 1)
+        # Rounding puts a few elements at an extreme, and the coarser the type, the more.
+        is_crowd = count >= (6 if signals.epsilon[row] < 0.01 else 0.01 * signals["elements"][row] + 6)
+        is_clear = is_crowd and clamp.lost > 0.1 and not signals.quantised[row]
+        excess = clamp.lost / (4 * (allowance.plain + allowance.rounding)) if is_clear else 0
+        evidence = describe_clamp(signals, row, clamp, signals["clipped"][row] if is_symmetric else count)
+        return Pattern("saturation", evidence, share + 0.02, excess, "saturation" if is_clear else "")
 
     def _has_golden_values(self, row: int) -> bool:
         """Whether the mean and spread agree far better than the elements do."""

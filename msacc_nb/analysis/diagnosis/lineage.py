@@ -4,13 +4,14 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from msacc_nb.analysis.diagnosis.signals import Signals, is_among
-from msacc_nb.analysis.diagnosis.traits import SOURCE_TYPES
+from msacc_nb.analysis.diagnosis.signals import ROUNDING_RMS, Signals, is_among, is_byte
+from msacc_nb.analysis.diagnosis.traits import SOURCE_TYPES, weight_name
 
 WINDOW = 12
 """With no edges, an op may read any of this many earlier outputs: a residual skips over the ops between."""
 
 _MAX_BRIDGED = 32
+_INT8_NOISE = 0.02  # 255 steps across values whose largest is eight times their root mean square
 
 Links = tuple[np.ndarray, np.ndarray]
 """Rows, and the parent of each."""
@@ -20,6 +21,7 @@ class Lineage:
     """Needs the rows of each scope, step and rank together, in execution order.
 
     `guessed` marks the rows whose parents come from that order, and `bridged` those with undumped ops before them.
+    `is_fed` marks those that nothing in the table is known to produce.
     """
 
     def __init__(self, signals: Signals) -> None:
@@ -31,7 +33,11 @@ class Lineage:
             has_listed & ~is_among(table, "edges", "order", "none")
         )
         self.is_source = signals.is_output & (is_among(table, "op_type", *SOURCE_TYPES) | (known & ~has_listed))
+        self.is_fed = self.is_source | (~signals.is_output & ~has_listed)
         self.guessed = ~known & ~self.is_source
+        for row in np.flatnonzero(signals.differs & ~signals.is_output & ~has_listed).tolist():
+            self.guessed[row] = not weight_name(signals, row)
+        self.hidden_noise = np.zeros(signals.size)
         self.bridged = is_among(table, "edges", "bridged")
         self.argument = ~signals.is_output & ~has_listed & (signals["elements"] == 1) & ~self._grads()
         self.argument |= is_among(table, "basis", "argument")
@@ -85,6 +91,9 @@ class Lineage:
                 found |= {parent: None} if measured[parent] else behind.get(parent, {})
             if not measured[parent]:
                 self.guessed[row] |= self.guessed[parent]
+                self.hidden_noise[row] = max(
+                    self.hidden_noise[[row, parent]].max(), _rounding_of(self._signals, parent)
+                )
                 self.bridged[row] |= self._signals.is_output[parent] or self.bridged[parent]
         added = np.array([(row, parent) for row, found in behind.items() for parent in found], np.intp).reshape(-1, 2)
         return np.concatenate([rows[whole], added[:, 0]]), np.concatenate([parents[whole], added[:, 1]])
@@ -135,6 +144,12 @@ class Lineage:
                     worst = row
         pairs = np.array(links, np.intp).reshape(-1, 2)
         return pairs[:, 0], pairs[:, 1]
+
+
+def _rounding_of(signals: Signals, row: int) -> float:
+    """What a tensor that has no golden loses to its dtype, as a quantiser's or a cast's output does."""
+    dtype = signals.text("dtype")[row]
+    return _INT8_NOISE if is_byte(dtype) else ROUNDING_RMS * np.nan_to_num(signals.epsilon[row])
 
 
 def _listed_links(signals: Signals) -> Links:

@@ -13,6 +13,11 @@ class Pattern(NamedTuple):
     signature: str = ""
     """Names a structure too exact to grow out of other faults, so that only the same one upstream explains it."""
 
+    @property
+    def fit(self) -> float:
+        """Several structures can cover one error, as the last rows do a tail. The more specific one says more."""
+        return max(self.share, 0.9) + 0.1 if self.signature else self.share - 0.15 * (self.kind == "channel")
+
 
 def percent(share: float) -> str:
     """
@@ -24,6 +29,10 @@ def percent(share: float) -> str:
 
 def explains(share: float) -> str:
     return f"which explains {percent(share)} of the error"
+
+
+def signed(value: float) -> str:
+    return f"{'−' if value < 0 else '+'} {abs(value):.3g}"
 
 
 def near_one(factor: float) -> str:

@@ -6,18 +6,18 @@ import numpy as np
 
 from msacc_nb.analysis.diagnosis import table_patterns
 from msacc_nb.analysis.diagnosis.allowance import GROWTH, Allowance, Allowances
-from msacc_nb.analysis.diagnosis.examiner import Examiner
+from msacc_nb.analysis.diagnosis.examiner import SAMPLE, Examiner
 from msacc_nb.analysis.diagnosis.lineage import Lineage
 from msacc_nb.analysis.diagnosis.pattern import Pattern
+from msacc_nb.analysis.diagnosis.second_faults import likely_inputs, new_patterns
 from msacc_nb.analysis.diagnosis.signals import Signals
 from msacc_nb.analysis.diagnosis.traits import traits_of
 
 _FAULT_GROWTH = 5.0  # a fault's error has structure, so an op can amplify it this much more than it does noise
 _PEAK_GROWTH = 10.0
 _MOST_EXCESS = 1e5
+_FEW = 32
 _MOST_DESCRIBED = 256
-_COMPARED_PARENTS = 3
-_LOCAL = ("channel", "tail", "layout")
 
 
 class Score(NamedTuple):
@@ -31,23 +31,37 @@ class Scorer:
         self._sampled: dict[int, list[Pattern]] = {}
         self._described = 0
 
-    def score(self, row: int, parents: list[int], tainted: list[int], look: bool) -> Score:
-        """`tainted` are the parents that carry a fault's error. With `look`, read a sample of the values."""
+    def score(self, row: int, parents: list[int], tainted: list[int], look: int) -> Score:
+        """`tainted` are the parents that carry a fault's error, and `look` is how many values to sample."""
+        signals = self._signals
         allowance = self._allowances.of(row, parents)
         formless = self._formless(row, parents, allowance) / (_FAULT_GROWTH if tainted else 1)
-        patterns = self._from_table(row, parents, allowance)
-        is_worth_reading = look or max(formless, self._structured(row, patterns, tainted)) >= 1
-        if is_worth_reading and self._described < _MOST_DESCRIBED and not self._signals.broken[row]:
-            sampled = self._from_sample(row, allowance)
-            if max(formless, self._structured(row, patterns + sampled, tainted)) >= 1:
-                self._described += 1
-                sampled = self._examiner.patterns(row, allowance, thorough=True) or sampled
-            patterns += sampled
-        excess = max(formless, self._structured(row, patterns, tainted))
+        if tainted and self._lineage.guessed[row]:
+            tainted = likely_inputs(signals, row, tainted)
+        from_table = self._from_table(row, parents, allowance)
+        sampled = self._from_sample(row, look) if look else []
+        excess, patterns = self._weigh(row, from_table + sampled, tainted, formless)
+        if (excess >= 1 or signals.masked[row]) and self._described < _MOST_DESCRIBED and not signals.broken[row]:
+            self._described += 1
+            is_sampled_whole = look >= signals["elements"][row]
+            sampled = (
+                sampled
+                if is_sampled_whole
+                else self._examiner.patterns(row, allowance, thorough=excess >= 1) or sampled
+            )
+            excess, patterns = self._weigh(row, from_table + sampled, tainted, formless)
         telling = [pattern for pattern in patterns if pattern.share >= 0.5 or pattern.excess >= 1]
-        best = max(telling, key=lambda pattern: pattern.share, default=None)
-        is_certain = self._signals.broken[row] and excess >= 1
-        return Score(table_patterns.CERTAIN if is_certain else min(excess, _MOST_EXCESS), best)
+        best = max(telling, key=lambda pattern: pattern.fit, default=None)
+        if best and signals.broken[row] and excess >= 1:
+            return Score(table_patterns.CERTAIN, self._examiner.overflow(row, best))
+        return Score(min(excess, _MOST_EXCESS), best)
+
+    def _weigh(
+        self, row: int, patterns: list[Pattern], tainted: list[int], formless: float
+    ) -> tuple[float, list[Pattern]]:
+        new = new_patterns(self._signals, row, patterns, tainted, self._all_patterns) if tainted else patterns
+        excess = max([formless, *(pattern.excess for pattern in new)])
+        return excess, new + [pattern for pattern in patterns if tainted and (not new or pattern.share > 0.8)]
 
     def _formless(self, row: int, parents: list[int], allowance: Allowance) -> float:
         """The error's size alone: over the whole tensor, and at its worst element."""
@@ -72,8 +86,14 @@ class Scorer:
         if found := table_patterns.nonfinite(signals, row) or table_patterns.looks_quantised(signals, row):
             return [found]
         nearest = parents[:1] if self._lineage.guessed[row] else parents
-        gain = max((abs(signals.gain[parent] - 1) for parent in nearest), default=0.0)
-        shift = max((abs(signals.shift[parent]) for parent in nearest), default=0.0)
+        gain = shift = 0.0
+        for parent in nearest:
+            gain, shift = max(gain, abs(signals.gain[parent] - 1)), max(shift, abs(signals.shift[parent]))
+            if signals["elements"][parent] < _FEW:  # its few errors are broadcast over the whole output
+                gain, shift = (
+                    max(gain, signals.error[parent]),
+                    np.fmax(shift, signals["rmse"][parent] / signals.rms[row]),
+                )
         patterns = [
             table_patterns.saturation(signals, row, allowance),
             table_patterns.underflow(signals, row),
@@ -82,48 +102,13 @@ class Scorer:
         ]
         return [pattern for pattern in patterns if pattern]
 
-    def _from_sample(self, row: int, allowance: Allowance) -> list[Pattern]:
+    def _from_sample(self, row: int, look: int) -> list[Pattern]:
         if row not in self._sampled:
-            self._sampled[row] = self._examiner.patterns(row, allowance, thorough=False)
+            allowance = self._allowances.of(row, self._lineage.parents(row))
+            is_readable = not self._signals.broken[row]
+            self._sampled[row] = self._examiner.patterns(row, allowance, look) if is_readable else []
         return self._sampled[row]
 
-    def _structured(self, row: int, patterns: list[Pattern], tainted: list[int]) -> float:
-        if not tainted:
-            return max((pattern.excess for pattern in patterns), default=0.0)
-        is_new = any(pattern.signature and self._is_new(row, pattern, tainted) for pattern in patterns)
-        return max(2.0, *(pattern.excess for pattern in patterns)) if is_new else 0.0
-
-    def _is_new(self, row: int, pattern: Pattern, tainted: list[int]) -> bool:
-        """Whether no faulty input already has this structure."""
-        signals = self._signals
-        if any(signals.broken[parent] for parent in tainted):
-            return False
-        if pattern.kind == "overflow":
-            return True
-        worst = max(tainted, key=lambda parent: signals.error[parent])
-        if pattern.kind in ("scale", "offset"):
-            return self._is_new_line(row, pattern, tainted)
-        if pattern.kind == "saturation":
-            # A fault that shrinks or shifts the input moves the extremes too, but leaves no crowd at them.
-            crowd = signals["clipped"][row] / signals["elements"][row]
-            return all(signals["clipped"][parent] / signals["elements"][parent] < crowd / 20 for parent in tainted)
-        for parent in dict.fromkeys([worst, *tainted[:_COMPARED_PARENTS]]):
-            parents = self._lineage.parents(parent)
-            if signals["actual_min"][parent] == signals["actual_max"][parent] or signals.error[parent] > 0.7:
-                return False
-            for theirs in self._from_sample(parent, self._allowances.of(parent, parents)):
-                is_alike = theirs.kind in _LOCAL and pattern.kind in _LOCAL and pattern.signature == "filled"
-                if theirs.kind == pattern.kind or (is_alike and theirs.kind == "layout"):
-                    return False
-        return True
-
-    def _is_new_line(self, row: int, pattern: Pattern, tainted: list[int]) -> bool:
-        """A product doubles a wrong factor, and a sum or a linear layer moves a wrong constant."""
-        signals = self._signals
-        error = signals.error[row]
-        if pattern.kind == "scale":
-            inherited = sum(abs(signals.gain[parent] - 1) for parent in tainted[:2])
-            return bool(abs(signals.gain[row] - 1) > 4 * inherited and error > 2 * signals.error[tainted[0]])
-        return all(abs(signals.shift[parent]) < 0.3 * signals.error[parent] for parent in tainted) and bool(
-            error > 2 * signals.error[tainted[0]]
-        )
+    def _all_patterns(self, row: int) -> list[Pattern]:
+        parents = self._lineage.parents(row)
+        return self._from_table(row, parents, self._allowances.of(row, parents)) + self._from_sample(row, SAMPLE)

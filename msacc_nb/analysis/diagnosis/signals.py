@@ -77,6 +77,8 @@ class Signals:
         self.checksummed = is_among(table, "basis", "checksum")
         self.place = group_codes(table, "scope", "step", "rank")
         self.rms = np.hypot(self["golden_mean"], self["golden_std"])
+        if "golden_l2_norm" in table:
+            self.rms = np.where(np.isnan(self.rms), self["golden_l2_norm"] / np.sqrt(self["elements"]), self.rms)
         self.run = np.nan_to_num(self["run"])
         self.masked = np.abs(self["signal_error"] - self["rel_l2_error"]) > 0.01 * self.error
         self._read_dtypes()
@@ -108,10 +110,21 @@ class Signals:
         return np.where(self["max_abs_error"] > 0, self["max_abs_error"] / self.magnitude, 0)
 
     @cached_property
+    def norm_ratio(self) -> np.ndarray:
+        ratio = np.hypot(self["actual_mean"], self["actual_std"]) / self.rms
+        return np.where(np.isfinite(ratio) & ~self.masked, ratio, 1)
+
+    @cached_property
+    def spread_ratio(self) -> np.ndarray:
+        ratio = self["actual_std"] / self["golden_std"]
+        return np.where(np.isfinite(ratio) & ~self.masked, ratio, 1)
+
+    @cached_property
     def gain(self) -> np.ndarray:
         """The factor k that best fits actual = k × golden."""
-        gain = self["cosine"] * np.hypot(self["actual_mean"], self["actual_std"]) / self.rms
-        return np.where(np.isfinite(gain) & ~self.masked, gain, 1)
+        return np.where(
+            np.isnan(self["actual_std"] + self["cosine"]) | self.masked, 1, self["cosine"] * self.norm_ratio
+        )
 
     @cached_property
     def shift(self) -> np.ndarray:
@@ -123,7 +136,7 @@ class Signals:
         mine, theirs = (_dtype_facts(self.table, name) for name in ("dtype", "golden_dtype"))
         step = np.nan_to_num(np.abs(self["quant_scale"]))
         self.epsilon = np.fmax(mine[0], theirs[0])
-        self.largest = mine[2]
+        self.smallest, self.largest = mine[1], mine[2]
         self.quantised = step > 0
         self.integer = (mine[3] > 0) & ~self.quantised
         self.exact = self.integer & (theirs[3] > 0)
@@ -139,7 +152,7 @@ class Signals:
 def _dtype_facts(table: pd.DataFrame, column: str) -> np.ndarray:
     """Rows of epsilon, least value, largest value and whether it is an integer; NaN where the dtype is not known."""
     codes, names = pd.factorize(table[column]) if column in table else (np.full(len(table), -1), [])
-    facts = []
+    facts: list[tuple[float, ...]] = []
     for name in (*names, ""):
         if limits := float_limits(name):
             facts.append((limits.epsilon, limits.smallest, limits.largest, 0))

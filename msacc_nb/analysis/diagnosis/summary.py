@@ -34,9 +34,14 @@ def finding(table: pd.DataFrame) -> str:
         lines.append(f"   Next: {row['next_step']}")
     if len(suspects) > _MOST_LISTED:
         lines.append(f"diagnose() lists {len(suspects) - _MOST_LISTED:,} more.")
-    if suspects.empty:
-        lines += _without_suspects(table)
-    return "\n".join([*lines, *_changed_outputs(table), *_not_judged(table)])
+    return "\n".join([*lines, *remarks(table), *_not_judged(table)])
+
+
+def remarks(table: pd.DataFrame) -> list[str]:
+    """What the list of suspects does not say: why it is empty, and which outputs changed their top class."""
+    table = assessed(table)
+    has_suspects = is_among(table, "verdict", "suspect").any()
+    return [*([] if has_suspects else _without_suspects(table)), *_changed_outputs(table)]
 
 
 def place_of(row: dict) -> str:

@@ -1,9 +1,11 @@
 """The structures that the comparison pass's own figures show. Nothing here reads a file."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from msacc_nb.analysis.diagnosis.allowance import Allowance
-from msacc_nb.analysis.diagnosis.pattern import Pattern, explains, near_one, percent
+from msacc_nb.analysis.diagnosis.pattern import Pattern, explains, near_one, percent, signed
 from msacc_nb.analysis.diagnosis.signals import Signals
 
 CERTAIN = 1e6
@@ -11,6 +13,8 @@ CERTAIN = 1e6
 
 _SIGNIFICANT = 3.5
 _PURE = 0.97
+_MANY = 100
+_ENDS = (("max", 1), ("min", -1))
 
 
 def nonfinite(signals: Signals, row: int) -> Pattern | None:
@@ -27,53 +31,67 @@ def nonfinite(signals: Signals, row: int) -> Pattern | None:
     return Pattern("overflow", evidence, 1, CERTAIN, "overflow")
 
 
-def saturation(signals: Signals, row: int, allowance: Allowance) -> Pattern | None:
-    """Elements pile up at the actual's extreme, and the golden goes on beyond it."""
-    clipped = signals["clipped"][row]
-    low, high = signals["actual_min"][row], signals["actual_max"][row]
-    if not clipped > 0 or signals.integer[row]:
+class Clamp(NamedTuple):
+    limit: float
+    reach: float
+    """How far the golden goes."""
+    sign: int
+    lost: float
+    """The distance between them, as a share of the larger."""
+
+
+def clamp_of(signals: Signals, row: int) -> Clamp | None:
+    """The side on which the actual's range falls furthest short of the golden's, if elements sit there."""
+    if not signals["clipped"][row] > 0 or signals.integer[row]:
         return None
-    sides = [(high, signals["golden_max"][row], 1), (low, signals["golden_min"][row], -1)]
+    sides = [(signals[f"actual_{end}"][row], signals[f"golden_{end}"][row], sign) for end, sign in _ENDS]
     limit, reach, sign = max(sides, key=lambda side: (side[1] - side[0]) * side[2])
-    lost = (reach - limit) * sign / max(abs(reach), abs(limit), high - low if limit == 0 else 0)
-    at_type_limit = abs(limit) >= signals.largest[row]
-    if not (lost > 4 * allowance.rounding and (at_type_limit or (high > low and clipped >= 2))):
+    lost = (reach - limit) * sign / max(abs(reach), abs(limit), signals["golden_std"][row])
+    is_past_rounding = lost > 2 * signals.epsilon[row] and sides[0][0] > sides[1][0]
+    return Clamp(limit, reach, sign, lost) if is_past_rounding or abs(limit) >= signals.largest[row] else None
+
+
+def describe_clamp(signals: Signals, row: int, clamp: Clamp, count: float) -> str:
+    named = f", the limit of {signals.text('dtype')[row]}," if abs(clamp.limit) >= signals.largest[row] else ""
+    values = f"{count:,.0f} of {signals['elements'][row]:,.0f} values"
+    return f"{values} stop at {clamp.limit:.5g}{named} while the golden reaches {clamp.reach:.5g}"
+
+
+def saturation(signals: Signals, row: int, allowance: Allowance) -> Pattern | None:
+    """At the type's limit it is certain. Elsewhere this is a hint, which the values must confirm."""
+    clamp, count = clamp_of(signals, row), signals["clipped"][row]
+    if not (clamp and clamp.lost > 4 * allowance.rounding):
         return None
-    evidence = f"{clipped:,.0f} of {signals['elements'][row]:,.0f} values stop at {limit:.5g}"
-    evidence += f", the limit of {signals.text('dtype')[row]}," * bool(at_type_limit)
-    evidence += f" while the golden reaches {reach:.5g}"
-    if at_type_limit:
-        return Pattern("saturation", evidence, 1, max(lost / (_SIGNIFICANT * allowance.rounding), 2), "saturation")
-    # Any tensor has one element at each extreme, and a coarse type a few: only a crowd far from the golden counts.
-    crowd = clipped >= 6 and lost > 4 * np.nan_to_num(signals.epsilon[row]) and not signals.quantised[row]
-    excess = lost / (_SIGNIFICANT * (allowance.plain + allowance.rounding)) if crowd else 0
-    is_worst_element = (reach - limit) * sign >= 0.9 * signals["max_abs_error"][row]
-    if not is_worst_element:
-        return None
-    is_clear = crowd and lost > 0.1
-    return Pattern("saturation", evidence, 0.95 if crowd else 0.5, excess, "saturation" if is_clear else "")
+    evidence = describe_clamp(signals, row, clamp, count)
+    if abs(clamp.limit) >= signals.largest[row]:
+        excess = max(clamp.lost / (_SIGNIFICANT * allowance.rounding), 2)
+        return Pattern("saturation", evidence, 1.01, excess, "saturation")
+    is_worst_element = abs(clamp.reach - clamp.limit) >= 0.9 * signals["max_abs_error"][row]
+    return Pattern("saturation", evidence, 0.5) if is_worst_element and count >= 2 else None
 
 
 def affine(signals: Signals, row: int, allowance: Allowance, inherited: tuple[float, float]) -> list[Pattern]:
-    """A wrong factor and a wrong constant. `inherited` is how much of each the inputs have."""
+    """A wrong factor and a wrong constant. `inherited` is how much of each the inputs explain."""
     error, count = signals.error[row], signals["elements"][row]
     if not 0 < error < np.inf:
         return []
     gain, shift = signals.gain[row], signals.shift[row]
     # Noise lines up with the golden by chance, the more so when a few large values carry the tensor.
-    chance = np.clip(np.nan_to_num(2 * signals.magnitude[row] / signals.rms[row] / np.sqrt(count), nan=1), 0.2, 1)
-    luck = chance * allowance.amplified + allowance.rounding + min(allowance.amplified, 1) ** 2
-    if count < 16:
-        luck += allowance.floor
+    chances = (np.nan_to_num(2 * signals.magnitude[row] / signals.rms[row], nan=np.inf), 4)
+    formulas = (f"{near_one(gain)} × golden", f"golden {signed(signals['mean_error'][row])}")
     patterns = []
-    formulas = (f"{near_one(gain)} × golden", f"golden {_signed(signals['mean_error'][row])}")
-    for kind, size, formula, before in zip(("scale", "offset"), (gain - 1, shift), formulas, inherited, strict=True):
+    for kind, size, formula, chance, before in zip(
+        ("scale", "offset"), (gain - 1, shift), formulas, chances, inherited, strict=True
+    ):
         share = min((size / error) ** 2, 1)
-        if share > 0.2 and not (kind == "scale" and abs(gain) < 0.9 and abs(signals["cosine"][row]) < 0.9):
-            excess = abs(size) / (_SIGNIFICANT * (luck + before))
-            is_pure = share > _PURE and chance < 0.5
-            evidence = f"actual ≈ {formula}, {explains(share)}"
-            patterns.append(Pattern(kind, evidence, share, excess, kind if is_pure else ""))
+        if share < 0.2 or (kind == "scale" and abs(gain) < 0.9 and abs(signals["cosine"][row]) < 0.9):
+            continue
+        stray = max(error * np.sqrt(1 - share), allowance.upstream if count >= _MANY else allowance.amplified)
+        luck = np.clip(chance / np.sqrt(count), 0.15, 1) * stray + min(stray, 1) ** 2
+        luck += allowance.rounding + allowance.floor * (count < 16)
+        excess = abs(size) / (_SIGNIFICANT * (luck + before))
+        # An exact line outranks whatever else fits, such as the plateau that a shrunken maximum leaves.
+        patterns.append(Pattern(kind, f"actual ≈ {formula}, {explains(share)}", share + 0.15 * (share > _PURE), excess))
     return patterns or _line(signals, row)
 
 
@@ -83,12 +101,8 @@ def _line(signals: Signals, row: int) -> list[Pattern]:
     share = 1 - left / signals["rmse"][row] ** 2
     if not (share > 0.9 and abs(signals["correlation"][row]) > 0.9 and signals["elements"][row] > 2):
         return []
-    formula = f"{near_one(signals['fit_scale'][row])} × golden {_signed(signals['fit_offset'][row])}"
+    formula = f"{near_one(signals['fit_scale'][row])} × golden {signed(signals['fit_offset'][row])}"
     return [Pattern("scale", f"actual ≈ {formula}, {explains(share)}", share)]
-
-
-def _signed(value: float) -> str:
-    return f"{'−' if value < 0 else '+'} {abs(value):.3g}"
 
 
 def constant(signals: Signals, row: int) -> Pattern | None:
@@ -99,14 +113,14 @@ def constant(signals: Signals, row: int) -> Pattern | None:
         return None
     evidence = f"all {signals['elements'][row]:,.0f} values are {value:.5g}"
     evidence += f", while the golden spans {signals['golden_min'][row]:.3g} to {signals['golden_max'][row]:.3g}"
-    return Pattern("unknown", evidence, 1)
+    return Pattern("unknown", evidence, 1.3)
 
 
 def underflow(signals: Signals, row: int) -> Pattern | None:
     count, elements = signals["underflowed"][row], signals["elements"][row]
     if not (count > 0.3 * elements and signals["max_abs_error"][row] < 1e-6):
         return None
-    return Pattern("precision", f"{percent(count / elements)} of the values underflow to 0 in this dtype", 1)
+    return Pattern("precision", f"{percent(count / elements)} of the values underflow to 0 in this dtype", 1.4)
 
 
 def looks_quantised(signals: Signals, row: int) -> Pattern | None:

@@ -61,13 +61,14 @@ class Tracer:
     def run(self) -> None:
         signals = self._signals
         excused = is_among(signals.table, "op_type", *_types_expected_to_differ(signals)) & signals.is_output
-        scored = (self._candidates.scored | self._has_tolerance | excused).tolist()
+        scored = (self._candidates.scored | self._has_tolerance | excused | _has_other_attributes(signals)).tolist()
         place, faulty = signals.place.tolist(), -1
         for row in np.flatnonzero(signals.differs).tolist():
             if scored[row] or place[row] == faulty:
                 self._visit(row, scored[row])
                 faulty = place[row] if row in self._carrying else faulty
         self._mark_drift()
+        self._excuse_receivers()
         self._rank()
 
     def _visit(self, row: int, is_scored: bool) -> None:
@@ -75,7 +76,7 @@ class Tracer:
         parents = self._lineage.parents(row)
         tainted = [parent for parent in parents if parent in self._carrying]
         source = max((self._carrying[parent] for parent in tainted), key=lambda origin: origin.excess, default=None)
-        look = self._candidates.read[row] or bool(tainted and self._candidates.read_after_fault[row])
+        look = int((self._candidates.look_after_fault if tainted else self._candidates.look)[row])
         if is_scored or look:
             self.excess[row] = self._excess(row, parents, tainted, look)
         if self._has_tolerance[row] and not signals["mismatch_ratio"][row]:
@@ -93,7 +94,7 @@ class Tracer:
         elif signals.broken[row] or signals.exact[row] or signals.checksummed[row]:
             self.inherited[row] = np.inf
 
-    def _excess(self, row: int, parents: list[int], tainted: list[int], look: bool) -> float:
+    def _excess(self, row: int, parents: list[int], tainted: list[int], look: int) -> float:
         signals = self._signals
         traits = traits_of(signals, row) if signals.is_output[row] else frozenset()
         caveat = next((words for name, words in _EXPECTED.items() if name in traits), "")
@@ -107,11 +108,15 @@ class Tracer:
                 self.texts["caveat"][row] = flips.caveat
             if flips.is_explained:
                 return 0
-            self._describe(row, self._scorer.score(row, [], [], True).pattern if signals.exact[row] else None)
+            self._describe(row, self._scorer.score(row, [], [], 0).pattern if signals.exact[row] else None)
             return _EXACT_EXCESS
         excess, pattern = self._scorer.score(row, parents, tainted, look)
         self._describe(row, pattern)
-        if excess >= 1 and weight_name(signals, row) and self._is_trained(row):
+        if not tainted and self._differing_settings(row):  # with a cause in hand, less growth is enough
+            excess = max(excess, signals.error[row] / (2 * (self.upstream[row] + self._allowances.rounding[row])))
+        if tainted and weight_name(signals, row):  # dumped after the update
+            return 0
+        if excess >= 1 and self._lineage.is_fed[row] and not self._lineage.argument[row] and self._is_trained(row):
             self.inherited[row] = np.inf
             self.remark(row, "a weight that earlier steps have updated")
             self._carrying[row] = Origin(row, np.inf, 0)
@@ -151,10 +156,16 @@ class Tracer:
             size = f"relative error {signals.error[row]:.3g}"
             subject = f"the weights differ ({weight})" if weight else "the inputs differ"
             self.texts["pattern_evidence"][row] = f"{subject}: {self.texts['pattern_evidence'].get(row, size)}"
-        for argument in self._arguments.get(call, ()):
-            self.remark(row, differing_argument(signals, argument))
+        self.remark(row, self._differing_settings(row))
+
+    def _differing_settings(self, row: int) -> str:
+        signals = self._signals
+        if not signals.is_output[row]:
+            return ""
+        arguments = self._arguments.get((int(signals.place[row]), signals.text("op")[row]), ())
         sides = (signals.text(name)[row] for name in ("op_type", "op_attributes", "golden_op_attributes"))
-        self.remark(row, differing_attributes(*sides))
+        found = [*(differing_argument(signals, other) for other in arguments), *differing_attributes(*sides)]
+        return "; ".join(dict.fromkeys(found))
 
     def _inherit(self, row: int, source: Origin) -> None:
         self._carrying[row] = source
@@ -177,6 +188,24 @@ class Tracer:
         drifted = (signals.error > min(_DRIFT * coarsest, 0.9)) & (signals.error > 20 * coarsest)
         self.inherited[drifted & (self.inherited == 0) & (self.excess < 1) & ~self._has_tolerance] = np.inf
 
+    def _excuse_receivers(self) -> None:
+        """A collective op hands one rank's error to the others, whose own inputs are sound."""
+        signals = self._signals
+        steps = np.nan_to_num(signals["step"], nan=-1)
+        receivers = {
+            origin.row
+            for origin in self._origins
+            if signals.is_output[origin.row] and "communication" in traits_of(signals, origin.row)
+        }
+        senders = {steps[origin.row]: origin for origin in reversed(self._origins) if origin.row not in receivers}
+        for row in receivers:
+            sender = senders.get(steps[row])
+            if sender and abs(signals["rank"][sender.row] - signals["rank"][row]) > 0:
+                self.excess[row], self.inherited[row] = 0, sender.excess
+                self.texts["error_source"][row] = signals.text("tensor")[sender.row]
+                self.remark(row, f"it comes from rank {signals['rank'][sender.row]:.0f}")
+        self._origins = [origin for origin in self._origins if self.excess[origin.row] >= 1]
+
     def _rank(self) -> None:
         """Cap the scores of suspects that are less likely than their size says."""
         signals, lineage = self._signals, self._lineage
@@ -185,7 +214,8 @@ class Tracer:
         first_step: tuple[float, float] = (np.inf, np.inf)
         for origin in self._origins:
             row, name, step = origin.row, signals.text("tensor")[origin.row], signals["step"][origin.row]
-            if not origin.reached and lineage.has_children[row] and signals.carried[row] > _GARBAGE:
+            has_consumer = lineage.consumed[row] or (lineage.guessed[row] and lineage.has_children[row])
+            if not origin.reached and has_consumer and lineage.has_children[row] and signals.carried[row] > _GARBAGE:
                 self._set_aside(row)
                 continue
             source = row_of.get((signals.place[row], self.texts["error_source"].get(row, "")))
@@ -212,6 +242,10 @@ class Tracer:
     def _worst_before_step(self) -> dict[float, float]:
         signals = self._signals
         steps, position = np.unique(np.nan_to_num(signals["step"]), return_inverse=True)
+        types = set(signals.text("op_type"))
+        trains = any("optimizer" in classes_of(name) or "Grad" in name for name in types)
+        if not (trains or is_among(signals.table, "direction", "backward").any()):
+            return {}
         worst = np.zeros(len(steps))
         np.maximum.at(worst, position, signals.carried)
         return dict(zip(steps[1:].tolist(), np.maximum.accumulate(worst).tolist(), strict=False))
@@ -225,6 +259,12 @@ class Tracer:
 def _types_expected_to_differ(signals: Signals) -> list[str]:
     types = signals.table["op_type"].dropna().unique() if "op_type" in signals.table else ()
     return [op_type for op_type in types if not classes_of(op_type).isdisjoint(_EXPECTED)]
+
+
+def _has_other_attributes(signals: Signals) -> np.ndarray:
+    if "golden_op_attributes" not in signals.table:
+        return np.zeros(signals.size, bool)
+    return np.not_equal(*(np.array(signals.text(f"{side}op_attributes"), object) for side in ("", "golden_")))
 
 
 def _is_dropout_off(signals: Signals, row: int, upstream: float) -> bool:

@@ -33,7 +33,7 @@ def traits_of(signals: Signals, row: int) -> frozenset[str]:
     """With no type, the end of the op's name stands in for it."""
     op = signals.text("op")[row]
     traits = _traits(signals.text("op_type")[row] or op.rpartition("/")[2])
-    return traits | _traits("backward") if ".backward" in op else traits
+    return traits | _traits("backward") if ".backward" in op or ".parameters_grad" in op else traits
 
 
 def weight_name(signals: Signals, row: int) -> str:

@@ -36,7 +36,7 @@ def short_mantissa(actual: np.ndarray, golden: np.ndarray, epsilon: float, allow
         return None
     like = f", as in {_FORMATS[bits]}" if bits in _FORMATS else ""
     evidence = f"the values keep only {bits} mantissa bits{like}, which alone costs {size:.2g} (relative)"
-    return Pattern("precision", evidence, max(share, 0.95), size / (2 * allowance.plain), "grid")
+    return Pattern("precision", evidence, share + 0.02, size / (2 * allowance.plain), "grid")
 
 
 def even_step(levels: np.ndarray, epsilon: float) -> float:
@@ -68,7 +68,7 @@ def even_steps(
         return None
     evidence = f"the values take only {len(levels)} levels, in steps of {step:.3g}, {explains(share)}"
     excess = size / (1.5 * allowance.plain)
-    return Pattern("precision", evidence, max(share, 0.97), excess, "grid" if is_clear else "")
+    return Pattern("precision", evidence, share + 0.04, excess, "grid" if is_clear else "")
 
 
 def _explained(rounded: np.ndarray, actual: np.ndarray, golden: np.ndarray) -> tuple[float, float]:

@@ -18,21 +18,21 @@ Block = tuple[tuple[int, ...], np.ndarray, np.ndarray]
 
 
 class Lanes(NamedTuple):
-    """Sums for each index of one axis. `count` is how many elements each covers."""
+    """Sums for each index of one axis. `elements` is how many elements each covers."""
 
     axis: int
     errors: np.ndarray
     goldens: np.ndarray
     products: np.ndarray
-    count: np.ndarray
+    elements: np.ndarray
 
 
 def sum_lanes(blocks: Iterable[Block], shape: Shape, unit: float) -> list[Lanes]:
-    """`unit` is about the size of the values, so that no square overflows."""
-    axes = [axis for axis, length in enumerate(shape) if 1 < length <= _LONGEST_AXIS and len(shape) > 1]
+    """The values are divided by `unit`, so that no square overflows."""
+    axes = [axis for axis, length in enumerate(shape) if 1 < length <= _LONGEST_AXIS]
     sums = {axis: np.zeros((4, shape[axis])) for axis in axes}
     for start, actual, golden in blocks:
-        if not 1e-6 < unit < 1e6:
+        if unit != 1:
             actual, golden = actual.astype(float) / unit, golden.astype(float) / unit
         error = actual - golden
         for index, term in enumerate((error * error, golden * golden, error * golden)):
@@ -47,16 +47,17 @@ def sum_lanes(blocks: Iterable[Block], shape: Shape, unit: float) -> list[Lanes]
     return [Lanes(axis, *totals) for axis, totals in sums.items()]
 
 
-def channel(all_lanes: list[Lanes], allowance: Allowance, is_exact_upstream: bool) -> Pattern | None:
-    found = [pattern for lanes in all_lanes if (pattern := _outliers(lanes, allowance, is_exact_upstream))]
-    return max(found, key=lambda pattern: (bool(pattern.signature), pattern.excess), default=None)
+def channel(all_lanes: list[Lanes], allowance: Allowance, least: float) -> Pattern | None:
+    """A lane of zeros counts however small it is, if its golden values exceed `least`."""
+    found = [pattern for lanes in all_lanes if (pattern := _outliers(lanes, allowance, least))]
+    return max(found, key=lambda pattern: (pattern.fit, pattern.excess), default=None)
 
 
-def _outliers(lanes: Lanes, allowance: Allowance, is_exact_upstream: bool) -> Pattern | None:
-    seen = (lanes.count > 0) & (lanes.errors + lanes.goldens > 0)
+def _outliers(lanes: Lanes, allowance: Allowance, least: float) -> Pattern | None:
+    seen = (lanes.elements > 0) & (lanes.errors + lanes.goldens > 0)
     if seen.sum() < 2 or not lanes.errors.any():
         return None
-    errors, goldens, count = (sums[seen] for sums in (lanes.errors, lanes.goldens, lanes.count))
+    errors, goldens, count = (sums[seen] for sums in (lanes.errors, lanes.goldens, lanes.elements))
     slope = np.where(goldens > 0, 1 + lanes.products[seen] / goldens, 1)
     relative = errors / goldens
     # Noise may add to every lane alike, or grow with the lane's values: a lane must stand out against both.
@@ -65,27 +66,37 @@ def _outliers(lanes: Lanes, allowance: Allowance, is_exact_upstream: bool) -> Pa
     contrast = np.sqrt(errors / (added + (min(grown, 1) + allowance.rounding**2) * goldens))
     is_zero = (np.abs(slope) < 1e-4) & (np.abs(relative - 1) < 1e-4)
     is_negated = (slope < -0.7) & (relative - (slope - 1) ** 2 < 0.5 * slope**2) & (count >= 8) & (contrast > 1.5)
-    bad = (contrast > _STANDS_OUT) | is_negated | (is_zero & is_exact_upstream & (count >= 2))
+    is_lost = is_zero & (goldens > least**2 * count) & (count >= 2)
+    bad = (contrast > _STANDS_OUT) | is_negated | is_lost
     if not bad.any() or bad.mean() > 0.5:
         return None
     share = errors[bad].sum() / errors.sum()
     there = np.sqrt(errors[bad].sum() / goldens[bad].sum())
-    excess = min(there / (_FAR_WORSE * allowance.generous), np.median(contrast[bad]) / _STANDS_OUT / 1.5)
+    clarity = np.inf if is_lost.any() else np.median(contrast[bad]) / _STANDS_OUT / 1.5
+    excess = min(there / (_FAR_WORSE * allowance.generous), clarity)
+    exact_excess = min(there / (4 * allowance.plain), clarity)
     indices = np.flatnonzero(seen)
     where = f"axis {lanes.axis}, {describe_indices(indices[bad])}"
     verb = "is" if bad.sum() == 1 else "are"
     if is_zero[bad].all() and count[bad].min() >= 2:
-        excess = max(excess, 1 / (_FAR_WORSE * allowance.generous)) if is_exact_upstream else excess
-        return Pattern("channel", f"{where} {verb} all zero, {explains(share)}", max(share, 0.96), excess)
-    if count[bad].min() < 2:
+        return Pattern("channel", f"{where} {verb} all zero, {explains(share)}", share, exact_excess, "zero")
+    if count[bad].min() < 2 and len(lanes.elements) < 8:
         return None
-    if errors[is_negated].sum() > 0.5 * errors[bad].sum() and is_negated.sum() * count.max() >= 32:
+    is_several = is_negated.sum() >= 2 and (np.diff(indices[is_negated]) == 1).any()
+    if (is_several or errors[is_negated].sum() > 0.3 * errors.sum()) and is_negated.sum() * count.max() >= 32:
+        share = errors[is_negated].sum() / errors.sum()
+        where = f"axis {lanes.axis}, {describe_indices(indices[is_negated])}"
+        verb = "is" if is_negated.sum() == 1 else "are"
         evidence = f"{where} {verb} negated, {explains(share)}"
-        return Pattern("channel", evidence, max(share, 0.96), max(excess, 0.5 / allowance.plain / 3), "negated")
+        return Pattern("channel", evidence, share, max(excess, 0.5 / allowance.plain / 3), "negated")
     factor = 1 + lanes.products[seen][bad].sum() / goldens[bad].sum()
     is_scaled = (factor - 1) ** 2 > 0.9 * there**2
+    if is_scaled and abs(factor - 1) > 0.4 and count[bad].min() >= 16:
+        excess = exact_excess
     how = f"{verb} {near_one(factor)} × golden" if is_scaled else f"{verb} off by {there:.3g} (relative)"
-    return Pattern("channel", f"{where} {how}, {explains(share)}", share, excess if share > 0.5 else 0)
+    return Pattern(
+        "channel", f"{where} {how}, {explains(share)}", share, excess if share > 0.5 and count[bad].min() >= 2 else 0
+    )
 
 
 def describe_indices(indices: np.ndarray) -> str:

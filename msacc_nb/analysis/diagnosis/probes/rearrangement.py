@@ -23,10 +23,12 @@ def rearranged(actual: np.ndarray, golden: np.ndarray) -> Pattern | None:
 
     as_is = misfit(golden)
     left, evidence = min(((misfit(view), words) for view, words in _views(golden)), default=(as_is, ""), key=_first)
-    if not left < 0.2 * as_is:
+    if not left < 0.4 * as_is:
         return None
     share = 1 - left / as_is
-    return Pattern("layout", f"{evidence}, {explains(share)}", 1, min((as_is / (left or 1e-300)) ** 0.5, 1e3), "layout")
+    return Pattern(
+        "layout", f"{evidence}, {explains(share)}", 1.1, min((as_is / (left or 1e-300)) ** 0.5, 1e3), "layout"
+    )
 
 
 def reordered(actual: np.ndarray, golden: np.ndarray) -> Pattern | None:

@@ -50,7 +50,7 @@ def read_sample(row: Cells, shape: Shape, limit: int, contiguous: bool = False) 
     for box, actual, golden in iter_pair(row, window=window):
         pair = np.empty((2, *lengths), actual.dtype) if pair is None else pair
         target = tuple(slice(a - b, a - b + n) for a, b, n in zip(box.start, start, box.shape, strict=True))
-        pair[(0, *target)], pair[(1, *target)] = actual, golden
+        pair[0, ...][target], pair[1, ...][target] = actual, golden
     pair = np.zeros((2, *lengths)) if pair is None else pair
     return Sample(pair[0, ...], pair[1, ...], start, shape)
 

@@ -3,19 +3,18 @@
 from math import prod
 
 import numpy as np
+import pandas as pd
 
 from msacc_nb.analysis.diagnosis.allowance import Allowance
 from msacc_nb.analysis.diagnosis.pattern import Pattern, explains, percent
-from msacc_nb.analysis.diagnosis.probes.sample import Cells, without_masks
-from msacc_nb.analysis.loading import iter_pair
 from msacc_nb.core.form import Shape
 
 _FAR_WORSE = 12.0
 
 
-def tail(actual: np.ndarray, golden: np.ndarray, elements: int, rmse: float, allowance: Allowance) -> Pattern | None:
+def tail(actual: np.ndarray, golden: np.ndarray, shape: Shape, rmse: float, allowance: Allowance) -> Pattern | None:
     """`actual` and `golden` are the tensor's last elements, flat, and `rmse` is the whole tensor's."""
-    count = actual.size
+    count, elements = actual.size, prod(shape)
     if count < 3:
         return None
     backwards = np.square(actual[::-1] - golden[::-1], dtype=float)
@@ -29,8 +28,10 @@ def tail(actual: np.ndarray, golden: np.ndarray, elements: int, rmse: float, all
         share = totals[filled - 1] / whole
         evidence = f"the last {filled:,} of {elements:,} elements are all {value:.4g}, {explains(share)}"
         there = np.sqrt(totals[filled - 1] / np.square(golden[-filled:], dtype=float).sum())
-        if value != 0 or filled >= 32 or share > 0.5:
-            return Pattern("tail", evidence, max(share, 0.98), max(there / (3 * allowance.plain), 1.5), "filled")
+        if value != 0 or share > min(0.5, 4 * filled / elements):
+            is_channels = value == 0 and _is_last_channels(filled, shape)
+            share, signature = (share - 0.2, "") if is_channels else (share + 0.03, "filled" if value else "zero")
+            return Pattern("tail", evidence, share, max(there / (3 * allowance.plain), 1.5), signature)
     # The cut that best parts a wrong tail from a sound head.
     length = int(np.argmax(totals / whole - np.arange(1, count + 1) / elements)) + 1
     share = totals[length - 1] / whole
@@ -41,7 +42,14 @@ def tail(actual: np.ndarray, golden: np.ndarray, elements: int, rmse: float, all
     there = np.sqrt(totals[length - 1] / np.square(golden[-length:], dtype=float).sum())
     excess = min(there / (_FAR_WORSE * allowance.generous), np.sqrt(inside / outside) / 10) if length >= 4 else 0
     subject = f"the last {length:,} of {elements:,} elements hold" if length > 1 else "the last element holds"
-    return Pattern("tail", f"{subject} {percent(share)} of the error", share, excess)
+    return Pattern(
+        "tail", f"{subject} {percent(share)} of the error", share - 0.2 * _is_last_channels(length, shape), excess
+    )
+
+
+def _is_last_channels(length: int, shape: Shape) -> bool:
+    """In a batch of one image, whole channels at the end are also its tail."""
+    return len(shape) >= 4 and shape[0] == 1 and prod(shape[2:]) > 1 and length % prod(shape[2:]) == 0
 
 
 def _is_filler(value: float, golden: np.ndarray, allowance: Allowance) -> bool:
@@ -52,20 +60,15 @@ def _is_filler(value: float, golden: np.ndarray, allowance: Allowance) -> bool:
     return bool(distance.mean() > 0.5 and (np.ptp(golden) > 0.2 * abs(value) or not golden.any()))
 
 
-def by_core(row: Cells, shape: Shape, cores: int) -> Pattern | None:
-    """Takes each core to write one equal, contiguous share, as the usual tiling does."""
-    share_size = -(-prod(shape) // cores)
-    strides = [prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    sums = np.zeros(cores)
-    for box, actual, golden in iter_pair(row):
-        ranges = [np.arange(a, a + n) * stride for a, n, stride in zip(box.start, box.shape, strides, strict=True)]
-        owner = np.broadcast_to(sum(np.ix_(*ranges)) // share_size, box.shape)
-        errors = np.square(np.subtract(*without_masks(actual, golden), dtype=float))
-        sums += np.bincount(owner.ravel(), errors.ravel(), cores)
-    core = int(sums.argmax())
-    share = sums[core] / sums.sum()
-    if not share > 0.9:
+def one_core(cores: pd.DataFrame) -> Pattern | None:
+    """From `error_by_core`'s table: the mismatches that keep to the output of one core."""
+    wrong = cores[cores["mismatches"] > 0.02 * cores["mismatches"].sum()]
+    if len(wrong) != 1 or len(cores) < 2:
         return None
-    span = f"elements {core * share_size:,} to {min((core + 1) * share_size, prod(shape)) - 1:,}"
-    kind = "tail" if core == cores - 1 else "channel"
-    return Pattern(kind, f"core {core} of {cores} ({span}) holds {percent(share)} of the error", share)
+    core, start, stop, count = (int(wrong[name].iloc[0]) for name in ("core", "start", "stop", "mismatches"))
+    share = count / cores["mismatches"].sum()
+    evidence = (
+        f"core {core} of {len(cores)} (elements {start:,} to {stop - 1:,}) has {percent(share)} of the mismatches"
+    )
+    is_whole_share = count > (stop - start) / 2
+    return Pattern("tail" if core == len(cores) - 1 else "channel", evidence, share + 0.3 * is_whole_share)

@@ -15,7 +15,7 @@ def picks_equal_values(actual: np.ndarray, golden: np.ndarray, source: np.ndarra
             continue
         if all(side.min() >= 0 and side.max() < source.shape[axis] for side in picks) and _distinct(picks[0], axis):
             values = [np.take_along_axis(source, side.astype(np.intp), axis) for side in picks]
-            if np.array_equal(*values):
+            if np.array_equal(values[0], values[1]):
                 return True
     return False
 

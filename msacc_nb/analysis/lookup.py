@@ -1,0 +1,63 @@
+"""Find the rows that a user means, and walk their values."""
+
+from collections.abc import Iterator
+from itertools import product
+from math import prod
+
+import pandas as pd
+
+from msacc_nb.analysis.diagnosis.signals import is_among
+from msacc_nb.analysis.loading import job_of
+from msacc_nb.core.alignment import align
+from msacc_nb.core.form import Shape
+from msacc_nb.errors import DumpError, some
+from msacc_nb.tables.names import split_tensor_name, tensor_name
+from msacc_nb.tables.storage import Row
+
+_WINDOW = 1 << 20
+
+
+def rows_named(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    """The rows of a tensor, in every step and rank. An op's name means its output 0, and a golden's name serves too."""
+    tensor = tensor_name(*split_tensor_name(name))
+    ran = ~is_among(table, "status", "missing")
+    by_name, by_golden = is_among(table, "tensor", tensor), is_among(table, "golden_tensor", tensor)
+    for chosen in (by_name & ran, by_golden & is_among(table, "io", "output") & ran, by_name, by_golden):
+        if chosen.any():
+            return table[chosen]
+    raise DumpError(f"No tensor is named {name!r}. The table's last are {some(table['tensor'][::-1])}.")
+
+
+def output_rows(table: pd.DataFrame, name: str | None) -> pd.DataFrame:
+    """The compared rows of this name or, with none, the outputs that no op consumes."""
+    named = table[is_among(table, "io", "output")] if name is None else rows_named(table, name)
+    rows = named[is_among(named, "status", "compared") & (named["elements"] > 0)].sort_values("order", kind="stable")
+    if rows.empty:
+        raise DumpError(f"{name or 'No output'} has{' no' if name else ''} compared values. See the `reason` column.")
+    if name is not None:
+        return rows
+    if is_among(table, "edges", "graph").any():
+        consumed = {tensor for tensors in table["upstream"] for tensor in tensors}
+        if len(unconsumed := rows[~rows["tensor"].isin(consumed)]):
+            return unconsumed
+    return rows[rows["op"] == rows.groupby(["scope", "step", "rank"], dropna=False)["op"].transform("last")]
+
+
+def compared_shape(row: Row) -> Shape:
+    """The shape of `load_pair`'s arrays."""
+    job = job_of(row)
+    return align(job.actual.form, job.golden.form).golden.shape
+
+
+def contiguous_windows(shape: Shape, whole_axes: int = 0) -> Iterator[tuple[slice, ...]]:
+    """Windows of bounded size that cover a tensor in row-major order. The last `whole_axes` are never cut.
+
+    >>> [window[0] for window in contiguous_windows((3, 1 << 19))]
+    [slice(0, 2, None), slice(2, 4, None)]
+    """
+    cuttable = range(len(shape) - whole_axes)
+    if prod(shape) <= _WINDOW or not cuttable:
+        return iter([()])
+    axis = next((axis for axis in cuttable if prod(shape[axis + 1 :]) <= _WINDOW), cuttable[-1])
+    steps = [1] * axis + [max(_WINDOW // prod(shape[axis + 1 :]), 1)]
+    return product(*([slice(i, i + n) for i in range(0, size, n)] for size, n in zip(shape, steps, strict=False)))
