@@ -14,6 +14,7 @@ from msacc_nb.readers.graphs.links import link_outputs
 from msacc_nb.readers.graphs.load import load_graph
 from msacc_nb.readers.graphs.mapping import SHEET_SUFFIXES
 from msacc_nb.readers.graphs.model import Op, Output
+from msacc_nb.readers.results.sheet import read_sheet
 from msacc_nb.readers.text import PathLike, column_key, read_text
 from msacc_nb.tables.tensors import frame
 
@@ -54,8 +55,6 @@ def read_quant(path: PathLike) -> pd.DataFrame:
 
 
 def _plain_table(path: PathLike) -> pd.DataFrame:
-    from msacc_nb.readers.results.sheet import read_sheet
-
     expected = "the columns tensor, scale and offset"
     sheet = read_sheet(path, lambda row: {"tensor", "scale"} <= set(map(column_key, row)), expected)
     if any(any(row[len(sheet.header) :]) for row in sheet.rows):

@@ -23,7 +23,8 @@ class Aliases:
         twin = shelf.by_name.get(actual.name[row], {}).get(actual.run[row])
         if twin is not None and golden.aliases[twin] == actual.aliases[row]:
             return twin
-        return next((other for other in candidates if golden.run[other] == actual.run[row]), None)
+        fitting = [other for other in candidates if golden.run[other] == actual.run[row]]
+        return fitting[0] if len(fitting) == 1 else None
 
     def _contains(self, other: int, row: int) -> bool:
         inner, outer = self._actual.form[row].shape or (), self._golden.form[other].shape or ()

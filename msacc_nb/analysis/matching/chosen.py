@@ -35,11 +35,17 @@ class Chosen:
         rows = zip(names, goldens, text_cells(table, "status"), strict=True)
         return cls([(name, golden) for name, golden, status in rows if name and status != "missing"])
 
-    def beyond(self, graphs: Models) -> "Chosen":
+    @classmethod
+    def from_edits(cls, table: pd.DataFrame, graphs: Models) -> "Chosen":
         """The pairs that the graphs do not imply. For the rest, the rules for device and quantised goldens apply."""
         implied = {(name, link.golden_tensor) for model in graphs.all for name, link in model.links.items()}
-        pairs = ((whole_name(name), whole_name(golden)) for name, golden in self._goldens.items())
-        return Chosen([pair for pair in pairs if pair not in implied and pair[1]])
+        names, goldens = (map(whole_name, text_cells(table, column)) for column in ("tensor", "golden_tensor"))
+        pairs = []
+        for name, golden, relation in zip(names, goldens, text_cells(table, "relation"), strict=True):
+            was_cleared = not golden and relation == "one-to-one" and split_tensor_name(name)[1] == "output"
+            if was_cleared or (golden and (name, golden) not in implied):
+                pairs.append((name, golden))
+        return cls(pairs)
 
     def __bool__(self) -> bool:
         return bool(self._goldens)
@@ -79,6 +85,7 @@ class Chosen:
 
 
 def _whole(name: str, io: str, slot: int) -> str:
+    """A tensor's name as it is, and an op's completed."""
     return f"{name}:{io}:{slot}" if name and split_tensor_name(name)[0] == name else name
 
 
@@ -99,5 +106,5 @@ def two_files(actual: Side, golden: Side) -> Chosen:
         candidates = [name for name, io in zip(side.tensor, side.io, strict=True) if io == "output" or side.size == 1]
         if len(candidates) != 1:
             return Chosen([])
-        names += candidates
+        names.append(candidates[0])
     return Chosen([(names[0], names[-1])])

@@ -35,9 +35,9 @@ class FloatNames:
     @cached_property
     def is_quantised(self) -> bool:
         ops = self.model.op_list if self.model else ()
-        return bool(self.facts.layers) or any(
-            op.op_type in ROLES_BY_TYPE or any(role_of(name)[0] for name in op.origins or (op.op,)) for op in ops
-        )
+        names = (name for op in ops for name in op.origins or (op.op,) if "uant" in name)
+        has_type = not ROLES_BY_TYPE.keys().isdisjoint([op.op_type for op in ops])
+        return bool(self.facts.layers) or has_type or any(role_of(name)[0] for name in names)
 
     def counterpart(self, origin: str, tensor: str) -> Counterpart | None:
         """For the quantised model's tensor `origin`, which the device holds as `tensor`. None if that is its name."""
@@ -84,10 +84,19 @@ class FloatNames:
             guess = guess or found.guess
         if layer and self._original and (consumer := self._original.ops.get(layer)) and consumer.inputs:
             names.insert(1, consumer.inputs[0])
+            self._note_folded_before(consumer.inputs[0])
         why = f"the golden has no {names[-1]}, which {op} quantises" if len(names) > 1 else ""
         why = why or f"{op} quantises the input of {layer or 'a layer'}, and nothing says which golden that is"
         names += [f"{layer}:input:0"] if layer else []
         return Counterpart(tuple(dict.fromkeys(names)), f"{why}. {REMEDY}", guess)
+
+    def _note_folded_before(self, tensor: str) -> None:
+        for _ in range(_MAX_DEPTH):
+            op = self._original.ops.get(split_tensor_name(tensor)[0]) if self._original else None
+            if not (op and op.inputs and self.model) or self.model.knows(op.op):
+                return
+            self.folded.add(op.op)
+            tensor = op.inputs[0]
 
     def _same_values(self, op: str, link: Link | None) -> Iterator[tuple[str, Link | None]]:
         """The tensors of the quantised model that are known to hold what a quant op takes in.

@@ -1,5 +1,6 @@
 """Add what a graph knows to a side: real names, origins, edges and logical forms."""
 
+from collections import Counter
 from functools import lru_cache
 
 import orjson
@@ -9,6 +10,7 @@ from msacc_nb.containers.ge_codes import file_safe
 from msacc_nb.core.form import Form
 from msacc_nb.core.layouts import LETTERED, is_plain
 from msacc_nb.core.placement import fits
+from msacc_nb.readers.ge_names import unsliced
 from msacc_nb.readers.graphs.ge_attributes import is_bookkeeping
 from msacc_nb.readers.graphs.links import Link
 from msacc_nb.readers.graphs.model import Op, Output
@@ -23,6 +25,8 @@ def apply_graph(side: Side, graphs: Models) -> None:
         if model := graphs.for_scope(scope, (side.op[row] for row in rows)):
             side.models[scope] = model
             _apply(side, rows, model)
+    if "l1-fusion" in side.relation:
+        _keep_last_of_l1_parts(side)
 
 
 def is_same_build(side: Side, graphs: Models) -> bool:
@@ -39,12 +43,16 @@ def is_same_build(side: Side, graphs: Models) -> bool:
 def _apply(side: Side, rows: list[int], model: Model) -> None:
     attributes: dict[str, str] = {}
     is_exact = side.texts("edges")
+    slices = Counter(map(unsliced, {side.op[row] for row in rows}))
     for row in rows:
-        op = model.find(side.op[row], side.file_safe[row])
+        op, keeps_name = model.find(side.op[row], side.file_safe[row]), not side.file_safe[row]
+        if op is None:  # it may have an FFTS+ name. One slice of several keeps that
+            whole = unsliced(side.op[row])
+            op, keeps_name = model.find(whole, side.file_safe[row]), slices[whole] > 1
         if op is None or is_exact[row]:  # a recording knows its own graph best
             continue
         io, slot = side.io[row], side.slot[row]
-        if side.file_safe[row]:
+        if not keeps_name:
             side.op[row], side.file_safe[row] = op.op, False
             side.name[row], side.tensor[row] = tensor_name(op.op, io, slot), tensor_name(op.op, io, slot, side.run[row])
         side.op_type[row] = op.op_type or side.op_type[row]
@@ -79,11 +87,22 @@ def _follow(side: Side, row: int, op: Op, model: Model) -> Link | None:
     return model.links.get(op.inputs[slot])
 
 
+def _keep_last_of_l1_parts(side: Side) -> None:
+    """L1 fusion cuts an op into parts that fill one output in turn, so only the last one's dump is whole."""
+    last: dict[tuple[object, ...], int] = {}
+    for row in reversed(range(side.size)):
+        if side.relation[row] == "l1-fusion" and side.origin[row]:
+            whole = last.setdefault((side.place[row], side.run[row], side.origin[row]), row)
+            if side.op[whole] != side.op[row]:
+                side.origin[row] = ""
+                side.no_origin[row] = f"it is an early part of an L1 group, whose result is {side.tensor[whole]}"
+
+
 def _own_attributes(op: Op) -> str:
     own = {
         name: value
         for name, value in op.attributes.items()
-        if not is_bookkeeping(str(name))
+        if not is_bookkeeping(name)
         and not (value is None or isinstance(value, dict | bytes))
         and len(str(value)) <= _MAX_ATTRIBUTE_LENGTH
     }

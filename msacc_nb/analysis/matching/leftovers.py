@@ -116,6 +116,8 @@ class _Explainer:
             name = tensor if origin or golden.run[row] else link.golden_tensor
             cause = f"{link.op.op} ({link.op.op_type}) was not dumped, or the run stopped before it"
             return name, link.op.op, f"{_NO_TENSOR}: {cause}"
+        if not is_output and self._is_inside_fusion(row):
+            return tensor, op, ""
         is_inserted = golden.origins[row] is not None and (golden.relation[row] == "inserted" or golden.no_origin[row])
         if stands_for in self._fused or (is_inserted and not (model and op in model.ops)):
             return tensor, op, ""
@@ -124,3 +126,12 @@ class _Explainer:
         if model.knows(stands_for):
             return tensor, op, f"{_NO_TENSOR}. Dump inputs and outputs alike to cover it"
         return tensor, op, f"{_NO_TENSOR}, and the graph has no op made from it. The compiler may have removed it"
+
+    def _is_inside_fusion(self, row: int) -> bool:
+        """Whether an input's producer, or its own op, was fused into an op of the actual side."""
+        golden, producer = self._golden, file_safe(self._golden.origin[row])
+        if producer not in self._targets and producer.rpartition(":output:")[0] in self._fused:
+            return True
+        origins = golden.origins[row]
+        is_gone = origins is not None and self._model is not None and golden.op[row] not in self._model.ops
+        return is_gone and not self._fused.isdisjoint(map(file_safe, origins))

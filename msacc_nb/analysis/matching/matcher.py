@@ -31,6 +31,7 @@ class Matcher:
         self._is_other_build = bool(actual.models) and not golden.models
         self._actual_names = set(actual.name) if golden.from_device else set()
         self._speller = Speller(actual, golden, wishes)
+        self._goes_by_name = not (self._aliases.are_used or golden.from_device or self._golden_has_origins)
         self._runs = _runs_wanted(actual)
 
     def match_all(self) -> list[Match]:
@@ -55,7 +56,7 @@ class Matcher:
         return Match(-1, "", self._why_none(row))
 
     def _on_shelf(self, row: int, shelf: Shelf) -> Match | None:
-        if row in self._wishes.pinned:
+        if self._goes_by_name or row in self._wishes.pinned:
             return self._by_name(row, shelf)
         if not (self._aliases.are_used and self._actual.aliases[row]):
             return self._by_own_rules(row, shelf)
@@ -95,7 +96,7 @@ class Matcher:
         own, names = actual.name[row], self._wishes.names[row]
         for name in names:
             is_own_spelling = actual.file_safe[row] and name not in (actual.origin[row], "")
-            runs = self._speller.find(name, is_own_spelling, shelf)
+            runs = self._speller.find(name, is_own_spelling, shelf, is_chosen=row in self._wishes.chosen)
             if not runs:
                 continue
             if not is_pinned and name == own and self._golden.from_device:
@@ -121,10 +122,12 @@ class Matcher:
 
     def _run(self, row: int, runs: Runs, name: str, shelf: Shelf) -> Match | None:
         golden = self._golden
+        if not (self._runs[row] or self._actual.run[row]) and 0 in runs:
+            return Match(runs[0], name or golden.tensor[runs[0]], "")
         run = self._actual.run[row] if golden.io[first_row(runs)] == "input" else self._runs[row]
         note = ""
         if run not in runs:
-            is_chosen = row in self._wishes.pinned and list(runs) == [0] and golden.run[runs[0]] > 0
+            is_chosen = row in self._wishes.chosen and list(runs) == [0] and golden.run[runs[0]] > 0
             if list(runs) != [0] or not (is_chosen or (golden.place[runs[0]][1] is None and not shelf.has_repeats)):
                 return None
             run, note = 0, "" if is_chosen else "the golden has one run of this op, so each run was paired with it"

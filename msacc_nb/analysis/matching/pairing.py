@@ -138,7 +138,7 @@ def _graphs_and_pairs(graph: Graphs | None, mapping: NameMapping | None) -> tupl
     if "status" in table or not describes_fusion(table):
         return graphs, Chosen.from_table(table)
     graphs = graphs or Models(table)
-    return graphs, Chosen.from_table(table).beyond(graphs)
+    return graphs, Chosen.from_edits(table, graphs)
 
 
 def _read_golden(golden: Dump, selection: Selection, wishes: Wishes | None) -> Side:

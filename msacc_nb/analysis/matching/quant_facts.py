@@ -64,7 +64,7 @@ class QuantFacts:
         for source in [] if quant is None else quant if isinstance(quant, list | tuple) else [quant]:
             self._add(_as_table(source))
         self.by_file_name = {file_safe(name): layer for name, layer in self.layers.items()}
-        self.tensors_by_file_name = {file_safe(name): [name] for name in self.by_tensor}
+        self.tensors_by_file_name = {file_safe(name): name for name in self.by_tensor}
 
     def _add(self, table: pd.DataFrame) -> None:
         if not ({"tensor", "scale"} <= set(table) or "layer" in table):

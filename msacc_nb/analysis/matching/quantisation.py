@@ -17,7 +17,8 @@ class Quantisation:
         self._actual, self._facts = actual, facts
         self.scopes: dict[str, FloatNames] = {}
         self.counterparts: dict[int, Counterpart] = {}
-        self._stated = list(zip(actual.cells("quant_scale"), actual.cells("quant_offset"), strict=True))
+        self._origins: dict[int, str] = {}
+        self._stated = actual.cells("quant_scale"), actual.cells("quant_offset")
         for scope, rows in actual.rows_by_scope.items():
             model = actual.models.get(scope)
             names = (name for op in model.op_list for name in op.origins or (op.op,)) if model else ()
@@ -34,13 +35,13 @@ class Quantisation:
             origin = self._origin(row)
             if origin and (found := float_names.counterpart(origin, held_tensor(actual, row))):
                 self.counterparts[row] = found
-                actual.no_origin[row] = found.why_none
+                self._origins[row], actual.no_origin[row] = origin, found.why_none
 
     def _origin(self, row: int) -> str:
         """The row's name in the quantised model."""
         actual = self._actual
         if actual.origin[row] or actual.no_origin[row] or actual.io[row] == "input":
-            return actual.origin[row]
+            return self._origins.get(row, actual.origin[row])
         layer = self._facts.by_file_name.get(file_safe(actual.op[row])) if actual.file_safe[row] else None
         return f"{layer.name}:output:{actual.slot[row]}" if layer else actual.name[row]
 
@@ -69,7 +70,7 @@ class Quantisation:
         """For each row that is to be dequantised, its factors; for each that cannot be, why."""
         actual, found, refused = self._actual, {}, {}
         narrow = {name for name in {form.dtype for form in actual.form} if _can_be_quantised(name)}
-        for row, match in enumerate(matches):
+        for row, match in enumerate(matches if narrow or self._facts.by_tensor else ()):
             dtype = actual.form[row].dtype
             if match.row < 0 or not (dtype in narrow or self._facts.by_tensor):
                 continue
@@ -95,14 +96,14 @@ class Quantisation:
         actual, by_tensor = self._actual, self._facts.by_tensor
         names = [actual.tensor[row], actual.name[row]]
         if actual.file_safe[row]:
-            names += self._facts.tensors_by_file_name.get(file_safe(actual.name[row]), ())
+            names.append(self._facts.tensors_by_file_name.get(file_safe(actual.name[row]), ""))
         if _can_be_quantised(actual.form[row].dtype):  # a Cast may have made floats of the same numbers
             names += [*self._sources(row), self._origin(row)]
         return next((by_tensor[name] for name in names if name in by_tensor), None)
 
     def _implied(self, row: int, *, use_attributes: bool) -> Factors | None:
         actual, by_layer = self._actual, self._facts.by_layer
-        scale, offset = self._stated[row]
+        scale, offset = (column[row] for column in self._stated)
         if scale is not None:
             return float(scale), float(offset or 0)
         if actual.form[row].dtype == "int32":

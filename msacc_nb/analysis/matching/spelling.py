@@ -14,15 +14,18 @@ class AmbiguousError(Exception):
 class Speller:
     def __init__(self, actual: Side, golden: Side, wishes: Wishes) -> None:
         self._golden = golden
+        self._is_all_file_safe = all(golden.file_safe) and not any("." in op or " " in op for op in golden.op)
         self._rivals = _rival_spellings(actual, wishes) if any(golden.file_safe) else {}
 
-    def find(self, name: str, is_file_safe: bool, shelf: Shelf) -> Runs | None:
+    def find(self, name: str, is_file_safe: bool, shelf: Shelf, *, is_chosen: bool = False) -> Runs | None:
         golden = self._golden
         runs = shelf.by_name.get(name) or (shelf.later_runs.get(name) if shelf.has_repeats else None)
         if runs and not self._rivals:
             return runs
         spelling = file_safe(name)
-        is_settled = runs is not None and name != spelling  # by a dot that survived in the file's name
+        if runs is None and not self._rivals and self._is_all_file_safe and (runs := shelf.by_name.get(spelling)):
+            return runs  # the usual case, which needs no second index
+        is_settled = runs is not None and (name != spelling or is_chosen)  # by a dot that survived, or by the user
         if runs is None:
             similar = shelf.by_file_name.get(spelling, [])
             if not is_file_safe:
@@ -43,10 +46,9 @@ def _rival_spellings(actual: Side, wishes: Wishes) -> dict[str, set[str]]:
     for model in set(actual.models.values()):
         names.update(link.golden_tensor for link in model.links.values())
     names -= wishes.overruled
-    first: dict[str, str] = {}
-    rivals: dict[str, set[str]] = {}
+    if len(set(map(file_safe, names))) == len(names):
+        return {}
+    spelt: dict[str, set[str]] = {}
     for name in names:
-        spelling = file_safe(name)
-        if (other := first.setdefault(spelling, name)) != name:
-            rivals.setdefault(spelling, {other}).add(name)
-    return rivals
+        spelt.setdefault(file_safe(name), set()).add(name)
+    return {spelling: rivals for spelling, rivals in spelt.items() if len(rivals) > 1}

@@ -15,6 +15,8 @@ class Wishes:
         self._side = side
         self.pinned: set[int] = set()
         """The rows whose golden the user named. No rule of ours overrides that."""
+        self.chosen: set[int] = set()
+        """Of those, the ones that were named one by one."""
         self.overruled: set[str] = set()
         """The names that those rows would have looked for."""
         self.notes: dict[int, str] = {}
@@ -38,6 +40,7 @@ class Wishes:
                 if note:
                     self.notes[row] = note
                 self.names[row] = (golden,) if golden else ()
+                self.chosen.add(row)
                 self.pinned.add(row)
 
     def _rename(self, rename: Callable[[str], str]) -> None:

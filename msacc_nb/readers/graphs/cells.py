@@ -1,11 +1,14 @@
 """Cells of a table that a user made, filtered or brought back from Parquet."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
 from msacc_nb.tables.names import split_tensor_name
+
+_QUOTED = re.compile(r"""(['"])((?:\\.|(?!\1)[^\\])*)\1""")
 
 
 def cells(table: pd.DataFrame, column: str) -> list[Any]:
@@ -26,7 +29,21 @@ def name_cells(table: pd.DataFrame, column: str) -> list[list[str]]:
 
 
 def _listed(cell: Any) -> list[str]:
-    return [name] if (name := _text(cell)) else []
+    name = _text(cell)
+    return written_list(name) if is_written_list(name) else [name] if name else []
+
+
+def is_written_list(text: str) -> bool:
+    return text == "[]" or (text.startswith(("['", '["')) and text.endswith("]"))
+
+
+def written_list(text: str) -> list[str]:
+    """A list or an array of names as DataFrame.to_csv writes it.
+
+    >>> written_list("['a', 'b,c']"), written_list("['a' 'b']")
+    (['a', 'b,c'], ['a', 'b'])
+    """
+    return [re.sub(r"\\(.)", r"\1", match[2]) for match in _QUOTED.finditer(text)]
 
 
 def _text(cell: Any) -> str:

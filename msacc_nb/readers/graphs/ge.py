@@ -31,12 +31,11 @@ def ge_ops(models: list[dict[str, Any]]) -> list[Op]:
 def _op(node: dict[str, Any], graph: str) -> Op:
     attributes = attributes_of(node)
     listed = attributes.get(_ORIGINS) or ()
-    origins = [str(origin) for origin in ([listed] if isinstance(listed, str) else listed) if origin]
-    edges = [edge.rpartition(":") for edge in node.get("input") or () if edge]
+    origins = [listed] if isinstance(listed, str) else list(map(str, filter(None, listed)))
     return Op(
         unsliced(str(node["name"])),
         str(node.get("type") or ""),
-        [f"{unsliced(producer)}:output:{int(slot)}" for producer, _, slot in edges if slot != "-1"],
+        [_tensor(edge) for edge in node.get("input") or () if edge and not edge.endswith(":-1")],
         origins,
         attributes,
         [_output(description or _EMPTY) for description in node.get("output_desc") or ()],
@@ -48,8 +47,15 @@ def _op(node: dict[str, Any], graph: str) -> Op:
     )
 
 
-def _shape(lengths: Any) -> Shape | None:
-    shape = tuple(map(int, lengths or ()))
+def _tensor(edge: str) -> str:
+    """A graph that was written by hand may leave out the `:0`."""
+    producer, _, slot = edge.rpartition(":")
+    return f"{unsliced(producer)}:output:{int(slot)}" if producer and slot.isdecimal() else f"{unsliced(edge)}:output:0"
+
+
+@lru_cache(maxsize=4096)
+def _shape(lengths: tuple[Any, ...]) -> Shape | None:
+    shape = tuple(map(int, lengths))
     return shape if 0 < len(shape) <= MAX_RANK and min(shape) >= 0 else None
 
 
@@ -62,8 +68,8 @@ def _output(description: dict[str, Any]) -> Output:
         None if slot is None else int(slot.get("i") or 0),
         described_dtype(description),
         _layout_name(description["layout"]) if description.get("layout") else "",
-        _shape((description.get("shape") or _EMPTY).get("dim")),
-        _shape((get("origin_shape", _EMPTY).get("list") or _EMPTY).get("i")),
+        _shape(tuple((description.get("shape") or _EMPTY).get("dim") or ())),
+        _shape(tuple((get("origin_shape", _EMPTY).get("list") or _EMPTY).get("i") or ())),
         str(get("_datadump_origin_format", _EMPTY).get("s") or get("origin_format", _EMPTY).get("s") or ""),
         str(get("_infer_reshape_type", _EMPTY).get("s") or ""),
         ge_format(int(packed))[1] if packed else 1,

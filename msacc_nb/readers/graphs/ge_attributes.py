@@ -40,6 +40,8 @@ def value_of(value: dict[str, Any] | None, depth: int = 0) -> Any:
         if kind != "list":
             return _item(kind, content, depth)
         for item_kind, items in (content or {}).items():
+            if item_kind == "s":  # by far the most common
+                return list(map(str, items or ()))
             if item_kind not in ("val_type", "bt", "g"):
                 return [_item(item_kind, item, depth) for item in items or ()]
         return []

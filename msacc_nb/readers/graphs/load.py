@@ -66,7 +66,10 @@ def _ops_of_table(table: pd.DataFrame) -> list[Op]:
                 for edges in name_cells(table, "inputs")
             ),
             name_cells(table, "origins"),
-            (cell if isinstance(cell, dict) else {} for cell in cells(table, "attributes")),
+            (
+                {str(key): value for key, value in cell.items()} if isinstance(cell, dict) else {}
+                for cell in cells(table, "attributes")
+            ),
             ([] if cell is None else list(map(_output, cell)) for cell in cells(table, "outputs")),
             (position if cell is None else int(cell) for position, cell in enumerate(cells(table, "id"))),
             text_cells(table, "graph"),

@@ -12,6 +12,7 @@ from msacc_nb.readers.graphs.cells import cells, name_cells, text_cells, whole_n
 from msacc_nb.readers.graphs.files import suffix_of
 from msacc_nb.readers.graphs.links import Link, group_numbers, link_outputs
 from msacc_nb.readers.graphs.load import load_graph
+from msacc_nb.readers.graphs.mapping_file import from_msaccucmp_table, pair_columns, read_mapping_file
 from msacc_nb.readers.graphs.model import NotAGraphError, Op, Output
 from msacc_nb.readers.text import PathLike
 from msacc_nb.tables.names import split_tensor_name
@@ -67,15 +68,13 @@ def read_mapping(path: NameMapping) -> pd.DataFrame:
 
 def mapping_table(source: NameMapping) -> pd.DataFrame:
     """Any mapping as a table with at least `tensor` and `golden_tensor`. Either may name an op."""
-    from msacc_nb.readers.graphs.mapping_file import pair_columns, read_mapping_file  # few calls need these
-
     if isinstance(source, Mapping | pd.Series):
         pairs = list(source.items())
         return pd.DataFrame(pairs, columns=["tensor", "golden_tensor"], dtype=object)
     if isinstance(source, pd.DataFrame):
         table = source.reset_index() if source.index.name == "tensor" and "tensor" not in source else source
         if "TensorIndex" in table:
-            raise DumpError("This table has msaccucmp's columns. Pass the file itself, or read_mapping() of it.")
+            return from_msaccucmp_table(table)
         if positions := pair_columns(table.columns):
             return table.assign(tensor=table.iloc[:, positions[0]], golden_tensor=table.iloc[:, positions[1]])
         if "op" not in table or not {"inputs", "origins"} & set(table):

@@ -1,6 +1,5 @@
 """A mapping as a file: msaccucmp's CSV, or the user's own two columns."""
 
-import ast
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -10,6 +9,7 @@ import pandas as pd
 from msacc_nb.containers.ge_codes import file_safe
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.ge_names import parse_dump_name
+from msacc_nb.readers.graphs.cells import is_written_list, text_cells, written_list
 from msacc_nb.readers.results.sheet import Sheet, read_sheet
 from msacc_nb.readers.text import PathLike, column_key
 from msacc_nb.tables.names import split_tensor_name
@@ -31,12 +31,21 @@ def pair_columns(header: Iterable[object]) -> tuple[int, int] | None:
 
 def read_mapping_file(path: PathLike) -> pd.DataFrame:
     """`tensor` and `golden_tensor` as the file spells them, and whichever of read_mapping's columns it has."""
-    sheet = read_sheet(path, lambda row: pair_columns(row) is not None, _EXPECTED)
+    return _from_sheet(read_sheet(path, lambda row: pair_columns(row) is not None, _EXPECTED))
+
+
+def from_msaccucmp_table(table: pd.DataFrame) -> pd.DataFrame:
+    """The same, for a file that pandas has read."""
+    rows = zip(*(text_cells(table, name) for name in table), strict=True)
+    return _from_sheet(Sheet("The table", [list(map(str, table)), *map(list, rows)]))
+
+
+def _from_sheet(sheet: Sheet) -> pd.DataFrame:
     actual, golden = pair_columns(sheet.header) or (0, 1)
     if "TensorIndex" in sheet:
         return _from_msaccucmp(sheet, sheet.texts(actual), sheet.texts(golden))
     if any(any(row[len(sheet.header) :]) for row in sheet.rows):
-        raise DumpError(f"{path} has a row with more cells than its header. Put quotes around a name with a comma.")
+        raise DumpError(f"{sheet.path} has a row with more cells than its header. Quote a name that has a comma.")
     columns: dict[str, Any] = {"tensor": sheet.texts(actual), "golden_tensor": sheet.texts(golden)}
     columns |= {name: sheet.texts(name) for name in ("op_type", "relation") if name in sheet}
     columns |= {name: list(map(_names, sheet.texts(name))) for name in ("origins", "inputs") if name in sheet}
@@ -46,11 +55,8 @@ def read_mapping_file(path: PathLike) -> pd.DataFrame:
 
 def _names(cell: str) -> list[str]:
     """A list as DataFrame.to_csv writes it, or names between commas."""
-    if cell.startswith("["):
-        try:
-            return [str(name) for name in ast.literal_eval(cell)]
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            pass
+    if is_written_list(cell):
+        return written_list(cell)
     return [name for part in cell.split(",") if (name := part.strip())]
 
 

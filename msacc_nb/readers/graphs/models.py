@@ -16,8 +16,6 @@ from msacc_nb.readers.graphs.mapping import SHEET_SUFFIXES, links_of_table, mapp
 from msacc_nb.readers.graphs.model import NotAGraphError, Op, Output
 from msacc_nb.tables.names import natural_key
 
-Graphs: TypeAlias = Graph | Sequence[Graph] | Mapping[str, Graph]
-
 _MAX_CONVERSIONS = 16
 _SUFFIXES = (".json", ".om", ".onnx", ".ir", ".txt")
 
@@ -119,9 +117,12 @@ def _edges_across_calls(ops: list[Op]) -> dict[str, list[str]]:
 
 
 class Models:
-    def __init__(self, graphs: Graphs) -> None:
-        self._is_by_scope = isinstance(graphs, Mapping)
-        if isinstance(graphs, Mapping):
+    def __init__(self, graphs: "Graphs") -> None:
+        self._is_by_scope: bool = isinstance(graphs, Mapping)
+        self.all: list[Model]
+        if isinstance(graphs, Models):
+            self.all, self._is_by_scope = graphs.all, graphs._is_by_scope
+        elif isinstance(graphs, Mapping):
             if "graph" in graphs and isinstance(graphs["graph"], list):
                 raise DumpError("graph= takes the JSON file's path, not its contents.")
             self.all = [_model(graph, str(scope)) for scope, graph in graphs.items()]
@@ -150,6 +151,9 @@ class Models:
         if len(model.ops) < len(model.op_list) and names[1] in model.graph_names:  # graphs of one file share names
             return Model(sorted(model.op_list, key=lambda op: op.graph != names[1]), model.name)
         return model
+
+
+Graphs: TypeAlias = Graph | Sequence[Graph] | Mapping[str, Graph] | Models
 
 
 def _refuse_rivals(models: list[Model], scope: str, spelt: set[str]) -> None:
