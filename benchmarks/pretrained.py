@@ -7,8 +7,10 @@ Downloads ResNet-50, MiniLM and distilgpt2 from Hugging Face. Needs the torch an
 
 import argparse
 import copy
+import io
 import logging
 import tempfile
+import warnings
 from pathlib import Path
 
 import onnx
@@ -20,6 +22,7 @@ from pretrained_conversions import converted, scale_weight
 import msacc_nb as ma
 from msacc_nb.example_run.network import picture
 
+RESNET = "microsoft/resnet-50"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 TEXT = "The engineer compared every tensor of the two runs, and found that one operator had been wrong all along."
 
@@ -47,7 +50,7 @@ def unwritten_tail(layer):
 
 
 TORCH_BUGS = {
-    "microsoft/resnet-50": {
+    RESNET: {
         "encoder.stages.1.layers.2.layer.1.convolution": scaled,
         "encoder.stages.2.layers.3.layer.0.normalization": dead_channel,
     },
@@ -64,7 +67,7 @@ def torch_runs(folder):
     """(model, precision, bug, the op that has it, actual, golden)."""
     for name, bugs in TORCH_BUGS.items():
         model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32).eval()
-        inputs = {"pixel_values": torch.tensor(picture(0))} if "resnet" in name else tokens(name)
+        inputs = {"pixel_values": torch.tensor(picture(0))} if name == RESNET else tokens(name)
         golden = ma.record_torch(model, inputs, folder(name))
         for dtype in (torch.float16, torch.bfloat16):
             narrow = {key: value.to(dtype) if value.is_floating_point() else value for key, value in inputs.items()}
@@ -77,24 +80,37 @@ def torch_runs(folder):
                 yield name, precision, bug, op, actual, golden
 
 
+def onnx_models():
+    """(name, model, inputs, the op to spoil, each conversion's options)."""
+    name, only_matmul = "Xenova/all-MiniLM-L6-v2", {"op_types_to_quantize": ["MatMul"], "per_channel": True}
+    model = onnx.load(hf_hub_download(name, "onnx/model.onnx"))
+    inputs = {key: value.numpy() for key, value in tokens(MINILM).items()}
+    yield name, model, inputs, "/encoder/layer.3/intermediate/dense/MatMul", {"float16": {}, "dynamic": only_matmul}
+
+    exported, image = io.BytesIO(), picture(0)
+    network = transformers.AutoModel.from_pretrained(RESNET).eval()
+    torch.onnx.export(network, (torch.tensor(image),), exported, input_names=["image"], dynamo=False)
+    conversions = {"float16": {}, "QDQ": {"per_channel": True}, "QOperator": {"per_channel": True}}
+    op = "/encoder/stages.1/layers.2/layer/layer.2/convolution/Conv"
+    yield f"{RESNET} as ONNX", onnx.load_from_string(exported.getvalue()), {"image": image}, op, conversions
+
+
 def onnx_runs(folder):
-    name, op = "Xenova/all-MiniLM-L6-v2", "/encoder/layer.3/intermediate/dense/MatMul"
-    model, inputs = onnx.load(hf_hub_download(name, "onnx/model.onnx")), tokens(MINILM)
-    inputs = {key: value.numpy() for key, value in inputs.items()}
-    golden = ma.record_onnx(model, inputs, folder(name))
-    spoilt = copy.deepcopy(model)
-    scale_weight(spoilt, next(node for node in model.graph.node if node.name == op).input[1], 1.25)
-    for kind in ("float16", "dynamic", "QDQ"):
-        for bug, source in {"none": model, "scaled_weight": spoilt}.items():
-            with tempfile.TemporaryDirectory() as scratch:
-                narrow = converted(source, inputs, kind, Path(scratch), op_types_to_quantize=["MatMul"])
-            actual = ma.record_onnx(narrow, inputs, folder(name, kind, bug))
-            yield name, kind, bug, op if source is spoilt else None, actual, golden
+    for name, model, inputs, op, conversions in onnx_models():
+        golden = ma.record_onnx(model, inputs, folder(name))
+        spoilt = copy.deepcopy(model)
+        scale_weight(spoilt, next(node for node in model.graph.node if node.name == op).input[1], 1.5)
+        for kind, options in conversions.items():
+            for bug, source in {"none": model, "scaled_weight": spoilt}.items():
+                with tempfile.TemporaryDirectory() as scratch:
+                    narrow = converted(source, inputs, kind, Path(scratch), **options)
+                actual = ma.record_onnx(narrow, inputs, folder(name, kind, bug))
+                yield name, kind, bug, op if source is spoilt else None, actual, golden
 
 
 def report(root, only):
     def folder(name, *labels):
-        return root / "-".join([name.replace("/", "-"), *labels])
+        return root / "-".join([name.replace("/", "-").replace(" ", "-"), *labels])
 
     print("| Model | Precision | Planted bug | Compared | Suspects | First suspect | Right |\n" + "|---" * 7 + "|")
     for recorder, runs in {"torch": torch_runs, "onnx": onnx_runs}.items():
@@ -124,6 +140,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", choices=["torch", "onnx"])
     parser.add_argument("--tables", type=Path, help="a new folder in which to keep the recordings and their tables")
     arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     transformers.logging.disable_progress_bar()
     with tempfile.TemporaryDirectory() as temporary:

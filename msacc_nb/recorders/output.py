@@ -130,7 +130,12 @@ def _earlier_files(folder: Path, overwrite: bool) -> set[str]:
     if (folder / INDEX).exists():
         if not overwrite:
             raise FolderInUseError(f"{folder} holds an earlier recording. Pass another folder, or overwrite=True.")
-        earlier = {GRAPH, *(entry["file"] for entry in read_index(folder / INDEX))} - {""}
+        try:
+            earlier = {GRAPH, *(entry["file"] for entry in read_index(folder / INDEX))} - {""}
+        except DumpError as error:
+            raise FolderInUseError(
+                f"{folder / INDEX} cannot be read, so the earlier recording's files are unknown. Pass a new folder."
+            ) from error
     for path in folder.iterdir():
         is_foreign = path.name not in earlier and path.name != INDEX and not path.name.startswith(".")
         if is_foreign and (path.name == GRAPH or path.is_dir() or _is_dump(path)):

@@ -100,6 +100,8 @@ def test_a_damaged_index_is_named(change, tmp_path):
     path.write_text(json.dumps(index)[: None if change else -9])
     with pytest.raises(ma.DumpError, match=r"msacc_recording\.json"):
         ma.read_dump(tmp_path)
+    with pytest.raises(FileExistsError, match="new folder"):
+        record(tmp_path, "b", overwrite=True)
 
 
 @pytest.mark.slow

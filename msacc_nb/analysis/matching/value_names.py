@@ -13,7 +13,9 @@ def pairs_by_value(actual: Side, golden: Side) -> dict[str, str]:
     if "value_name" not in actual.table or "value_name" not in golden.table:
         return {}
     values = actual.texts("value_name")
-    by_value = {value: row for row, value in enumerate(golden.texts("value_name")) if value}
+    # In a quantised model, a value, its integers and their dequantised copy share one name.
+    by_kind = {key: row for row, key in enumerate(zip(golden.texts("value_name"), golden.op_type, strict=True))}
+    by_value = {value: row for (value, _), row in by_kind.items() if value}
     by_name = {name: row for row, name in enumerate(golden.tensor)}
     readers: dict[str, set[str]] = {}
     for name, producers in zip(golden.tensor, golden.producers, strict=True):
@@ -35,7 +37,9 @@ def pairs_by_value(actual: Side, golden: Side) -> dict[str, str]:
         if has_namesake or value not in by_value:
             continue
         row = by_value[value]
-        if _INTEGER_KERNEL.match(op_type):
+        if (value, op_type) in by_kind:
+            row = by_kind[value, op_type]
+        elif _INTEGER_KERNEL.match(op_type):
             row = dropped.get(golden.tensor[row], row)
         elif row in before and golden.op_type[before[row]] == op_type:
             row = before[row]  # not yet clamped, though it took over the clamp's value name
