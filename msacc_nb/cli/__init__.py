@@ -1,5 +1,6 @@
 """The `msacc-nb` command. Each subcommand's module loads only when it runs, so `--help` answers at once."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -7,6 +8,7 @@ from importlib import import_module
 from msacc_nb.cli.arguments import parse
 from msacc_nb.cli.console import complain
 from msacc_nb.errors import DumpError, PathNotFoundError
+from msacc_nb.readers.gc_pause import collection_paused
 
 _BAD_INPUT, _BAD_PATH, _INTERRUPTED = 2, 3, 130
 
@@ -15,7 +17,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit code. 1 is kept for a failed `--check`."""
     try:
         options = parse(sys.argv[1:] if argv is None else [str(word) for word in argv])
-        return import_module(f"{__name__}.{options.command}").run(options)
+        with collection_paused():  # the imports make many objects, and no garbage
+            command = import_module(f"{__name__}.{options.command}")
+        return command.run(options)
     except PathNotFoundError as error:
         complain(str(error))
         return _BAD_PATH
@@ -28,3 +32,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         complain("Interrupted.")
         return _INTERRUPTED
+    finally:
+        if argv is None:  # the process ends now, and need not search pandas and numba for cycles first
+            gc.freeze()

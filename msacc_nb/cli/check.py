@@ -5,13 +5,13 @@ from argparse import Namespace
 import pandas as pd
 
 from msacc_nb.analysis.diagnosis.summary import finding
-from msacc_nb.cli.console import say
+from msacc_nb.cli.console import in_flags, say
 
 _DEFAULT_FLOOR = 0.9
 
 
 def conclude(options: Namespace, table: pd.DataFrame) -> int:
-    say(finding(table))
+    say(in_flags(finding(table)))
     if not options.check and options.min_coverage is None:
         return 0
     floor = _DEFAULT_FLOOR if options.min_coverage is None else options.min_coverage

@@ -35,6 +35,8 @@ def run(options: Namespace) -> int:
     folder = output_folder(options.output, dumps)
     algorithms, converters, graphs = Algorithms(options), Converters(options.custom_script_path), Graphs(options)
     arguments = comparing.pairing(options)
+    if options.fusion_rule_file:
+        arguments["graph"] = graphs.models  # parsed once
     if options.op_name:
         arguments["op"] = selection.name_pattern(options.op_name)
     actual, golden = _actual(options, graphs, arguments), comparing.side(options, options.golden_dump_path)

@@ -13,7 +13,7 @@ import pandas as pd
 import msacc_nb
 from msacc_nb.cli.console import say
 from msacc_nb.containers.atomic import refuse_inside
-from msacc_nb.errors import DumpError
+from msacc_nb.errors import DumpError, PathNotFoundError, explain
 from msacc_nb.readers.dump import Dump
 from msacc_nb.writers.result import SUFFIXES, write_result
 
@@ -27,6 +27,8 @@ def check_paths(options: Namespace) -> None:
         refuse_inside(options.save, dumps, "table (--save)")
         if Path(options.save).suffix.lower() not in SUFFIXES:
             raise DumpError(f"--save {options.save} must end in {' or '.join(SUFFIXES)}.")
+    if options.baseline and not os.path.exists(os.path.expanduser(options.baseline)):
+        raise PathNotFoundError(explain(options.baseline, FileNotFoundError()))
     if options.checkpoint:
         refuse_inside(options.checkpoint, dumps, "checkpoint")
 

@@ -5,6 +5,17 @@ import sys
 from typing import TextIO
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_FLAGS = {"graph": "-f", "golden_graph": "-cf", "quant": "-q", "mapping": "--pairs", "rename": "--rename"}
+_ARGUMENT = re.compile(rf"(?<= )({'|'.join(_FLAGS)})=(?=[\s.,;]|$)")
+
+
+def in_flags(text: str) -> str:
+    """The library's advice, with the command's flags for its arguments.
+
+    >>> in_flags("If the op was fused, pass graph=.")
+    'If the op was fused, pass -f.'
+    """
+    return _ARGUMENT.sub(lambda match: _FLAGS[match[1]], text)
 
 
 def say(text: str) -> None:
@@ -12,7 +23,7 @@ def say(text: str) -> None:
 
 
 def complain(text: str) -> None:
-    _print(f"msacc-nb: {text}", sys.stderr)
+    _print(f"msacc-nb: {in_flags(text)}", sys.stderr)
 
 
 def _print(text: str, stream: TextIO) -> None:

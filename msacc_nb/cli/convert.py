@@ -3,6 +3,7 @@
 import json
 import os
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from msacc_nb.cli.folders import output_folder
 from msacc_nb.containers.ge_codes import GE_FORMATS
 from msacc_nb.containers.ge_dump import read_ge_header
 from msacc_nb.core.layouts import layout_name
-from msacc_nb.errors import DumpError, PathNotFoundError, explain
+from msacc_nb.errors import DumpError, PathNotFoundError, explain, some
 from msacc_nb.readers.folder import Selection, walk
 from msacc_nb.readers.ge_names import DumpName, parse_dump_name
 from msacc_nb.readers.overflow import read_record
@@ -33,6 +34,8 @@ def run(options: Namespace) -> int:
     files = [file for path in given for file in _dump_files(path)]
     if not files:
         raise DumpError(f"{options.dump_file} holds no GE dump file. Pass the folder of one step, not one above it.")
+    if repeated := [name for name, count in Counter(name for _, name in set(files)).items() if count > 1]:
+        raise DumpError(f"Several of the dumps are named {some(repeated)}. Convert each into a folder of its own.")
     failures = [failure for path, name in files if (failure := conversion.convert(path, name))]
     say(f"Wrote {conversion.count:,} files from {len(files):,} dumps in {conversion.folder}")
     if failures:

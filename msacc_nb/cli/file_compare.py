@@ -17,8 +17,8 @@ _LEFT_OUT = ("KullbackLeiblerDivergence", "StandardDeviation")
 def run(options: Namespace) -> int:
     paths = [options.my_dump_path, options.golden_dump_path]
     folder = output_folder(options.output, paths)
-    table = [] if any(map(os.path.isdir, paths)) else compare(*paths)
-    if len(table) != 1:
+    table = None if any(map(os.path.isdir, paths)) else compare(*paths)
+    if table is None or len(table) != 1:
         raise DumpError(f"{' and '.join(paths)} are not two files of one tensor each. Use `msacc-nb compare`.")
     row = table.iloc[0]
     if row["status"] != "compared":

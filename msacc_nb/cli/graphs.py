@@ -7,6 +7,7 @@ import pandas as pd
 from msacc_nb.cli.console import complain
 from msacc_nb.cli.selection import of_ops
 from msacc_nb.errors import DumpError, some
+from msacc_nb.readers.gc_pause import collection_paused
 from msacc_nb.readers.graphs.files import suffix_of
 from msacc_nb.readers.graphs.models import Models
 from msacc_nb.tables.storage import texts
@@ -18,18 +19,19 @@ class Graphs:
         self._options = options
         quantised = [path for path in options.quant_fusion_rule_file or () if suffix_of(path) == ".json"]
         source = options.fusion_rule_file or quantised[:1]
-        self._models = Models(source) if source else None
+        with collection_paused():
+            self.models = Models(source) if source else None
         chained = Models(quantised).all if options.fusion_rule_file else []
         self._float_ops = {op.op: op.origins for model in chained for op in model.op_list if op.origins}
         self.is_narrowed = bool(options.range or options.select)
 
     def groups(self, rows: pd.DataFrame) -> Groups:
         """The fused groups of the model that these rows, all of one scope, come from."""
-        if self._models is None:
+        if self.models is None:
             return {}
-        if len(self._models.all) == 1:
-            model = self._models.all[0]
-        elif rows.empty or not (found := self._models.for_scope(rows["scope"].iloc[0], texts(rows["op"]))):
+        if len(self.models.all) == 1:
+            model = self.models.all[0]
+        elif rows.empty or not (found := self.models.for_scope(rows["scope"].iloc[0], texts(rows["op"]))):
             return {}
         else:
             model = found

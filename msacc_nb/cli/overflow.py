@@ -25,9 +25,13 @@ def run(options: Namespace) -> int:
         return 0
     # A record whose status is zero must not use up a place that a real overflow needs.
     shown = records.sort_values("verdict", key=lambda verdicts: verdicts == "clear", kind="stable").head(options.top_n)
-    lines = []
+    lines: list[str] = []
+    sources: dict[str, str] = {}
     for number, record in enumerate(shown.astype(object).where(shown.notna(), None).to_dict("records"), 1):
-        lines += [f"{'=' * 49}[{number}]{'=' * 50}", *_summary(record, folder)]
+        # Another device or step can have files of the same names. Those get a folder of their own.
+        paths = list(filter(None, (record["path"], record["op_path"])))
+        clashes = any(sources.setdefault(os.path.basename(path), path) != path for path in paths)
+        lines += [f"{'=' * 49}[{number}]{'=' * 50}", *_summary(record, folder / str(number) if clashes else folder)]
     path = stamped(folder, "overflow_summary_", ".txt")
     write_lines(path, lines)
     counts = ", ".join(f"{count:,} {verdict}" for verdict, count in records["verdict"].value_counts().items())
@@ -44,9 +48,10 @@ def _summary(record: dict[str, Any], folder: Path) -> list[str]:
     lines.append(f" [timestamp:{record['timestamp']}]")
     if record["verdict"] != "unreadable" and not record["path"].lower().endswith(".json"):
         save_record(folder, record["path"], os.path.basename(record["path"]))
+    name = os.path.basename(record["op_path"] or "")
+    is_converted = name.lower().endswith((".npy", ".bin", ".pt", ".csv"))
     try:
-        name = os.path.basename(record["op_path"] or "")
-        for row in tensor_rows(record["op_path"], name) if name else ():
+        for row in tensor_rows(record["op_path"], name) if name and not is_converted else ():
             lines += _tensor_summary(row, name, folder)
     except DumpError as error:
         lines.append(f" {explain(record['op_path'], error)}")

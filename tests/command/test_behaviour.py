@@ -50,6 +50,7 @@ def test_a_saved_result_is_a_baseline(command, chain):
         ("-m absent", 3, "absent does not exist"),
         ("-f absent.json", 3, "absent.json does not exist"),
         ("-c absent", 3, "not a folder"),
+        ("--baseline absent.csv", 3, "absent.csv does not exist"),
         ("-m old.h5", 2, ".h5"),
         ("-alg Unknown", 2, "names no metric"),
         ("-a nonsense", 2, "NAME:key=value"),
@@ -81,6 +82,12 @@ def test_nothing_is_written_into_a_dump_or_over_a_file(command, chain, tmp_path,
     before = sorted(tmp_path.rglob("*"))
     assert command(line, out=out).code == 2
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_advice_names_flags_and_not_arguments(command, chain):
+    chain({"a": ([1.0], None), "b": (None, [1.0])})
+    done = command("compare -m device -g golden")
+    assert done.code == 2 and "pass -f" in done.err and "graph=" not in done.err
 
 
 def test_runs_within_one_second_keep_their_own_files(command, chain):

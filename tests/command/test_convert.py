@@ -146,6 +146,15 @@ def test_overflow_blames_context_0_and_thread_0(command, tmp_path):
     assert "[Op] culprit" in command("overflow -d device").out
 
 
+def test_files_of_one_name_in_two_folders_do_not_replace_each_other(command, tmp_path):
+    for rank in (0, 1):
+        write_dump(tmp_path / f"device/rank{rank}", "op", [np.float32([rank])], number=7)
+        write_record(tmp_path / f"device/rank{rank}", new_record(32))
+    done = command("overflow -d device -n 2")
+    assert sorted(np.load(path)[0] for path in done.folder.rglob("*.npy")) == [0, 1]
+    assert "folder of its own" in command("convert -d device/rank0,device/rank1").err
+
+
 def test_no_overflow_records(command, dump):
     dump(X)
     done = command("overflow -d device")

@@ -103,6 +103,18 @@ def test_each_variant_is_diagnosed(read, variant):
     assert table["verdict"][:2].tolist() == ["ok", "suspect"] and table["verdict"][2] in ("suspect", "affected")
 
 
+@pytest.mark.parametrize("options", [{"sep": ";", "decimal": ","}, {"sep": "\t"}, {"sep": "|"}])
+def test_other_separators_and_reversed_columns(read, tmp_path, options):
+    table = read(HEADER, line(0, "a", EQUAL, dtype="float16"), line(1, "b", WORKED))
+    pd.read_csv(tmp_path / "result.csv").iloc[:, ::-1].to_csv(tmp_path / "again.csv", index=False, **options)
+    pd.testing.assert_frame_equal(ma.read_result(tmp_path / "again.csv"), table)
+
+
+def test_a_space_in_a_space_separated_cell_is_refused(read):
+    with pytest.raises(ma.DumpError, match="space in a cell"):
+        read("Index NPUDump TensorIndex CosineSimilarity CompareFailReason", "0 a b a b:output:0 1.0")
+
+
 def test_what_was_not_computed_is_told_from_what_was_computed_on_nan(read):
     table = read(
         HEADER,

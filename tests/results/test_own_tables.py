@@ -92,7 +92,7 @@ def test_a_csv_that_excel_saved_again(table, tmp_path):
         rows = [list(map(as_excel_shows, row)) for row in csv.reader(file)]
     assert not any(cell[:1] in "=+@" or cell == "-x" for row in rows for cell in row if cell)
     with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([["Nightly run"], [], *rows, [""] * 5])
+        csv.writer(file).writerows([["Nightly run"], [], *rows, ["Total", *[""] * (len(rows[0]) - 1)]])
     book = openpyxl.Workbook()
     for row in rows:
         book.active.append([None, *row])

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.core.dtypes import dtype_name
-from msacc_nb.errors import DumpError
 from msacc_nb.readers.results.msaccucmp_metrics import read_metrics
 from msacc_nb.readers.results.sheet import Sheet
 from msacc_nb.tables.msaccucmp import NO_ACTUAL, NO_GOLDEN, NO_OP
@@ -20,15 +19,12 @@ LOOKS_FOR = "msaccucmp's result (Index, NPUDump, TensorIndex, CosineSimilarity, 
 
 _MISSING = re.compile(f"{NO_ACTUAL}|no the my output dump file|fusion operator list is empty")
 _UNMATCHED = re.compile(f"{NO_GOLDEN}|in the fusion rule file|inner node for multi|No data match")
-_SPACED_HEADER = re.compile(r"index.*(npudump|leftop).*tensorindex.+")
 _COPYING = ("Data", "Const", "Cast", "TransData")
 # The type that msaccucmp shows, the type that it may stand for, and the error that a first op of that type has.
 _WIDENED = (("float32", "bfloat16", 0.001, 0.004), ("float64", "float8_e4m3fn", 0.015, 0.08))
 
 
 def is_header(keys: Collection[str]) -> bool:
-    if any(map(_SPACED_HEADER.fullmatch, keys)):
-        return True
     names_ops = "npudump" in keys or "leftop" in keys
     if "tensorindex" in keys:
         return names_ops and "npudumppath" not in keys  # with both, it is the mapping table
@@ -36,8 +32,6 @@ def is_header(keys: Collection[str]) -> bool:
 
 
 def read(sheet: Sheet) -> pd.DataFrame:
-    if "NPUDump" not in sheet and "LeftOp" not in sheet:
-        sheet = _split_at_spaces(sheet)
     ops, origins = (_present(sheet, *names) for names in (("NPUDump", "LeftOp"), ("GroundTruth", "RightOp")))
     names = _present(sheet, "TensorIndex") if "TensorIndex" in sheet else _dataset_names(sheet, ops)
     shapes = list(map(_shape, sheet.cells("Shape")))
@@ -65,18 +59,6 @@ def read(sheet: Sheet) -> pd.DataFrame:
     return _with_likely_dtypes(_with_links(_with_runs(table)))
 
 
-def _split_at_spaces(sheet: Sheet) -> Sheet:
-    """compare_vector.py separates cells by spaces, quotes nothing, and leaves out each row's reason."""
-    header, *rows = (",".join(filter(None, row)).split() for row in (sheet.header, *sheet.rows))
-    for row in rows:
-        if len(row) > len(header) - ("CompareFailReason" in header):
-            raise DumpError(
-                f"{sheet.path}: the row that starts {' '.join(row[:4])!r} has a name with a space in it, so its "
-                "cells cannot be told apart. Compare again and write CSV."
-            )
-    return Sheet(sheet.path, [header, *rows])
-
-
 def _present(sheet: Sheet, *titles: str) -> list[str | None]:
     """The first of these columns that the file has, with None where it has no value."""
     cells = sheet.texts(next((title for title in titles if title in sheet), None))
@@ -84,8 +66,10 @@ def _present(sheet: Sheet, *titles: str) -> list[str | None]:
 
 
 def _dtypes(sheet: Sheet, side: int) -> list[str | None]:
-    # pandas renames the second of two equal titles.
-    column = sheet.position("DataType", side) if not side or "DataType.1" not in sheet else "DataType.1"
+    """Two columns have this title, and pandas numbers the second. The actual's is the one beside its op."""
+    positions = [position for position, key in enumerate(sheet.keys) if key in ("datatype", "datatype1")]
+    positions.sort(key=lambda position: abs(position - (sheet.position("NPUDump") or 0)))
+    column = positions[side] if side < len(positions) else None
     return [None if cell.lower() in ("", "nan") else dtype_name(cell) for cell in sheet.cells(column)]
 
 

@@ -56,7 +56,7 @@ def read_metrics(
 
 def _numbers(sheet: Sheet, title: str, is_tensor: np.ndarray) -> np.ndarray:
     values = sheet.numbers(title, strict=False)
-    for row in np.flatnonzero(is_tensor & np.isnan(values)):
+    for row in np.flatnonzero(is_tensor & np.isnan(values)).tolist():
         try:
             sheet.number(sheet.cells(title)[row])
         except ValueError:

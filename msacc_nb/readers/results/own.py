@@ -31,6 +31,7 @@ def is_header(keys: Collection[str]) -> bool:
 
 def read(sheet: Sheet) -> pd.DataFrame:
     _refuse_cut_file(sheet)
+    sheet = _without_remarks(sheet)
     columns: dict[str, Any] = {}
     for position, (title, key) in enumerate(zip(sheet.header, sheet.keys, strict=True)):
         name = _NAMES.get(key, unguarded(title))
@@ -50,6 +51,13 @@ def _refuse_cut_file(sheet: Sheet) -> None:
     lengths = list(map(len, sheet.rows))
     if len(lengths) > 1 and lengths[-1] < len(sheet.header) - 1 < min(lengths[:-1]):
         raise DumpError(f"{sheet.path} ends in the middle of a row, so rows may be lost. Copy it again.")
+
+
+def _without_remarks(sheet: Sheet) -> Sheet:
+    """Drop what a person added below the header or the table, such as units or totals."""
+    names, statuses = sheet.cells("tensor"), sheet.cells("status" if "status" in sheet else "tensor")
+    rows = [row for row, name, status in zip(sheet.rows, names, statuses, strict=True) if status or ":" in name]
+    return sheet if len(rows) == len(sheet) else Sheet(sheet.path, [sheet.header, *rows])
 
 
 def _op_name(tensor: str, op: str) -> str:

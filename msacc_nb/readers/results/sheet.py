@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from io import BytesIO
 from itertools import zip_longest
+from statistics import mode
+from unicodedata import normalize
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
@@ -38,9 +40,8 @@ class Sheet:
     def __contains__(self, name: str) -> bool:
         return column_key(name) in self.keys
 
-    def position(self, name: str, occurrence: int = 0) -> int | None:
-        found = [position for position, key in enumerate(self.keys) if key == column_key(name)]
-        return found[occurrence] if occurrence < len(found) else None
+    def position(self, name: str) -> int | None:
+        return self.keys.index(column_key(name)) if name in self else None
 
     def cells(self, column: str | int | None) -> Sequence[str]:
         """A column by name or position, as it stands in the file. All "" if there is none."""
@@ -76,7 +77,7 @@ class Sheet:
                 return float(cell)
             except ValueError:
                 pass
-        text = _SPACES.sub("", unguarded(cell).replace("−", "-"))
+        text = _SPACES.sub("", normalize("NFKC", unguarded(cell)).replace("−", "-"))
         if text.casefold() in _BLANKS:
             return np.nan
         if text in ("#NAME?", "=-inf"):  # what Excel makes of -inf
@@ -113,7 +114,8 @@ class Sheet:
 
 def read_sheet(path: PathLike, is_header: Callable[[Sequence[str]], bool], expected: str) -> Sheet:
     if not str(path).lower().endswith((".xlsx", ".xlsm")):
-        return Sheet(path, read_rows(path, is_header, expected))
+        lines = read_rows(path, lambda row: is_header(row) or is_header(_words(row)), expected)
+        return Sheet(path, lines if is_header(lines[0]) else _split_at_spaces(path, lines))
     rows: list[list[str]] = []
     for page in _pages(path):
         start = next((number for number, row in enumerate(page[:50]) if is_header(row)), None)
@@ -122,6 +124,24 @@ def read_sheet(path: PathLike, is_header: Callable[[Sequence[str]], bool], expec
     if not rows:
         raise DumpError(f"{path} has no row with {expected}. Check that it is the right file.")
     return Sheet(path, rows)
+
+
+def _words(row: Sequence[str]) -> list[str]:
+    """The titles in a header whose separator is the space."""
+    line = ",".join(filter(None, row))
+    return line.split(" ") if re.fullmatch(r"[\w ]+", line) else []
+
+
+def _split_at_spaces(path: PathLike, lines: list[list[str]]) -> list[list[str]]:
+    """compare_vector.py writes such a table, with nothing quoted."""
+    header, *rows = (",".join(filter(None, line)).split() for line in lines)
+    usual = min(len(header), mode(map(len, rows))) if rows else 0
+    if uneven := next((row for row in rows if len(row) > usual), None):
+        raise DumpError(
+            f"{path} is separated by spaces, and the row that starts {' '.join(uneven[:4])!r} has a space in a cell. "
+            "Compare again, and write CSV."
+        )
+    return [header, *rows]
 
 
 def _pages(path: PathLike) -> list[list[list[str]]]:
