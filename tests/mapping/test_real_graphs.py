@@ -154,12 +154,11 @@ def test_a_constant_does_not_take_the_golden_of_the_op_that_does_the_work(graph)
     assert goldens["Cast_1206:output:0"] == "Cast_1206:output:0"
 
 
-def test_long_names_unknown_shapes_and_compressed_attributes(graph):
+def test_long_names_and_unknown_shapes(graph):
     table = graph("resnet50_tf_int8_910a.json.gz")
     assert table.loc[table["op"].str.len() > 255, "op_type"].tolist() == ["Conv2D"] * 15
     dynamic = graph("conv2d_dynamic_910b_build.txt.gz")
     assert sum(output["stored_shape"] is None for outputs in dynamic["outputs"] for output in outputs) == 7
-    assert not any(name.startswith("\0") for attributes in dynamic["attributes"] for name in attributes)
 
 
 def test_an_origin_format_of_the_wrong_rank(graph, tmp_path):

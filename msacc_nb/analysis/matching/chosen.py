@@ -79,8 +79,8 @@ class Chosen:
         return None if golden is None else _whole(golden, io, slot)
 
     def _get(self, name: str, is_file_safe: bool) -> str | None:
-        if is_file_safe and name not in self._goldens and len(spelt := self._spelt.get(file_safe(name), ())) == 1:
-            name = spelt[0]
+        spelt = self._spelt.get(file_safe(name), []) if is_file_safe and name not in self._goldens else []
+        name = spelt[0] if len(spelt) == 1 else name
         return self._goldens.get(name)
 
 

@@ -39,12 +39,19 @@ def _op(node: dict[str, Any], graph: str) -> Op:
         origins,
         attributes,
         [_output(description or _EMPTY) for description in node.get("output_desc") or ()],
-        int(node.get("id") or 0),
+        _number(node.get("id")),
         graph,
         not origins and _ORIGINS in attributes,
         "",
         tuple(map(str, node.get("subgraph_name") or ())),
     )
+
+
+def _number(value: Any) -> int:
+    number = int(value or 0)
+    if abs(number) >> 63:
+        raise ValueError(f"{value} is no 64-bit integer")
+    return number
 
 
 def _tensor(edge: str) -> str:
@@ -65,7 +72,7 @@ def _output(description: dict[str, Any]) -> Output:
     slot, packed = get("_datadump_origin_output_index"), get("format_for_int", _EMPTY).get("i")
     return Output(
         str(get("_datadump_origin_name", _EMPTY).get("s") or ""),
-        None if slot is None else int(slot.get("i") or 0),
+        None if slot is None else _number(slot.get("i")),
         described_dtype(description),
         _layout_name(description["layout"]) if description.get("layout") else "",
         _shape(tuple((description.get("shape") or _EMPTY).get("dim") or ())),
