@@ -90,7 +90,9 @@ def onnx_models():
     exported, image = io.BytesIO(), picture(0)
     network = transformers.AutoModel.from_pretrained(RESNET).eval()
     torch.onnx.export(network, (torch.tensor(image),), exported, input_names=["image"], dynamo=False)
-    conversions = {"float16": {}, "QDQ": {"per_channel": True}, "QOperator": {"per_channel": True}}
+    # With unsigned weights, the quantiser overflows the int32 biases of this model's dead channels.
+    signed = {"per_channel": True, "reduce_range": True}
+    conversions = {"float16": {}, "QDQ": signed, "QOperator": signed}
     op = "/encoder/stages.1/layers.2/layer/layer.2/convolution/Conv"
     yield f"{RESNET} as ONNX", onnx.load_from_string(exported.getvalue()), {"image": image}, op, conversions
 

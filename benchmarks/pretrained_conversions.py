@@ -22,8 +22,8 @@ def converted(model, inputs, kind, folder, **options):
         return convert_float_to_float16(copy.deepcopy(model), keep_io_types=kind != "float16")
     source, target = folder / "float.onnx", folder / "int8.onnx"
     onnx.save(model, source)
-    # Unsigned weights, because CPUs without VNNI saturate their sums of uint8 times int8.
-    options["weight_type"] = quantization.QuantType.QUInt8
+    # CPUs without VNNI saturate their sums of uint8 times int8, unless the weights have only 7 bits.
+    options["weight_type"] = quantization.QuantType["QInt8" if options.get("reduce_range") else "QUInt8"]
     if kind == "dynamic":
         quantization.quantize_dynamic(source, target, **options)
     else:

@@ -46,3 +46,15 @@ def pairs_by_value(actual: Side, golden: Side) -> dict[str, str]:
         if golden.tensor[row] != name:
             pairs[name] = golden.tensor[row]
     return pairs
+
+
+def fused_away(actual: Side, golden: Side, pairs: dict[str, str]) -> set[str]:
+    """The goldens that are not missing, since an integer kernel gives only what the clamp after them gives."""
+    kernels = {name for name, kind in zip(actual.tensor, actual.op_type, strict=True) if _INTEGER_KERNEL.match(kind)}
+    clamps = {pairs[name] for name in kernels & pairs.keys()}
+    return {
+        producer
+        for name, op_type, producers in zip(golden.tensor, golden.op_type, golden.producers, strict=True)
+        if name in clamps and op_type in _CLAMPS and producers is not None
+        for producer in producers
+    }
