@@ -1,5 +1,6 @@
 """The explorer's plots, each as a function that returns a plotly figure."""
 
+from msacc_nb.plots.passes import plot_passes
 from msacc_nb.plots.tables import before_after, by_op_type, by_scope, heatmap, overview
 from msacc_nb.plots.tensors import actual_against_golden, error_by_channel, error_by_core, histograms, tensor_heatmaps
 
@@ -13,5 +14,6 @@ __all__ = [
     "heatmap",
     "histograms",
     "overview",
+    "plot_passes",
     "tensor_heatmaps",
 ]

@@ -3,9 +3,9 @@
 import numpy as np
 
 from msacc_nb.analysis.views.reduction import Reduction
-from msacc_nb.analysis.views.values import MASK_LEVEL
-from msacc_nb.plots.style import ERROR_SCALE, PURPLE, RED, VALUE_SCALE, Spec, axis, layout
+from msacc_nb.plots.style import BLUE, ERROR_SCALE, PURPLE, SIZE_SCALE, VALUE_SCALE, Spec, axis, layout
 
+_MASK_LEVEL = -9000.0  # attention masks use -1e4 and below
 _GAP = 0.03
 _LABELLED = (12, 5)  # up to this many cells, each has room for its number
 
@@ -13,14 +13,16 @@ _LABELLED = (12, 5)  # up to this many cells, each has room for its number
 def ordinary(values: np.ndarray) -> np.ndarray:
     """The values that set a scale. A mask constant would squeeze all others into one shade."""
     finite = values[np.isfinite(values)]
-    unmasked = finite[finite > MASK_LEVEL]
-    return unmasked if unmasked.size and unmasked.min() > MASK_LEVEL / 8 else finite
+    unmasked = finite[finite > _MASK_LEVEL]
+    return unmasked if unmasked.size and unmasked.min() > _MASK_LEVEL / 8 else finite
 
 
 def heatmaps(view: Reduction) -> Spec:
     panels = {"values": view.actual} if view.golden is None else {"actual": view.actual, "golden": view.golden}
-    limit = max(np.abs(ordinary(values.astype(float))).max(initial=0) for values in panels.values()) or 1.0
-    shading = {name: {"colorscale": VALUE_SCALE, "zmin": -limit, "zmax": limit} for name in panels}
+    shown = ordinary(np.array(list(panels.values()), float))
+    limit, is_signed = np.abs(shown).max(initial=0) or 1.0, bool((shown < 0).any())
+    scale = {"colorscale": VALUE_SCALE if is_signed else SIZE_SCALE, "zmin": -limit * is_signed, "zmax": limit}
+    shading = dict.fromkeys(panels, scale)
     if view.golden is not None:
         panels["|error|"] = view.error
         shading["|error|"] = {"colorscale": ERROR_SCALE, "zmin": 0, "zmax": ordinary(view.error).max(initial=0) or 1.0}
@@ -62,7 +64,7 @@ def _colour_bar(right: float, length: float) -> Spec:
     position = {"x": right, "xanchor": "right", "y": 1.01, "yanchor": "bottom", "xpad": 0, "ypad": 2}
     ticks = {
         "tickformat": ".2~g",
-        "nticks": 4,
+        "nticks": 5,
         "tickfont": {"size": 10},
         "ticklabelposition": "outside",
         "tickangle": 0,
@@ -87,6 +89,6 @@ def _ring(view: Reduction, place: Spec, x_axis: str) -> list[Spec]:
         return []
     line, column = np.unravel_index(np.argmax(view.error), view.error.shape)
     where = {"x": [place["x0"] + int(column) * place["dx"]], "y": [place["y0"] + int(line) * place["dy"]]}
-    marker = {"symbol": "circle-open", "size": 16, "color": RED, "line": {"width": 2}}
+    marker = {"symbol": "circle-open", "size": 16, "color": BLUE, "line": {"width": 2}}
     style = {"type": "scatter", "mode": "markers", "name": "worst", "hoverinfo": "skip", "cliponaxis": False}
     return [{**style, **where, "marker": marker, "xaxis": x_axis}]

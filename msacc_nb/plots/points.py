@@ -47,6 +47,7 @@ def points(table: pd.DataFrame, metric: str, by: str | None = None) -> Points:
         beside = np.where((beside > 0) & ~np.isnan(values), beside, np.nan)
     # One float32 tensor among float16 ones would stretch the axis by its noise alone.
     scale = LogAxis(np.append(values, beside if is_change else np.sort(beside)[np.isfinite(beside).sum() // 2]))
+    beside = beside if is_change else np.where(beside >= 10.0**scale.low, beside, np.nan)
     x, groups = _grouped(table, by, values) if by else (positions(table).astype(float), [])
     order = np.argsort(x, kind="stable")
 

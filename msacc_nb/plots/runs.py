@@ -7,7 +7,7 @@ import pandas as pd
 
 from msacc_nb.analysis.views.kinds import REGRESSIONS, height_label, heights, kind_of, positions
 from msacc_nb.plots.log_axis import LogAxis
-from msacc_nb.plots.style import ERROR_SCALE, Spec, axis, layout
+from msacc_nb.plots.style import LOG_ERROR_SCALE, Spec, axis, layout
 
 _MOST_COLUMNS, _MOST_LINES, _MOST_LABELS = 400, 128, 8
 
@@ -26,6 +26,8 @@ def varying(table: pd.DataFrame, *names: str) -> list[str]:
 def run_grid(table: pd.DataFrame, metric: str) -> RunGrid:
     """Where there are too many runs or tensors, a cell takes the worst of its neighbours."""
     values = heights(table, metric + "_after" * (kind_of(table) is REGRESSIONS))
+    known = np.flatnonzero(~np.isnan(values))
+    table, values = table.iloc[known], values[known]
     scale, names = LogAxis(values), varying(table, "step", "rank")
     runs = table[names].astype("Int64").fillna(-1).to_numpy(np.int64).reshape(len(table), len(names))
     distinct, line = np.unique(runs, axis=0, return_inverse=True)
@@ -35,18 +37,19 @@ def run_grid(table: pd.DataFrame, metric: str) -> RunGrid:
     line, column = line.ravel() // down, column // across
 
     rows = np.full((line.max() + 1, column.max() + 1), -1, np.int32)
-    worst = pd.Series(values).dropna().groupby((line * rows.shape[1] + column)[~np.isnan(values)]).idxmax()
-    rows.ravel()[worst.index] = worst
+    worst = pd.Series(values).groupby(line * rows.shape[1] + column).idxmax()
+    shades = np.full(rows.shape, np.nan, np.float32)
+    rows.ravel()[worst.index], shades.ravel()[worst.index] = known[worst], np.log10(scale.place(values[worst]))
     ticks, labels = zip(*scale.ticks(), strict=True)
     trace = {
         "type": "heatmap",
-        "z": np.where(rows >= 0, np.log10(scale.place(values))[rows], np.nan).astype(np.float32),
+        "z": shades,
         "x0": (across - 1) / 2,
         "dx": across,
         "ygap": int(len(rows) <= 32),
         "zmin": np.log10(ticks[0]),
         "zmax": max(np.log10(ticks[-1]), scale.high),
-        "colorscale": ERROR_SCALE,
+        "colorscale": LOG_ERROR_SCALE,
         "hoverongaps": False,
         "colorbar": {"tickvals": np.log10(ticks).tolist(), "ticktext": labels, "thickness": 8, "outlinewidth": 0},
     }

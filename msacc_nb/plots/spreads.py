@@ -12,6 +12,7 @@ _COUNTS: Spec = {"type": "log", "dtick": 1, "tickformat": "~s"}  # a few stray e
 _STANDS_OUT = 3  # times the median
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def telling_axis(view: Reduction, default: int) -> int:
     """The axis along which the error is most uneven, if it is uneven along any."""
     scores = [
@@ -21,6 +22,7 @@ def telling_axis(view: Reduction, default: int) -> int:
     return int(np.argmax(scores)) if max(scores) > _STANDS_OUT else default
 
 
+@np.errstate(over="ignore")
 def along_axis(view: Reduction, number: int) -> Spec:
     profile, size = view.profiles[number], "|value|" if view.golden is None else "|error|"
     x = profile.start + np.arange(len(profile.mean)) * float(profile.step)
@@ -67,6 +69,8 @@ def histograms(view: Reduction) -> Spec:
         settings["xaxis"]["domain"] = [0, 0.45]
         settings["xaxis2"] = axis("actual − golden", domain=[0.56, 1], showgrid=False, nticks=4, tickangle=0)
         settings["yaxis2"] = axis(anchor="x2", **_COUNTS)
+    for name in settings.keys() & {"yaxis", "yaxis2"}:
+        settings[name]["range"] = [-0.3, np.log10(max(trace["y"].max() for trace in traces)) + 0.2]
     return {"data": traces, "layout": layout(**settings, hovermode="x", barmode="overlay", bargap=0)}
 
 

@@ -8,21 +8,40 @@ import plotly.graph_objects as go
 Spec = dict[str, Any]
 """A figure, or part of one, as plotly's plain data. Building this is a hundred times as quick as a Figure."""
 
-RED, AMBER, GREEN, BLUE, PURPLE, GREY = "#e5484d", "#e8930c", "#2a9d78", "#4a8fe7", "#b052d6", "#8b939e"
+RED, AMBER, GREEN, BLUE, PURPLE = "#e5484d", "#e8930c", "#2a9d78", "#4a8fe7", "#b052d6"
+GREY, SLATE = "#8b939e", "#7f9bb8"
 GRID = "rgba(139,147,158,0.2)"
 
 COLOURS = {
-    "suspect": RED, "affected": AMBER, "unknown": GREY, "ok": GREEN,
-    "regressed": RED, "added": BLUE, "removed": GREY, "improved": GREEN, "same": "#7f9bb8",
-    "error": RED, "missing": PURPLE, "unmatched": AMBER, "compared": GREEN,
-    "many-to-many": PURPLE, "many-to-one": BLUE, "one-to-many": AMBER, "l1-fusion": PURPLE,
-    "inserted": GREY, "one-to-one": GREEN, "output": BLUE, "input": GREY,
+    "suspect": RED,
+    "affected": AMBER,
+    "unknown": SLATE,
+    "ok": GREEN,
+    "regressed": RED,
+    "added": BLUE,
+    "removed": GREY,
+    "improved": GREEN,
+    "same": SLATE,
+    "error": PURPLE,
+    "missing": BLUE,
+    "unmatched": GREY,
+    "compared": GREEN,
+    "many-to-many": PURPLE,
+    "many-to-one": BLUE,
+    "one-to-many": AMBER,
+    "l1-fusion": PURPLE,
+    "inserted": GREY,
+    "one-to-one": GREEN,
+    "output": BLUE,
+    "input": GREY,
 }
 """By verdict, change, status, relation and side. Within each, the most urgent comes first."""
 
 ALARMS = ("suspect", "regressed")
 ERROR_SCALE = [[0, "rgba(139,147,158,0.1)"], [0.15, "rgba(240,170,40,0.6)"], [0.55, "#ea6a35"], [1, "#cc1f3d"]]
+LOG_ERROR_SCALE = [[0, "rgba(139,147,158,0.15)"], [0.3, "rgba(240,170,40,0.25)"], [0.7, "#ea6a35"], [1, "#cc1f3d"]]
 VALUE_SCALE = [[0, "#d9730d"], [0.5, "rgba(139,147,158,0.1)"], [1, "#2b6fd6"]]
+SIZE_SCALE = [[0, "rgba(139,147,158,0.1)"], [0.35, "rgba(74,143,231,0.65)"], [1, "#1f5fc4"]]
 
 
 def plain(text: object, limit: int = 120) -> str:

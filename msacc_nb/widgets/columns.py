@@ -9,8 +9,10 @@ import pyarrow.compute as pc
 
 from msacc_nb.analysis.views.kinds import numbers
 from msacc_nb.plots.style import COLOURS
+from msacc_nb.tables.storage import texts
 
 _CATEGORIES = ("verdict", "verdict_before", "verdict_after", "change", "status", "relation")
+_LISTS = (list, set, frozenset)
 _LARGEST_EXACT = 2**53
 
 
@@ -28,21 +30,17 @@ def cell_text(value: Any) -> str:
     """
     if isinstance(value, str):
         return value
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray):  # Parquet gives shapes and lists back as arrays
         value = tuple(value.ravel().tolist()) if value.dtype.kind in "iu" else value.ravel().tolist()
-    if isinstance(value, tuple) and all(isinstance(part, int | np.integer) for part in value):
-        return "×".join(map(str, value)) or "scalar"
-    if isinstance(value, list | tuple | set | frozenset):
+    if isinstance(value, _LISTS):
         return ", ".join(map(str, value))
+    if isinstance(value, tuple):
+        return (", " if value and isinstance(value[0], str) else "×").join(map(str, value)) or "scalar"
     return "" if pd.isna(value) is True else str(value)
 
 
 def cell_texts(column: pd.Series) -> list[str]:
-    cells = column.to_numpy(object, na_value="").tolist()
-    shapes = {cell: cell_text(cell) for cell in {cell for cell in cells if type(cell) is tuple and len(cell) < 16}}
-    return [
-        cell if type(cell) is str else (type(cell) is tuple and shapes.get(cell)) or cell_text(cell) for cell in cells
-    ]
+    return [cell if type(cell) is str else cell_text(cell) for cell in texts(column)]
 
 
 def _encoded(cells: list[str]) -> pa.DictionaryArray:

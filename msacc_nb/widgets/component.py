@@ -56,8 +56,8 @@ class Component(anywidget.AnyWidget, State):
     view = t.Enum(VIEWS, "order").tag(sync=True)
 
     def __init__(self, table: "TableLike | Component", **traits: Any) -> None:
-        self._contents: Contents = table._contents if isinstance(table, Component) else Contents(Sheet(table))
-        self.sheet = sheet = self._contents.sheet
+        self._open = table._contents if isinstance(table, Component) else Contents(Sheet(table))
+        sheet = self._sheet
         self._group: list[Component] = [self]
         notes, dismissed = sheet.annotations()
         leads = self._contents.finding["leads"]
@@ -87,33 +87,33 @@ class Component(anywidget.AnyWidget, State):
     @property
     def row(self) -> pd.Series | None:
         """The selected row."""
-        row = self.sheet.keys.row_of(self.selected)
-        return None if row is None else self.sheet.given.iloc[row]
+        row = self._sheet.keys.row_of(self.selected)
+        return None if row is None else self._sheet.given.iloc[row]
 
     def to_frame(self) -> pd.DataFrame:
         """The rows as now filtered and sorted, with all their columns, and `user_note` and `dismissed` if in use."""
-        return self.annotated().iloc[self.sheet.shown(self.search, self.filters, self.sort)].copy()
+        return self.annotated().iloc[self._sheet.shown(self.search, self.filters, self.sort)].copy()
 
     def annotated(self) -> pd.DataFrame:
         """Every row, with the notes and dismissals as columns. `explore` and `to_html` read those back."""
-        table, notes = self.sheet.given, notes_by_row(self.notes, self.sheet)
+        table, notes = self._sheet.given, notes_by_row(self.notes, self._sheet)
         if not (self.notes or self.dismissed or NOTE in table or DISMISSED in table):
             return table.copy()
-        dismissed = np.isin(np.arange(len(table)), rows_of(self.dismissed, self.sheet))
+        dismissed = np.isin(np.arange(len(table)), rows_of(self.dismissed, self._sheet))
         return table.assign(**{NOTE: [notes.get(str(row), "") for row in range(len(table))], DISMISSED: dismissed})
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray | None]:
         """The selected row's actual and golden arrays. The golden is None in a table of one dump."""
-        number = self.sheet.keys.row_of(self.selected)
+        number = self._sheet.keys.row_of(self.selected)
         if number is None:
             raise DumpError("No row is selected. Click one, or set `selected` to a tensor's name.")
-        row = self.sheet.table.iloc[number]
+        row = self._sheet.table.iloc[number]
         return load_pair(row) if "golden_path" in row else (load_tensor(row), None)
 
     def relocate(self, actual: Folder = None, golden: Folder = None) -> None:
         """Read tensors from the folders to which the dumps have moved."""
-        self.sheet.given, self.sheet.table = (
-            relocate(one, actual, golden) for one in (self.sheet.given, self.sheet.table)
+        self._sheet.given, self._sheet.table = (
+            relocate(one, actual, golden) for one in (self._sheet.given, self._sheet.table)
         )
         self._revision += 1
 
@@ -127,14 +127,15 @@ class Component(anywidget.AnyWidget, State):
         """Remove every view, and let go of the table."""
         if self.comm is not None:
             self._group.remove(self)
-            self._group = [self]
+            self._group, self._open = [], None
             self.layout.close()
-            self.sheet = Sheet(pd.DataFrame())
-            self._contents = Contents(self.sheet)
         super().close()
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self._open.finding['headline'] if self._open else 'closed'}>"
+
     def _linked_columns(self) -> Iterable[str]:
-        return {name for other in self._group for name in other.sheet.table}
+        return {name for other in self._group for name in other._sheet.table}
 
     def _share(self, change: Any) -> None:
         for other in self._group:
@@ -145,8 +146,6 @@ class Component(anywidget.AnyWidget, State):
         """The static view is an output of its own, since a trusted notebook never shows a widget's fallback."""
         html = static_html(self._contents, self.metric, self.PARTS, self._static)
         display({"text/html": html, "text/plain": static_text(self._contents)}, raw=True)
-        if self.comm is None:
-            return
         # Requests wait while the kernel is busy, so whatever the first paint needs goes ahead of them.
         for name in self._first_parcels():
             self._send_parcel(name, self._parcel(name), pushed=True)
@@ -154,10 +153,11 @@ class Component(anywidget.AnyWidget, State):
         display({**bundle, "text/plain": "Run this cell to explore."}, metadata=metadata, raw=True)
 
     def _first_parcels(self) -> Iterator[str]:
-        contents, is_small = self._contents, len(self.sheet) <= _SMALL_TABLE
+        contents, is_small = self._contents, len(self._sheet) <= _SMALL_TABLE
         yield from ("code", "summary")
         columns = ["tensor", contents.summary["category"], contents.summary["mainColumn"]]
-        columns += self.columns * ("table" in self.PARTS) + contents.details * is_small
+        columns += ["position", *self.columns * ("table" in self.PARTS)]
+        columns += (contents.details + contents.summary["facets"]) * is_small
         yield from (f"column/{name}" for name in dict.fromkeys(columns) if name)
         yield from ("aliases", "edges") * is_small
         if {"overview", "inspector"} & set(self.PARTS):

@@ -23,7 +23,7 @@ VIEWS = ("order", "op_type", "scope", "heatmap")
 
 DETAILS = (
     *("op", "op_type", "label", "dtype", "shape", "layout", "golden_tensor", "golden_dtype", "relation", "origins"),
-    *("source", "basis", "edges", "kind", "evidence", "reason", "error", "scope", "step", "rank"),
+    *("source", "basis", "edges", "evidence", "reason", "error", "scope", "step", "rank"),
 )
 """The columns that describe the selected row."""
 
@@ -67,7 +67,7 @@ class Contents:
     @cached_property
     def summary(self) -> dict[str, Any]:
         sheet, table = self.sheet, self.sheet.table
-        names = [name for name in table if name not in (NOTE, DISMISSED)]
+        names = [name for name in table if name not in (NOTE, DISMISSED, *kinds.INTERNAL)]
         broken = {suffix: kinds.broken_rows(table, suffix) for suffix in ("", "_before", "_after")}
         metric = kinds.choose_metric(table, None)
         main = f"{metric}_after" if sheet.kind is kinds.REGRESSIONS else metric
@@ -83,6 +83,7 @@ class Contents:
             "facets": [*varying(table, "op_type", "scope", "step", "rank", "status", "dtype", "io")],
             "classes": sheet.classes,
             "metrics": kinds.metrics_of(table),
+            "lacking": usual if (usual := next(iter(kinds.metrics_of(table)), None)) != metric else None,
             "views": self.views,
             "colours": COLOURS,
             "finding": self.finding,

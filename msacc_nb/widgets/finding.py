@@ -2,15 +2,15 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from msacc_nb.analysis.diagnosis.summary import headline
+from msacc_nb.analysis.diagnosis.summary import headline, place_of, remarks
 from msacc_nb.analysis.diagnosis.suspects import diagnose
 from msacc_nb.analysis.views.kinds import COMPARISON, DUMP, MAPPING, PAIRING, REGRESSIONS, choose_metric
 from msacc_nb.plots.runs import varying
 from msacc_nb.plots.style import COLOURS, GREY
 from msacc_nb.tables.storage import texts
+from msacc_nb.tables.tensors import KEY
 from msacc_nb.widgets.columns import cell_text
 from msacc_nb.widgets.sheet import Sheet
 
@@ -29,8 +29,10 @@ def finding(sheet: Sheet) -> dict[str, Any]:
     """`leads` are the suspects or regressions, most likely first. `shares` divide up all rows."""
     table, kind = sheet.table, sheet.kind
     if not len(table):
-        return {"headline": "The table has no rows", "tone": "warning", "leads": [], "leadCount": 0, "shares": []}
-    leads, count = _suspects(sheet) if kind is COMPARISON else _regressed(sheet) if kind is REGRESSIONS else ([], 0)
+        nothing: dict[str, Any] = {"remarks": [], "leads": [], "leadCount": 0, "shares": []}
+        return {"headline": "The table has no rows", "tone": "warning", **nothing}
+    find = {COMPARISON: _suspects, REGRESSIONS: _regressed}.get(kind)
+    leads, count = _leads(sheet, find(sheet)) if find else ([], 0)
     shares = _shares(sheet)
     names = {share["name"] for share in shares}
     is_clean = kind in (COMPARISON, REGRESSIONS) and names <= {"ok", "same", "improved"}
@@ -38,6 +40,7 @@ def finding(sheet: Sheet) -> dict[str, Any]:
     return {
         "headline": _headline(sheet, shares),
         "tone": "bad" if count else "good" if is_clean else "warning" if is_doubtful else "neutral",
+        "remarks": remarks(table) if kind is COMPARISON else [],
         "leads": leads,
         "leadCount": count,
         "shares": shares,
@@ -67,35 +70,42 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + "s" * (count != 1)
 
 
-def _lead(sheet: Sheet, row: int, **words: str) -> dict[str, Any]:
-    cells, key = sheet.table.iloc[row], sheet.keys.at(row)
-    where = [key.scope, *(f"{name} {cells[name]}" for name in ("step", "rank") if pd.notna(cells.get(name)))]
-    about = " · ".join(filter(None, [cell_text(cells.get("op_type")), *where]))
-    return {"row": row, "name": key.tensor.removesuffix(":output:0"), "about": about, **words}
+def _leads(sheet: Sheet, found: pd.DataFrame) -> tuple[list[dict[str, Any]], int]:
+    """`found` has `row`, `kind`, `evidence` and `next_step`. A tensor's other steps and ranks join its first lead."""
+    table, leads = sheet.table, []
+    spread = varying(table, "scope", "step", "rank")
+    identity = table[["tensor", *varying(table, "scope")]].iloc[found["row"]]
+    groups = identity.groupby(list(identity), sort=False, dropna=False).ngroup().to_numpy()
+    for group in range(min(groups.max(initial=-1) + 1, MOST_LEADS)):
+        members = found[groups == group]
+        first, cells = members.iloc[0], table.iloc[members["row"].iloc[0]]
+        about = [cell_text(cells.get("op_type")), place_of(cells[spread].to_dict())]
+        about += [f"also in {_counted(len(members) - 1, 'other run')}"] * (len(members) > 1)
+        lead = {"row": int(first["row"]), "rows": members["row"].tolist(), "about": " · ".join(filter(None, about))}
+        words = {name: cell_text(first[name]) for name in ("kind", "evidence", "next_step")}
+        leads.append(lead | words | {"name": cells["tensor"].removesuffix(":output:0")})
+    return leads, int(groups.max(initial=-1)) + 1
 
 
-def _suspects(sheet: Sheet) -> tuple[list[dict[str, Any]], int]:
-    suspects, leads = diagnose(sheet.table), []
-    for _, suspect in suspects.head(MOST_LEADS).iterrows():
-        row = sheet.keys.row_of(sheet.keys.resolve(suspect))
-        words = {name: cell_text(suspect.get(name)) for name in ("kind", "evidence", "next_step")}
-        leads.append(_lead(sheet, row or 0, **words))
-    return leads, len(suspects)
+def _suspects(sheet: Sheet) -> pd.DataFrame:
+    flagged = sheet.table[sheet.table["verdict"].isin(["suspect"])]
+    suspects, key = diagnose(sheet.table), [name for name in KEY if name in flagged]
+    return suspects.merge(flagged[key].drop_duplicates().reset_index(names="row"), on=key)
 
 
-def _regressed(sheet: Sheet) -> tuple[list[dict[str, Any]], int]:
-    """New suspects come first, since the other regressions only inherit their error."""
+def _regressed(sheet: Sheet) -> pd.DataFrame:
+    """Where regressions start. The others only inherit them."""
     table, metric = sheet.table, choose_metric(sheet.table, None)
-    regressed = table[table["change"].isin(["regressed"])].sort_values("position")
-    if "verdict_after" in table and regressed["verdict_after"].isin(["suspect"]).any():
-        regressed = regressed[regressed["verdict_after"].isin(["suspect"])]
-    leads = []
-    for row, cells in regressed.head(MOST_LEADS).iterrows():
-        before, after = (cells.get(f"{metric}_{when}", np.nan) for when in ("before", "after"))
-        words = [f"{metric} went from {before:.3g} to {after:.3g}", cell_text(cells.get("evidence_after"))]
-        kind = cell_text(cells.get("kind_after")) or "regressed"
-        leads.append(_lead(sheet, row, kind=kind, evidence="; ".join(filter(None, words)), next_step=""))
-    return leads, len(regressed)
+    rows = table[table["change"].isin(["regressed"])].sort_values("position")
+    if "starts" in table and rows["starts"].any():
+        rows = rows[rows["starts"]]
+    cells = rows.reindex(columns=[f"{metric}_before", f"{metric}_after", "evidence", "kind"])
+    evidence = [
+        "; ".join(filter(None, (f"{metric} went from {before:.3g} to {after:.3g}", cell_text(words))))
+        for before, after, words, _ in cells.itertuples(index=False)
+    ]
+    kinds = [cell_text(kind) or "regressed" for kind in cells["kind"]]
+    return pd.DataFrame({"row": rows.index, "kind": kinds, "evidence": evidence, "next_step": ""})
 
 
 def _shares(sheet: Sheet) -> list[dict[str, Any]]:

@@ -43,7 +43,7 @@ def tensor_view(row: pd.Series, slicing: str = "") -> dict[str, Any]:
         "shape": values.shape,
         "slicing": view.slicing._asdict(),
         "closeUp": None if view.is_exact else slicing_text(view.slicing.around(list(map(int, worst)), values.shape)),
-        "caption": _caption(view),
+        "caption": _caption(view, values),
         "warning": _warning(view, values),
         "sampled": view.sample.shape[1] if view.sample.shape[1] < prod(view.slicing.shape) else None,
         "hasGolden": values.has_golden,
@@ -62,11 +62,13 @@ def _core_count(row: pd.Series) -> int:
     return 0 if pd.isna(row.get("blockdim")) else int(row["blockdim"])
 
 
-def _caption(view: Reduction) -> str:
+def _caption(view: Reduction, values: Values) -> str:
+    spans = [str(start) if stop == start + 1 else f"{start}:{stop}" for start, stop in view.slicing.ranges]
+    part = "" if view.slicing.shape == values.shape else f" of [{', '.join(spans)}]"
     if view.is_exact:
-        return "Exact values: one cell an element."
-    each = -(-prod(view.slicing.shape) // view.error.size)
-    return f"Reduced: each cell shows the {'largest' if view.golden is None else 'worst'} of about {each:,} elements."
+        return f"Exact values{part}: a cell for each element."
+    each, which = -(-prod(view.slicing.shape) // view.error.size), "worst" if values.has_golden else "largest"
+    return f"Reduced view{part}: each cell shows the {which} of about {each:,} elements."
 
 
 def _warning(view: Reduction, values: Values) -> str:
@@ -84,9 +86,10 @@ def worst_view(row: pd.Series) -> dict[str, Any]:
     lines = zip(
         *(worst[name].tolist() for name in ("coordinates", "actual", "golden", "abs_error", "rel_error")), strict=True
     )
+    show = _exact if pd.isna(row.get("quant_scale")) else "{:.7g}".format  # scaling adds digits that mean nothing
     return {
         "elements": [
-            {"at": list(map(int, at)), "cells": [_exact(a), _exact(g), f"{error:.4g}", f"{relative:.3g}"]}
+            {"at": list(map(int, at)), "cells": [show(a), _exact(g), f"{error:.4g}", f"{relative:.3g}"]}
             for at, a, g, error, relative in lines
         ]
     }

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from msacc_nb.analysis.diagnosis.verdicts import assessed
 from msacc_nb.analysis.results import read_result
 from msacc_nb.analysis.views.kinds import COMPARISON, DUMP, kind_of, positions, ranking_values
 from msacc_nb.errors import DumpError, some
@@ -35,9 +36,7 @@ class Sheet:
     def __init__(self, table: TableLike) -> None:
         given = read_result(table) if isinstance(table, str | os.PathLike) else table
         if not isinstance(given, pd.DataFrame):
-            raise DumpError(
-                f"Pass a table from compare(), regressions(), read_dump() or read_mapping(), not a {type(table).__name__}."
-            )
+            raise DumpError(f"Pass a table, as from compare() or read_dump(), not a {type(table).__name__}.")
         self.given = given.copy()  # later edits by the user must not shift rows under the browser
         self.table = _prepared(self.given)
         self.kind = kind_of(self.table)
@@ -49,8 +48,8 @@ class Sheet:
     def has_values(self, name: str) -> bool:
         if name not in self.table:
             return False
-        column = self.table[name].dropna()
-        return len(column) > 0 and (is_number(column) or any(isinstance(c, tuple) or len(str(c)) for c in column.array))
+        cells = self.table[name].dropna().to_numpy()
+        return any(not isinstance(cell, str | list) or len(cell) for cell in cells)
 
     def default_columns(self) -> list[str]:
         """The tensor, and those of this kind's usual columns that tell rows apart."""
@@ -125,8 +124,9 @@ def _prepared(given: pd.DataFrame) -> pd.DataFrame:
             raise DumpError("This table has no column 'tensor'. Pass one from compare(), read_dump() or the like.")
         table = table.assign(tensor=table["op"] if "op" in table else pd.Series(dtype=object))
     kind = kind_of(table)
-    if kind is COMPARISON and not _NEEDED.issubset(table.columns):
-        table = completed(table)
+    if kind is COMPARISON:
+        table = table if _NEEDED.issubset(table.columns) else completed(table)
+        table = assessed(table) if len(table) else table  # so that the rows show the verdicts that diagnose() sees
     added: dict[str, Any] = {"position": positions(table)}
     if kind is DUMP and "shape" in table and "elements" not in table:
         added["elements"] = [

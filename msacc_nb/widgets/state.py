@@ -8,6 +8,7 @@ import traitlets as t
 
 from msacc_nb.analysis.views.kinds import choose_metric, is_numeric
 from msacc_nb.errors import DumpError
+from msacc_nb.widgets.contents import Contents
 from msacc_nb.widgets.keys import Key
 from msacc_nb.widgets.sheet import OP_CLASS, Sheet
 
@@ -16,11 +17,11 @@ SHARED = ("selected", "search", "filters", "sort", "notes", "dismissed", "_revis
 
 # The browser knows a row by its place in the widget's own copy of the table, which never changes.
 def _to_row(key: Key | None, state: "State") -> int | None:
-    return state.sheet.keys.row_of(key)
+    return state._sheet.keys.row_of(key)
 
 
 def _to_key(row: int | None, state: "State") -> Key | None:
-    return None if row is None else state.sheet.keys.at(row)
+    return None if row is None else state._sheet.keys.at(row)
 
 
 def notes_by_row(notes: Mapping[Key, str], sheet: Sheet) -> dict[str, str]:
@@ -33,19 +34,19 @@ def rows_of(keys: Iterable[Key], sheet: Sheet) -> list[int]:
 
 def _notes_from_browser(notes: dict[str, str], state: "State") -> dict[Key, str]:
     elsewhere = {key: note for key, note in state.notes.items() if _to_row(key, state) is None}
-    return elsewhere | {state.sheet.keys.at(int(row)): note for row, note in notes.items()}
+    return elsewhere | {state._sheet.keys.at(int(row)): note for row, note in notes.items()}
 
 
 def _dismissed_from_browser(rows: list[int], state: "State") -> frozenset[Key]:
     return frozenset(
-        [*(key for key in state.dismissed if _to_row(key, state) is None), *map(state.sheet.keys.at, rows)]
+        [*(key for key in state.dismissed if _to_row(key, state) is None), *map(state._sheet.keys.at, rows)]
     )
 
 
 class State(t.HasTraits):
     """Each trait takes several spellings and keeps one. Assign a new value to change it."""
 
-    sheet: Sheet
+    _open: Contents | None = None
 
     selected = t.Any(None).tag(sync=True, to_json=_to_row, from_json=_to_key)
     search = t.Unicode().tag(sync=True)
@@ -54,35 +55,45 @@ class State(t.HasTraits):
     columns: Any = t.List().tag(sync=True)
     metric = t.Unicode(None, allow_none=True).tag(sync=True)
     notes: Any = t.Dict().tag(
-        sync=True, to_json=lambda notes, state: notes_by_row(notes, state.sheet), from_json=_notes_from_browser
+        sync=True, to_json=lambda notes, state: notes_by_row(notes, state._sheet), from_json=_notes_from_browser
     )
     dismissed = t.Any(frozenset()).tag(
-        sync=True, to_json=lambda keys, state: rows_of(keys, state.sheet), from_json=_dismissed_from_browser
+        sync=True, to_json=lambda keys, state: rows_of(keys, state._sheet), from_json=_dismissed_from_browser
     )
     _revision = t.Int().tag(sync=True)  # counts relocations
+
+    @property
+    def _contents(self) -> Contents:
+        if self._open is None:
+            raise DumpError("This widget was closed, and no longer holds its table. Call explore() again.")
+        return self._open
+
+    @property
+    def _sheet(self) -> Sheet:
+        return self._contents.sheet
 
     @t.validate("selected")
     def _valid_selected(self, proposal: Any) -> Key | None:
         near = self._trait_values.get("selected")
         near = near if isinstance(near, Key) else None
-        return None if proposal.value is None else self.sheet.keys.resolve(proposal.value, near)
+        return None if proposal.value is None else self._sheet.keys.resolve(proposal.value, near)
 
     @t.validate("notes")
     def _valid_notes(self, proposal: Any) -> dict[Key, str]:
-        return {self.sheet.keys.resolve(name): str(note) for name, note in proposal.value.items() if note}
+        return {self._sheet.keys.resolve(name): str(note) for name, note in proposal.value.items() if note}
 
     @t.validate("dismissed")
     def _valid_dismissed(self, proposal: Any) -> frozenset[Key]:
         names = [proposal.value] if isinstance(proposal.value, str | Key) else proposal.value
-        return frozenset(map(self.sheet.keys.resolve, names))
+        return frozenset(map(self._sheet.keys.resolve, names))
 
     @t.validate("metric")
     def _valid_metric(self, proposal: Any) -> str | None:
-        return choose_metric(self.sheet.table, proposal.value)
+        return choose_metric(self._sheet.table, proposal.value)
 
     @t.validate("columns")
     def _valid_columns(self, proposal: Any) -> list[str]:
-        self.sheet.check_columns(proposal.value)
+        self._sheet.check_columns(proposal.value)
         return list(dict.fromkeys(["tensor", *proposal.value]))
 
     @t.validate("sort")
@@ -101,7 +112,7 @@ class State(t.HasTraits):
         return {name: self._condition(name, wanted) for name, wanted in proposal.value.items()}
 
     def _check_known(self, names: Iterable[str]) -> None:
-        self.sheet.check_columns(names, *self._linked_columns())
+        self._sheet.check_columns(names, *self._linked_columns())
 
     def _linked_columns(self) -> Iterable[str]:
         """Columns that only a linked widget's table has. A filter on one leaves this table whole."""
@@ -109,7 +120,9 @@ class State(t.HasTraits):
 
     def _condition(self, name: str, wanted: Any) -> list[Any] | dict[str, float]:
         if isinstance(wanted, Mapping):
-            if wanted.keys() - {"min", "max"} or (name in self.sheet.table and not is_numeric(self.sheet.table[name])):
+            if wanted.keys() - {"min", "max"} or (
+                name in self._sheet.table and not is_numeric(self._sheet.table[name])
+            ):
                 raise DumpError(f"A range is {{'min': ..., 'max': ...}} on a numeric column, not {name}: {wanted!r}.")
             return {end: float(bound) for end, bound in wanted.items() if bound is not None and isfinite(bound)}
         values = wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]

@@ -27,6 +27,7 @@ def static_html(contents: Contents, metric: str | None, parts: Collection[str], 
             for lead in found["leads"][:_LEADS]
         ]
         blocks += [f"<ol>{''.join(items)}</ol>"] * bool(items)
+        blocks += [f"<p>{_safe(remark)}</p>" for remark in found["remarks"]]
     if "overview" in parts and not nothing_to_plot(table, metric):
         image = b64encode(thumbnail(points(table, str(metric)), len(table)).encode()).decode()
         title = escape(f"{metric} in execution order")

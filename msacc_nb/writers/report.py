@@ -12,6 +12,7 @@ from typing import Any
 import orjson
 
 from msacc_nb import __version__
+from msacc_nb.analysis.diagnosis.summary import place_of
 from msacc_nb.analysis.views.kinds import choose_metric
 from msacc_nb.analysis.views.reduction import CELLS
 from msacc_nb.containers.atomic import refuse_inside, replacing
@@ -151,7 +152,8 @@ def _script(name: str, parcel: bytes) -> str:
 
 def _about(contents: Contents, parcels: Parcels, paths: bool) -> list[tuple[str, str]]:
     table = contents.sheet.table
-    names = ", ".join(contents.sheet.keys.at(row).tensor for row in parcels.inspected)
+    keys = map(contents.sheet.keys.at, parcels.inspected)
+    names = "; ".join(", ".join(filter(None, (key.tensor, place_of(key._asdict())))) for key in keys)
     embedded = f"Embedded for {names}: up to {CELLS:,} elements of each side, a sample, and the worst elements."
     statistics = "The table holds statistics, such as each tensor's range, and evidence may quote a value."
     tools = [f"{name} {version(name)}" for name in ("numpy", "pandas", "plotly")]

@@ -34,6 +34,11 @@ MAPPING = Kind("mapping", "relation", ("relation", "op_type", "golden_tensor", "
 DUMP = Kind("dump", "io", ("op_type", *_WHERE, "dtype", "shape", "layout", "min", "max", "mean", "l2_norm", "error"))
 OTHER = Kind("other", "", ())
 
+INTERNAL = frozenset(
+    ("excess", "inherited_excess", "score_cap", "pattern", "pattern_evidence", "storage", "golden_storage")
+)
+"""Columns that serve `judge` and loading, and mean nothing to a reader."""
+
 _SIMILARITIES = ("cosine", "correlation")
 _ERRORS = tuple(name for name in METRICS if "error" in name or name in ("rmse", "kl_divergence", "mismatch_ratio"))
 _NOT_METRICS = frozenset(
@@ -68,7 +73,7 @@ def metrics_of(table: pd.DataFrame) -> list[str]:
         names = [name.removesuffix("_after") for name in names if name.replace("_after", "_before") in names]
         names = [name for name in names if f"{name}_after" in table]
     first = [name for name in ("rel_l2_error", "cosine", *METRICS, "l2_norm") if name in names]
-    return [name for name in dict.fromkeys(first + names) if name not in _NOT_METRICS]
+    return [name for name in dict.fromkeys(first + names) if name not in _NOT_METRICS | INTERNAL]
 
 
 def choose_metric(table: pd.DataFrame, metric: str | None) -> str | None:

@@ -7,15 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from msacc_nb.analysis.detail import exact_difference, mask_positions
 from msacc_nb.analysis.loading import iter_pair, load_pair, load_tensor, pair_shape
 from msacc_nb.analysis.views.slicing import Slicing
 from msacc_nb.core.blocks import MAX_BLOCK_ELEMENTS, Grid
 from msacc_nb.core.form import Shape
 from msacc_nb.errors import DumpError
 from msacc_nb.tables.storage import Row, as_shape
-
-MASK_LEVEL = -65440.0
-"""Values from here down, which is float16's lowest, can be an attention mask's constant."""
 
 
 class Block(NamedTuple):
@@ -75,9 +73,7 @@ class Values:
             return Block(start, sides, np.abs(sides[0].astype(np.float64)))
         actual, golden = sides
         if self.is_wide_integer:
-            halves = [(side >> 16 >> 16).astype(np.int64) for side in sides]
-            rests = [side.astype(np.int64) & 0xFFFFFFFF for side in sides]
-            return Block(start, sides, np.abs((halves[0] - halves[1]) * 2.0**32 + (rests[0] - rests[1])))
+            return Block(start, sides, exact_difference(actual, golden))
         with np.errstate(invalid="ignore", over="ignore"):
             error = actual - golden
             np.abs(error, out=error)
@@ -86,7 +82,7 @@ class Values:
                 error[np.isinf(error) & np.isfinite(actual) & np.isfinite(golden)] = np.finfo(error.dtype).max
                 error[(actual == golden) | (np.isnan(actual) & np.isnan(golden))] = 0
         if self._has_masks:
-            error[(actual <= MASK_LEVEL) & (golden <= MASK_LEVEL)] = 0
+            error.flat[mask_positions(self.row, actual.ravel().astype(float), golden.ravel().astype(float))] = 0
         return Block(start, sides, error)
 
 

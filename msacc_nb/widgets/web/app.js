@@ -13,13 +13,22 @@ import { toolbar } from "./toolbar.js";
 const table = (store) => h("section.ma-table", toolbar(store), grid(store));
 const PARTS = { finding, overview, table, neighbourhood, inspector };
 
+/** A notebook would take the arrow keys to move between cells, and D D to delete one. It keeps Ctrl+S and Shift+Enter. */
+function keepKeys(root, store) {
+  const isOurs = (event) => !(event.ctrlKey || event.metaKey || (event.shiftKey && event.key === "Enter"));
+  // Notebook 7 acts before the event comes down to us, and heeds this mark only on the focused element itself.
+  const mark = (event) => root.contains(event.target) && event.target.toggleAttribute("data-lm-suppress-shortcuts", isOurs(event));
+  window.addEventListener("keydown", mark, true);
+  store.onClose(() => window.removeEventListener("keydown", mark, true));
+  root.addEventListener("keydown", (event) => isOurs(event) && event.stopPropagation());
+}
+
 /** Draws into `el`, and returns a function that cleans up. */
 export async function mount(el, model, channel) {
-  const root = h("div.msacc", { "data-lm-suppress-shortcuts": "true" });
+  const root = h("div.msacc");
   const store = new Store(model, channel, root);
   followTheme(root, store);
-  // The notebook would take the arrow keys to move between cells.
-  root.addEventListener("keydown", (event) => event.stopPropagation());
+  keepKeys(root, store);
   try {
     await store.open();
     const names = model.get("_parts");

@@ -25,12 +25,12 @@ export class Chart {
   #message = h("p.ma-message", { hidden: true });
   plot = h("div.ma-plot");
 
-  /** `events` are plotly's, without their prefix. `tooltip(point)` replaces plotly's own. */
+  /** `events` are plotly's, without their prefix. `tooltip(point, event)` replaces plotly's own. */
   constructor(store, height, { tooltip, ...events } = {}) {
     [this.#store, this.#height, this.#events] = [store, height, events];
     this.element = h("div.ma-chart", { "--height": `${height}px` }, this.plot, this.#message, this.#tip);
     if (tooltip) {
-      events.hover = ({ points, event }) => this.#showTip(tooltip(points[0]), event);
+      events.hover = ({ points, event }) => this.#showTip(tooltip(points[0], event), event);
       events.unhover = () => (this.#tip.hidden = true);
     }
     store.onResize(this.element, () => {

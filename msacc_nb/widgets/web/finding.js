@@ -6,7 +6,7 @@ import { count } from "./format.js";
 const FIRST_LEADS = 3;
 
 export function finding(store) {
-  const { headline, tone, leads, leadCount, shares } = store.summary.finding;
+  const { headline, tone, remarks, leads, leadCount, shares } = store.summary.finding;
   const element = h("section.ma-finding");
   let showsAll = false;
 
@@ -26,8 +26,12 @@ export function finding(store) {
   const card = (lead, place) => {
     const isDismissed = store.get("dismissed").includes(lead.row);
     const note = store.get("notes")[lead.row];
-    const dismiss = (event) => (event.stopPropagation(), store.toggleDismissed(lead.row));
-    return h("li.ma-lead", { "aria-current": store.get("selected") === lead.row, "data-dismissed": isDismissed, onclick: () => store.set({ selected: lead.row }) },
+    const dismiss = (event) => {
+      event.stopPropagation();
+      const others = store.get("dismissed").filter((row) => !lead.rows.includes(row));
+      store.set({ dismissed: isDismissed ? others : [...others, ...lead.rows].sort((a, b) => a - b) });
+    };
+    return h("li.ma-lead", { "aria-current": lead.rows.includes(store.get("selected")), "data-dismissed": isDismissed, onclick: () => store.set({ selected: lead.row }) },
       h("span.ma-place", String(place + 1)),
       h("div.ma-lead-text",
         h("div.ma-lead-title",
@@ -62,6 +66,7 @@ export function finding(store) {
       leads.length && h("ol.ma-leads", leads.slice(0, showsAll ? Infinity : FIRST_LEADS).map(card)),
       leads.length > FIRST_LEADS &&
         h("button.ma-subtle", { "data-focus": "more", onclick: () => ((showsAll = !showsAll), draw()) }, showsAll ? "Show fewer" : `Show ${more}`),
+      remarks.map((remark) => h("p.ma-remark", remark)),
       otherNotes());
     if (scrolled) element.querySelector("ol").scrollTop = scrolled;
     if (focused) [...element.querySelectorAll("[data-focus]")].find((one) => one.dataset.focus === focused)?.focus({ preventScroll: true });
@@ -69,7 +74,7 @@ export function finding(store) {
 
   store.on(["filters", "notes", "dismissed"], draw);
   store.on(["selected"], () =>
-    element.querySelectorAll(".ma-lead").forEach((item, place) => item.setAttribute("aria-current", leads[place].row === store.get("selected"))));
+    element.querySelectorAll(".ma-lead").forEach((item, place) => item.setAttribute("aria-current", leads[place].rows.includes(store.get("selected")))));
   draw();
   return element;
 }

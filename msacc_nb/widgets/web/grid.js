@@ -22,11 +22,11 @@ export function grid(store) {
   const pageSize = () => Math.max(Math.floor(element.clientHeight / ROW_HEIGHT) - 1, 1);
 
   function width(column) {
-    if (column === "tensor") return "minmax(220px, 3fr)";
-    if (WIDE.has(column)) return "minmax(200px, 2fr)";
     const { numeric, worse } = store.summary.columns[column];
     const longest = numeric ? 0 : store.columns.get(column).values.slice(0, 500).reduce((most, text) => Math.max(most, text.length), 0);
-    return `${Math.round(Math.max(column.length * 6.4 + 26, Math.min(longest * 7 + 26, 170), worse < 0 ? 100 : numeric && (worse || column.length > 4) ? 84 : 0))}px`;
+    if (column === "tensor") return `minmax(${Math.min(Math.max(longest * 7.3 + 24, 160), 270)}px, 3fr)`;
+    if (WIDE.has(column)) return "minmax(200px, 2fr)";
+    return `${Math.round(Math.max(column.length * 6.2 + 28, Math.min(longest * 7 + 26, 170), worse < 0 ? 100 : numeric && (worse || column.length > 4) ? 84 : 0))}px`;
   }
 
   function header(column) {

@@ -5,28 +5,44 @@ import { afterPaint, badge, fill, h, latest, select } from "./dom.js";
 import { cell } from "./format.js";
 import { thinned } from "./thinning.js";
 
+const SUSPECT_RADIUS = 6;
 const TITLES = { order: "Execution order", op_type: "By op type", scope: "By scope", heatmap: "By step and rank" };
 
 export function overview(store) {
-  const { views, metrics, category, rowCount } = store.summary;
+  const { views, metrics, category, rowCount, lacking } = store.summary;
   const controls = h("div.ma-controls");
   const ring = h("div.ma-ring", { hidden: true });
   const chart = new Chart(store, 220, { tooltip, click, relayout, afterplot: markSelected, doubleclick: () => brush() });
   let plot = {};
 
-  const rowAt = (point) => (plot.rows ? plot.rows[point.pointNumber[0]][point.pointNumber[1]] : point.customdata);
   const metricColumns = () => ["", "_before", "_after"].map((suffix) => store.get("metric") + suffix).filter((name) => store.has(name));
 
-  function tooltip(point) {
-    const row = rowAt(point);
+  /** plotly prefers a small mark to a large one, which would make a suspect in a crowd impossible to click. */
+  function rowAt(point, { clientX, clientY } = {}) {
+    if (plot.rows) return plot.rows[point.pointNumber[0]]?.[point.pointNumber[1]];
+    const { left, top } = chart.element.getBoundingClientRect();
+    let [row, nearest] = [point.customdata, SUSPECT_RADIUS];
+    for (const { x, y, customdata } of chart.plot.data.filter((_, trace) => plot.series?.[trace]?.keep)) {
+      customdata.forEach((candidate, place) => {
+        const [across, down] = chart.pixelOf(x[place], y[place]) ?? [];
+        const distance = Math.hypot(left + across - clientX, top + down - clientY);
+        if (distance < nearest) [row, nearest] = [candidate, distance];
+      });
+    }
+    return row;
+  }
+
+  function tooltip(point, event) {
+    const row = rowAt(point, event);
     if (!(row >= 0)) return null;
     const lines = metricColumns().map((name) => h("div", `${name} `, h("b", cell(store.cell(name, row))), store.broken(name)?.[row] ? " and NaN or inf" : ""));
     const verdict = store.cell(category, row);
     return [h("div.ma-mono", store.cell("tensor", row)), verdict && badge(verdict, store.colourOf(row)), lines];
   }
 
-  function click({ points }) {
-    if (rowAt(points[0]) >= 0) store.set({ selected: rowAt(points[0]) });
+  function click({ points, event }) {
+    const row = rowAt(points[0], event);
+    if (row >= 0) store.set({ selected: row });
   }
 
   function relayout(event) {
@@ -87,6 +103,7 @@ export function overview(store) {
     const tab = (view) => h("button", { role: "tab", "aria-selected": view === store.get("view"), onclick: () => store.set({ view }) }, TITLES[view]);
     fill(controls,
       h("div.ma-tabs", { role: "tablist" }, views.map(tab)),
+      lacking && h("span.ma-quiet.ma-clipped", `No row has a value for ${lacking}.`),
       h("span.ma-hint", store.get("view") === "heatmap" ? "Click to select" : "Click to select, drag to filter, double-click to reset"),
       select("Metric", metrics.map((name) => [name, name]), store.get("metric"), (metric) => store.set({ metric })));
   }

@@ -14,6 +14,7 @@ export class Store {
   /** The rows that pass the filters, in the order shown, and a flag for each row of the table. */
   rows = new Uint32Array();
   passes = new Uint8Array();
+  aliases = {};
 
   constructor(model, channel, root) {
     this.#model = model;
@@ -28,6 +29,8 @@ export class Store {
     await this.load(["tensor", this.summary.category, this.summary.mainColumn, ...shown]);
     this.on(["search", "filters", "sort"], () => this.#filter());
     await this.#filter();
+    // Until these come, which takes a free kernel, a search looks at tensor names alone.
+    this.fetch("aliases").then((aliases) => ((this.aliases = aliases), this.get("search") && this.#filter()));
   }
 
   get(trait) {
@@ -43,11 +46,6 @@ export class Store {
   setEntry(trait, key, value) {
     const { [key]: _, ...others } = this.get(trait);
     this.set({ [trait]: value && Object.keys(value).length ? { ...others, [key]: value } : others });
-  }
-
-  toggleDismissed(row) {
-    const rows = this.get("dismissed");
-    this.set({ dismissed: rows.includes(row) ? rows.filter((other) => other !== row) : [...rows, row].sort((a, b) => a - b) });
   }
 
   on(traits, listener) {
@@ -111,7 +109,6 @@ export class Store {
   async #filter() {
     const turn = ++this.#turn;
     const [search, filters, sort] = ["search", "filters", "sort"].map((trait) => this.get(trait));
-    if (search.trim()) this.aliases ??= await this.fetch("aliases");
     await this.load(columnsNeeded(filters, sort));
     if (turn !== this.#turn) return;
     const passes = (this.passes = passing(this, search, filters));

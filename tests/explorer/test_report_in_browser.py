@@ -1,0 +1,137 @@
+"""The report, opened from a file with the network blocked."""
+
+from contextlib import ExitStack
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+import msacc_nb as ma
+from tests.support.browser import new_page
+from tests.support.explorer_page import ExplorerPage
+from tests.support.tables import CHINESE, HOSTILE, LONG, long_table
+
+pytestmark = pytest.mark.browser
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    with ExitStack() as stack:
+        page = stack.enter_context(new_page(browser, "file:", width=940, height=2200))
+
+        def show(table):
+            page.goto(ma.to_html(table, tmp_path / "report.html").as_uri())
+            expect(page.get_by_role("grid")).to_be_visible()
+            return ExplorerPage(page)
+
+        yield show
+        assert (page.errors, page.blocked) == ([], [])
+
+
+def test_plot_table_and_graph_select_each_other(show, table, run):
+    view = show(table)
+    expect(view.page.locator(".msacc-static")).to_be_hidden()
+    expect(view.selected).to_contain_text(run.culprit)
+    view.expect_inspected(run.culprit)
+    view.button("Zoom to worst").click()
+    expect(view.inspector).to_contain_text("Exact values")
+
+    view.click_mark(view.overview.locator(".scatterlayer .trace").last.locator(".point").last)
+    suspects = table.index[table["verdict"] == "suspect"]
+    expect(view.selected).to_have_attribute("aria-rowindex", str(suspects[-1] + 2))
+    view.neighbourhood.get_by_role("group", name="Producers").get_by_role("button").first.click()
+    producer = table.query("step == 1 and op == @run.culprit and io == 'input'")["upstream"].iloc[0][0]
+    expect(view.selected).to_contain_text(producer)
+    expect(view.inspector).to_contain_text("does not hold this tensor's values")
+
+    ring = view.overview.locator(".ma-ring")
+    before = ring.get_attribute("style")
+    view.grid.press("End")
+    expect(view.selected).to_have_attribute("aria-rowindex", str(len(table) + 1))
+    expect(ring).not_to_have_attribute("style", before)
+
+
+def test_filters_and_sorting_agree_with_python(show, table):
+    view, widget = show(table), ma.explore(table)
+
+    def check(**settings):
+        for name, value in settings.items():
+            setattr(widget, name, value)
+        expected = widget.to_frame()["tensor"].tolist()
+        view.expect_row_count(len(expected))
+        expect(view.rows.first).to_contain_text(expected[0])
+        assert view.names() == expected[: len(view.names())]
+
+    view.search.fill("BN2 layer")  # a fused op's original name
+    check(search="BN2 layer")
+    view.grid.get_by_role("columnheader", name="rel_l2_error").click()
+    check(sort=("rel_l2_error", "descending"))
+    view.search.fill("")
+    view.button("Filter").click()
+    view.root.get_by_role("group", name="step").get_by_role("checkbox").last.check()
+    view.root.get_by_label("at most").fill("0.02")
+    check(search="", filters={"step": [1], "rel_l2_error": {"max": 0.02}})
+    view.root.get_by_role("group", name="op_class").get_by_label("cast").check()
+    check(filters=widget.filters | {"op_class": ["cast"]})
+
+
+def test_brushing_filters_the_table(show):
+    view = show(long_table(101))
+    view.drag(view.overview.locator(".nsewdrag"), (0.3, 0.5), (0.5, 0.5))
+    expect(view.root.locator(".ma-chip")).to_contain_text("position: 30 to")
+    assert view.names()[0] == "layer30:output:0"
+    view.root.locator(".ma-chip").click()
+    view.expect_row_count(101)
+
+
+def test_awkward_names_and_numbers_show_as_they_are(show, awkward):
+    view = show(ma.explore(awkward, notes={"tiny": HOSTILE}, selected="ints"))
+    assert {f"{name}:output:0" for name in (HOSTILE, CHINESE, LONG)} <= set(view.names())
+    expect(view.inspector.locator(".ma-worst")).to_contain_text("90071992547409939007199254740992")
+    expect(view.row("tiny")).to_contain_text("1.00e-8")
+    expect(view.root.locator(".ma-finding .ma-note")).to_have_text(HOSTILE)
+    view.row("nan").click()
+    expect(view.inspector).to_contain_text("1 NaN, 1 inf; the first is at [1]")
+    view.root.get_by_role("button", name="1 error").click()
+    expect(view.root.locator(".ma-gap")).to_contain_text("shapes differ")
+    view.root.get_by_role("button", name="1 error").click()
+    view.search.fill(HOSTILE)
+    expect(view.overview.locator(".scatterlayer .point")).to_have_count(1)
+    view.hover(view.overview.locator(".scatterlayer .point"))
+    expect(view.overview.locator(".ma-tip")).to_contain_text(HOSTILE)
+    assert view.page.evaluate("window.hacked ?? window.Plotly") is None
+    assert view.page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_csv_export_reads_back(show, awkward):
+    view = show(awkward)
+    view.button("Columns").click()
+    view.root.get_by_label("rmse").check()
+    with view.page.expect_download() as download:
+        view.button("CSV").click()
+    saved = pd.read_csv(download.value.path())
+    assert saved["tensor"].tolist() == awkward["tensor"].str.replace("=1+1", "'=1+1").tolist()
+    np.testing.assert_allclose(saved[["rmse", "max_abs_error"]], awkward[["rmse", "max_abs_error"]], rtol=1e-14)
+
+
+def test_a_long_table_draws_only_what_is_in_view(show):
+    view = show(long_table(30_000, suspects=[29_000]))
+    expect(view.selected).to_contain_text("layer29000:")
+    expect(view.overview.locator(".ma-ring")).to_be_visible()
+    assert view.rows.count() < 40
+    assert view.overview.locator(".point").count() < 2100
+
+
+def test_other_kinds_of_table(show, run, table):
+    expect(show(table.head(0)).root).to_contain_text("The table has no rows")
+    expect(show(long_table(3).assign(rel_l2_error=np.nan, cosine=np.nan)).overview).to_contain_text(
+        "No row has a value"
+    )
+    mapping = ma.read_mapping(run.graph)
+    view = show(mapping)
+    view.row(mapping["tensor"][3]).click()
+    expect(view.neighbourhood).to_contain_text(mapping["golden_tensor"][3])
+    view = show(ma.regressions(table.assign(rel_l2_error=1e-4, verdict="ok"), table))
+    expect(view.overview.locator(".legend")).to_contain_text("before")
+    expect(view.root.locator(".ma-lead").first).to_contain_text(run.culprit)

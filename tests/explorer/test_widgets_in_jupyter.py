@@ -1,0 +1,131 @@
+"""The live widgets, clicked in JupyterLab and Notebook 7."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+import msacc_nb as ma
+from tests.support.browser import Jupyter, new_page, until
+from tests.support.explorer_page import ExplorerPage
+
+pytestmark = pytest.mark.browser
+
+
+@pytest.fixture(scope="module")
+def jupyter(browser, tmp_path_factory):
+    with Jupyter(tmp_path_factory.mktemp("jupyter")) as server:
+        yield server
+
+
+@pytest.fixture
+def page(browser, jupyter):
+    with new_page(browser, jupyter.url, height=3600) as page:
+        yield page
+        assert [error for error in page.errors if "blob:" in error] == []  # ours, and not Jupyter's own
+
+
+@pytest.fixture(scope="module")
+def setup(table, tmp_path_factory):
+    path = tmp_path_factory.mktemp("stored") / "table.parquet"
+    table.to_parquet(path)
+    return f"import msacc_nb as ma, pandas as pd\ntable = pd.read_parquet({str(path)!r})"
+
+
+@pytest.mark.parametrize("app", ["lab", "notebook"])
+def test_clicks_reach_python_and_python_reaches_the_page(jupyter, page, setup, table, run, app):
+    with jupyter.notebook(page, [setup, "w = ma.explore(table); w"], app) as kernel:
+        view = ExplorerPage(page)
+        view.expect_inspected(run.culprit)
+        expect(page.locator("[class^=msacc-static]")).to_be_hidden()
+
+        view.search.fill("layer4")
+        expected = table[table["tensor"].str.contains("layer4")]["tensor"].tolist()
+        expect(view.rows.first).to_contain_text("layer4")
+        view.rows.first.click()
+        for _ in range(5):
+            view.grid.press("ArrowDown")
+        kernel.expect("w.selected.tensor == w.to_frame().tensor.iloc[5]", True)
+        assert set(expected) <= set(kernel.run(expression="w.to_frame().tensor.tolist()"))
+        view.expect_inspected(kernel.run(expression="w.selected.tensor"))
+
+        view.root.get_by_label("Note").fill("查一下")
+        view.root.get_by_label("Note").press("Enter")
+        view.button("Dismiss").click()
+        kernel.expect("[list(w.notes.values()), len(w.dismissed)]", [["查一下"], 2])
+
+        kernel.run("w.search = ''; w.selected = table.iloc[-1]")
+        expect(view.selected).to_have_attribute("aria-rowindex", str(len(table) + 1))
+        expect(view.search).to_have_value("")
+
+
+def test_it_paints_while_the_kernel_is_busy_and_again_after_a_reload(jupyter, page, setup, tmp_path):
+    gate = tmp_path / "gate"
+    hold = f"import os, time\nwhile not os.path.exists({str(gate)!r}): time.sleep(0.05)"
+    with jupyter.notebook(page, [setup, "w = ma.explore(table); w", hold]) as kernel:
+        view = ExplorerPage(page)
+        try:
+            expect(view.selected).to_be_visible()
+            expect(view.overview.locator(".ma-ring")).to_be_visible()
+        finally:
+            gate.touch()
+        kernel.run("w.search = 'maxpool'")
+        page.evaluate("jupyterapp.commands.execute('docmanager:save')")
+        until(lambda: "suspects" in kernel.path.read_text("utf-8"), "the saved notebook")
+        assert len(json.dumps(json.loads(kernel.path.read_text("utf-8"))["cells"])) < 30_000
+        page.reload()
+        expect(view.rows.first).to_contain_text("pool")
+        expect(view.overview.locator(".point").first).to_be_attached()
+
+
+def test_two_explorers_two_views_and_a_dashboard(jupyter, page, setup):
+    cells = [
+        setup
+        + "\nfrom msacc_nb.widgets import *\nfrom ipywidgets import VBox\ngrid, other = Table(table), Table(table)",
+        "VBox([grid, Neighbourhood(grid), Overview(grid, view='heatmap')])",
+        "grid",
+        "other",
+    ]
+    with jupyter.notebook(page, cells) as kernel:
+        expect(page.locator(".msacc")).to_have_count(5)
+        first, graph, plot, second, other = (ExplorerPage(page, number) for number in range(5))
+        untouched = other.selected.text_content()
+        first.grid.press("Home")
+        expect(second.selected).to_have_attribute("aria-rowindex", "2")
+        expect(graph.neighbourhood).to_contain_text(kernel.run(expression="table.op[0]"))
+        place = plot.hover(plot.overview.locator(".nsewdrag"), 0.9, 0.75)
+        expect(plot.overview.locator(".ma-tip")).to_be_visible()
+        page.mouse.click(*place)
+        kernel.expect("grid.selected.step", 1)
+        assert other.selected.text_content() == untouched
+        kernel.run("grid.close()")
+        expect(page.get_by_role("grid")).to_have_count(1)
+
+
+def test_inspector_zooms_to_exact_values_and_follows_a_moved_dump(jupyter, page, tmp_path):
+    golden = np.zeros((3, 600, 700), np.float32)
+    actual = golden.copy()
+    actual[1, 300, 350] = 1.25
+    for side, array in (("actual", actual), ("golden", golden)):
+        (tmp_path / side).mkdir()
+        np.save(tmp_path / side / "x.npy", array)
+    ma.compare(tmp_path / "actual", tmp_path / "golden").to_parquet(tmp_path / "result.parquet")
+    (tmp_path / "actual").rename(tmp_path / "moved")
+    with jupyter.notebook(
+        page, [f"import msacc_nb as ma\nma.explore({str(tmp_path / 'result.parquet')!r}, selected='x')"]
+    ):
+        view = ExplorerPage(page)
+        view.inspector.get_by_label("New folder of the actual dump").fill(str(tmp_path / "moved"))
+        view.button("Load from here").click()
+        expect(view.inspector).to_contain_text("Reduced view:")
+        expect(view.inspector.locator(".ma-worst")).to_contain_text("[1, 300, 350]1.25")
+        view.drag(view.inspector.locator(".nsewdrag").nth(2), (0.42, 0.4), (0.58, 0.6))
+        expect(view.inspector).to_contain_text(re.compile(r"Reduced view of \[0:3, 2\d\d:3\d\d, 2\d\d:4\d\d\]"))
+        view.inspector.get_by_label("Index on axis 0").fill("1")
+        expect(view.inspector).to_contain_text("Exact values of [1, ")
+        view.inspector.get_by_role("button", name="[1, 300, 350]").click()
+        expect(view.inspector).to_contain_text("[1, 292:308, 334:366]")
+        view.hover(view.inspector.locator(".nsewdrag").first, 16.5 / 32, 8.5 / 16)
+        expect(view.inspector.locator(".ma-tip").first).to_have_text("[1, 300, 350]actual 1.25golden 0|error| 1.25")
