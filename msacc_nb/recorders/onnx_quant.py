@@ -32,9 +32,8 @@ class Quantisation:
                 if factors := tuple(node.input[slot:][:2]):
                     self._factors[node.output[0]] = factors
             elif _KEEPS_SCALE.fullmatch(node.op_type) and node.input[0] in self._factors:
-                self._factors |= dict.fromkeys(
-                    node.output[: 1 if node.op_type == "MaxPool" else None], self._factors[node.input[0]]
-                )
+                parts = node.output if node.op_type == "Split" else node.output[:1]
+                self._factors |= dict.fromkeys(parts, self._factors[node.input[0]])
         for node in reversed(nodes):
             if _KEEPS_SCALE.fullmatch(node.op_type) and node.output[0] in self._factors:
                 self._factors.setdefault(node.input[0], self._factors[node.output[0]])
