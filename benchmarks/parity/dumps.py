@@ -103,8 +103,8 @@ def dtypes(home):
 
 
 def filters(home):
-    for number, shape in enumerate((None, (20, 18, 3, 2))):
-        write_dump(home / "device", f"w{number}", [Dumped(Run(home).pair((20, 18, 3, 2))[0], "NCHW", shape)])
+    for name, shape, is_stated in (("w0", (20, 18, 3, 2), False), ("w1", (2, 3, 4, 5), True)):
+        write_dump(home / "device", name, [Dumped(Run(home).pair(shape)[0], "NCHW", shape if is_stated else None)])
 
 
 def edges(home):

@@ -271,3 +271,21 @@ def test_file_compare(command, tmp_path):
     np.save(tmp_path / "b.npy", np.zeros((2, 2)))
     done = command("file_compare -m a.npy -g b.npy")
     assert done.code == 2 and "[2, 2]" in done.err
+
+
+def test_ops_that_msaccucmp_drops_or_merges_keep_their_rows(command, tmp_path):
+    """A float dequant and its consumer, the model's own Cast, and origins that join to the same text."""
+    values = {"c_dequant_layer": 1.5, "next": 9, "cast": np.int32(1), "first": 1, "second": 1}
+    for number, (op, value) in enumerate(values.items()):
+        write_dump(tmp_path / "device", op, [np.array([value])], number=number)
+        write_golden(tmp_path / "golden", op, np.array([1 if op == "next" else value]), number=number)
+    ops = [
+        graph_op("c_dequant_layer", "AscendDequant"),
+        graph_op("next", inputs=["c_dequant_layer"]),
+        graph_op("cast", "Cast", ["c_dequant_layer"]),
+        graph_op("first", origins=["ab", "c"], outputs=[{"_datadump_origin_name": "first"}]),
+        graph_op("second", origins=["a", "bc"], outputs=[{"_datadump_origin_name": "second"}]),
+    ]
+    write_graph(tmp_path / "graph.json", ops)
+    found = [(row["Index"], float(row["MaxAbsoluteError"])) for row in command(COMPARE).rows().values()]
+    assert found == [("0", 0), ("1", 8), ("2", 0), ("3", 0), ("4", 0)]
