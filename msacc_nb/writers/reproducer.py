@@ -52,7 +52,7 @@ def write_reproducer(table: pd.DataFrame, folder: PathLike, op: str | None = Non
     """
     table = assessed(table)
     named = table if op is None else rows_named(table, op)
-    chosen = suspect_rows(named) if is_among(named, "verdict", "suspect").any() else named[: op is not None]
+    chosen = suspect_rows(named) if is_among(named, "verdict", "suspect").any() else named.head(0 if op is None else 1)
     if chosen.empty:
         raise DumpError("This run has no suspect. Pass op= to write an op of your choice.")
     subject = chosen.iloc[0]

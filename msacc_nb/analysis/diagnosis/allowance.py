@@ -17,6 +17,7 @@ _FLOAT32_KERNEL = 2e-5  # what a different order of summing, or a fast exp, leav
 _FLOAT64_KERNEL = 1e-7
 _ACROSS_GAP = 1.5
 _STATISTICS_SLACK = 4.0  # a summary's error is a lower bound, and an input's can be near 0 by chance
+_MOST_CANCELLED = 4.0  # weights set a product's size, so a small result is seldom a sign of cancellation
 _NEAREST = 3
 
 
@@ -82,11 +83,14 @@ class Allowances:
         if signals.exact[parent]:
             return 2 * error
         # Normalising removes the input's mean, and subtracting leaves the absolute error on a smaller result.
-        ways = [error, absolute / signals.rms[row]]
+        carry = (
+            absolute / signals.rms[row] if signals.rms[row] else absolute / signals["rmse"][row] * signals.error[row]
+        )
+        ways = [error, min(carry, _MOST_CANCELLED * error) if "accumulating" in traits else carry]
         if signals["golden_std"][parent] > 0:
             ways.append(absolute / signals["golden_std"][parent])
         if "summing" in traits:
-            ways.append(ways[1] * np.sqrt(signals["elements"][parent] / signals["elements"][row]))
+            ways.append(carry * np.sqrt(signals["elements"][parent] / signals["elements"][row]))
         if "exponential" in traits or (signals.magnitude[row] <= 1 and not signals.text("op_type")[row]):
             ways.append(absolute)
         if "stepped" in traits:

@@ -11,6 +11,7 @@ from msacc_nb.analysis.diagnosis.outputs import remark_on_outputs
 from msacc_nb.analysis.diagnosis.ruling import ruled, with_columns
 from msacc_nb.analysis.diagnosis.signals import Signals, group_codes, numbers
 from msacc_nb.analysis.diagnosis.tracing import Tracer
+from msacc_nb.analysis.diagnosis.widening import allow_for_widening
 
 
 def assess(table: pd.DataFrame, *, by_tolerance: bool = False, read_files: bool = True) -> pd.DataFrame:
@@ -26,8 +27,9 @@ def assess(table: pd.DataFrame, *, by_tolerance: bool = False, read_files: bool 
 
 def _evidence(table: pd.DataFrame, by_tolerance: bool, read_files: bool) -> dict[str, Any]:
     signals = Signals(table)
-    lineage = Lineage(signals)
     examiner = Examiner(signals, read_files)
+    allow_for_widening(signals, examiner)
+    lineage = Lineage(signals)
     tracer = Tracer(signals, lineage, examiner, by_tolerance)
     tracer.run()
     remark_on_outputs(signals, lineage, examiner, tracer)

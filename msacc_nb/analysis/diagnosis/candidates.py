@@ -11,6 +11,7 @@ from msacc_nb.analysis.diagnosis.signals import Signals
 
 _SCORED_ABOVE = 1.6
 _READ_ABOVE = 1.15
+_CROWD_AS_GROWTH = 2.5
 _ALWAYS_READ_ABOVE = 4.0
 _COST_OF_OPENING = 1 << 13
 _BUDGET = 5 * SAMPLE
@@ -39,10 +40,14 @@ def choose(signals: Signals, lineage: Lineage, allowances: Allowances) -> Candid
     has_line = np.maximum(np.abs(signals.gain - 1), np.abs(signals.shift)) > 0.45 * signals.error + rounding
     lost = np.fmax(signals["golden_max"] - signals["actual_max"], signals["actual_min"] - signals["golden_min"])
     has_crowd = (signals["clipped"] >= 6) & (lost > 8 * rounding * signals.magnitude)
+    growth = np.where(has_crowd, np.maximum(growth, _CROWD_AS_GROWTH), growth)
     is_special = signals.broken | signals.integer | signals.checksummed | lineage.argument
-    scored = signals.differs & ((growth > _SCORED_ABOVE) | has_line | has_crowd | is_special)
+    # An op's dumped input is its producer's output again.
+    is_copy = ~signals.is_output & lineage.has_parents & np.isclose(signals.error, allowances.upstream, 1e-6, 0)
+    is_open = signals.differs & (~is_copy | is_special)
+    scored = is_open & ((growth > _SCORED_ABOVE) | has_line | has_crowd | is_special)
 
-    ranked = np.flatnonzero(signals.differs & ~is_special & ~signals.summarised)
+    ranked = np.flatnonzero(is_open & ~is_special & ~signals.summarised)
     ranked = ranked[np.argsort(-growth[ranked], kind="stable")[:_MOST_READ_AFTER_FAULT]]
     cost = np.cumsum(np.fmin(signals["elements"][ranked], SAMPLE) + _COST_OF_OPENING)
     look, look_after_fault = np.zeros((2, signals.size), int)

@@ -104,7 +104,7 @@ class Examiner:
         if self._has_golden_values(row) and (sample.is_whole or thorough or signals["elements"][row] <= 4 * SAMPLE):
             yield self._layout(row, sample)
         clamp = clamp_of(signals, row)
-        if clamp and signals["clipped"][row] >= 2 and clamp.lost > 2 * min(allowance.plain, 0.03):
+        if clamp and signals["clipped"][row] >= 2 and clamp.lost > 2 * min(allowance.plain, 0.01):
             is_scanned = not sample.is_whole and (thorough or (clamp.lost > 0.1 and self._may_scan(row)))
             yield self._plateau(row, clamp, _blocks(cells) if is_scanned else piece, allowance)
         unit = 1.0 if signals.masked[row] or 1e-6 < signals.rms[row] < 1e6 else signals.rms[row] or 1.0
@@ -126,20 +126,27 @@ class Examiner:
         """The least golden value that no healthy op turns into 0. A rectifier may zero any small one."""
         signals = self._signals
         is_exact = allowance.upstream < 2 * allowance.rounding and signals["golden_min"][row] != 0
-        return max(100 * signals.smallest[row], 1e-5 * signals.rms[row]) if is_exact else np.inf
+        is_signed = signals["actual_min"][row] < -0.5 * signals["actual_std"][row]
+        share = allowance.rounding if is_exact else 0.2 if is_signed else np.inf
+        return max(100 * signals.smallest[row], share * signals.rms[row])
 
     def _plateau(self, row: int, clamp: Clamp, blocks: Iterable[lanes.Block], allowance: Allowance) -> Pattern | None:
         signals = self._signals
-        count, squares, varies = measure_plateau(blocks, clamp.limit, clamp.sign)
+        other_limit = signals["actual_min" if clamp.sign > 0 else "actual_max"][row]
+        count, squares, varies = measure_plateau(blocks, clamp.limit, clamp.sign, other_limit)
         if not varies:
             return None
-        is_symmetric = np.isclose(signals["actual_min"][row], -signals["actual_max"][row])
-        share = min(squares * (1 + is_symmetric) / (signals["rmse"][row] ** 2 * signals["elements"][row]), 1)
-        # Rounding puts a few elements at an extreme, and the coarser the type, the more.
-        is_crowd = count >= (6 if signals.epsilon[row] < 0.01 else 0.01 * signals["elements"][row] + 6)
-        is_clear = is_crowd and clamp.lost > 0.1 and not signals.quantised[row]
-        excess = clamp.lost / (4 * (allowance.plain + allowance.rounding)) if is_clear else 0
-        evidence = describe_clamp(signals, row, clamp, signals["clipped"][row] if is_symmetric else count)
+        share = min(squares / (signals["rmse"][row] ** 2 * signals["elements"][row]), 1)
+        # Rounding puts a few elements at an extreme, a coarse type many, and a quantiser its outliers.
+        is_coarse = signals.epsilon[row] > 0.01 or signals.quantised[row]
+        is_crowd = count >= 6 + 0.01 * signals["elements"][row] * is_coarse
+        is_clear = is_crowd and clamp.lost > 0.1
+        excess = (
+            clamp.lost / (4 * (allowance.plain + allowance.rounding)) if is_clear or (is_crowd and share > 0.15) else 0
+        )
+        evidence = describe_clamp(
+            signals, row, clamp, signals["clipped"][row] if np.isclose(clamp.limit, -other_limit) else count
+        )
         return Pattern("saturation", evidence, share + 0.02, excess, "saturation" if is_clear else "")
 
     def _has_golden_values(self, row: int) -> bool:

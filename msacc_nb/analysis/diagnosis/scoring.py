@@ -16,6 +16,7 @@ from msacc_nb.analysis.diagnosis.traits import traits_of
 _FAULT_GROWTH = 5.0  # a fault's error has structure, so an op can amplify it this much more than it does noise
 _PEAK_GROWTH = 10.0
 _MOST_EXCESS = 1e5
+_16_BIT_NOISE = 0.004
 _FEW = 32
 _MOST_DESCRIBED = 256
 
@@ -60,8 +61,18 @@ class Scorer:
         self, row: int, patterns: list[Pattern], tainted: list[int], formless: float
     ) -> tuple[float, list[Pattern]]:
         new = new_patterns(self._signals, row, patterns, tainted, self._all_patterns) if tainted else patterns
+        new = [self._if_first_plateau(row, pattern) for pattern in new]
         excess = max([formless, *(pattern.excess for pattern in new)])
         return excess, new + [pattern for pattern in patterns if tainted and (not new or pattern.share > 0.8)]
+
+    def _if_first_plateau(self, row: int, pattern: Pattern) -> Pattern:
+        """Noise piles no values up at an extreme, however large it is. A quantiser upstream may."""
+        signals = self._signals
+        if pattern.kind != "saturation" or not pattern.excess or self._allowances.rounding[row] > _16_BIT_NOISE:
+            return pattern
+        before = max((signals["clipped"][parent] for parent in self._lineage.parents(row)), default=0)
+        is_first = signals["clipped"][row] >= max(10, 3 * before, 0.005 * signals["elements"][row])
+        return pattern._replace(excess=max(pattern.excess, 1.5)) if is_first else pattern
 
     def _formless(self, row: int, parents: list[int], allowance: Allowance) -> float:
         """The error's size alone: over the whole tensor, and at its worst element."""

@@ -45,8 +45,13 @@ def new_patterns(
         if is_blank or is_unsteady
         else [_factor(signals, row, inputs, reach), _constant(signals, row, inputs, reach)]
     )
+    if not (is_unsteady or is_blank) and before < 0.4 and signals["elements"][row] >= 256:
+        found += [line._replace(excess=_NEW) for line in patterns if _is_new_line(signals, line, inputs)]
     for pattern in patterns:
-        has_grown = pattern.share > 0.5 and signals.error[row] > (1.5 if pattern.signature else 3) * before
+        has_grown = (
+            pattern.share > 0.5
+            and signals.error[row] > (1.5 if pattern.signature or pattern.share > 0.85 else 3) * before
+        )
         is_local = pattern.kind in _LOCAL and has_grown
         is_exact = pattern.signature not in ("", "zero") and (before < 0.5 or pattern.signature != "negated")
         if pattern.kind == "layout":
@@ -59,9 +64,19 @@ def new_patterns(
     return [pattern for pattern in found if pattern]
 
 
+def _is_new_line(signals: Signals, pattern: Pattern, inputs: list[int]) -> bool:
+    """An exact factor or constant, where no input's error is mostly one."""
+    if pattern.kind not in ("scale", "offset") or pattern.share < 0.97:
+        return False
+    parts = np.maximum(np.abs(signals.gain[inputs] - 1), np.abs(signals.shift[inputs]))
+    return bool((parts < 0.6 * signals.error[inputs]).all())
+
+
 def _may_cause(earlier: Pattern, pattern: Pattern) -> bool:
     if pattern.signature in ("", "zero"):
         return earlier.kind in _LOCAL or earlier.kind == "saturation"
+    if pattern.signature in ("scaled", "dead"):
+        return earlier.kind in ("channel", "tail", "saturation", "precision")
     if pattern.signature == "saturation":  # the top level of a coarse grid is a plateau too
         return earlier.kind in ("saturation", "precision")
     return earlier.signature == pattern.signature or earlier.kind == pattern.kind != "channel"

@@ -12,6 +12,7 @@ ROUNDING_RMS = 0.21
 """Rounding to nearest leaves this root-mean-square relative error, in units of the type's epsilon."""
 
 _SIX_DECIMALS = 1e-3  # the least error that a cosine printed to six decimals can show
+_AGAINST_ZERO = 1e12  # stands for the infinite relative error against a golden of zeros
 _MOST_UNDERFLOW = 0.03  # past this share, values lost below a 16-bit type's range are a fault, not rounding
 
 
@@ -70,8 +71,11 @@ class Signals:
             self.excused = np.array(self.text("caveat"), bool) & (self.broken | (error > 0))
         self.measured &= ~self.excused
         self.broken &= self.measured
+        error = np.where(_is_clamped_constant(self), 0, np.minimum(error, _AGAINST_ZERO))
         self.error = np.where(self.measured & ~np.isnan(error), error, 0)
-        self.differs = self.measured & ((self.error > 0) | self.broken | (self["differing"] > 0))
+        self.differs = self.measured & (
+            (self.error > 0) | self.broken | (is_among(table, "basis", "checksum") & (self["differing"] > 0))
+        )
         self.is_output = ~is_among(table, "io", "input")
         self.summarised = is_among(table, "basis", "statistics")
         self.checksummed = is_among(table, "basis", "checksum")
@@ -111,13 +115,16 @@ class Signals:
 
     @cached_property
     def norm_ratio(self) -> np.ndarray:
-        ratio = np.hypot(self["actual_mean"], self["actual_std"]) / self.rms
-        return np.where(np.isfinite(ratio) & ~self.masked, ratio, 1)
+        return self._ratio(np.hypot(self["actual_mean"], self["actual_std"]), self.rms)
 
     @cached_property
     def spread_ratio(self) -> np.ndarray:
-        ratio = self["actual_std"] / self["golden_std"]
-        return np.where(np.isfinite(ratio) & ~self.masked, ratio, 1)
+        return self._ratio(self["actual_std"], self["golden_std"])
+
+    def _ratio(self, actual: np.ndarray, golden: np.ndarray) -> np.ndarray:
+        """1 where it cannot be told. Other tools' result files print means and spreads to three decimals."""
+        is_lost = is_among(self.table, "basis", "result") & (np.abs(actual - golden) < 0.005)
+        return np.where(np.isfinite(actual / golden) & ~self.masked & ~is_lost, actual / golden, 1)
 
     @cached_property
     def gain(self) -> np.ndarray:
@@ -147,6 +154,16 @@ class Signals:
         only_cosine = np.isnan(self["rel_l2_error"]) & ~self.checksummed
         noise = np.where(np.isnan(noise) | only_cosine, np.fmax(noise, _SIX_DECIMALS), noise)
         self.noise = np.where(self.exact, 0, noise)
+
+
+def _is_clamped_constant(signals: Signals) -> np.ndarray:
+    """Converters to float16 move an epsilon or a mask constant that does not fit to a value that does."""
+    is_single = signals["elements"] == 1
+    if not is_single.any():
+        return is_single
+    actual, golden = signals["actual_max"], signals["golden_max"]
+    is_clamped = ((golden > 0) & (golden < actual) & (actual < 2e-7)) | ((golden < -65504) & (actual <= -1e4))
+    return is_single & is_clamped & is_among(signals.table, "dtype", "float16")
 
 
 def _dtype_facts(table: pd.DataFrame, column: str) -> np.ndarray:

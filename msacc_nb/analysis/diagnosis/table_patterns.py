@@ -65,7 +65,7 @@ def saturation(signals: Signals, row: int, allowance: Allowance) -> Pattern | No
     evidence = describe_clamp(signals, row, clamp, count)
     if abs(clamp.limit) >= signals.largest[row]:
         excess = max(clamp.lost / (_SIGNIFICANT * allowance.rounding), 2)
-        return Pattern("saturation", evidence, 1.01, excess, "saturation")
+        return Pattern("saturation", evidence, 1.5, excess, "saturation")
     is_worst_element = abs(clamp.reach - clamp.limit) >= 0.9 * signals["max_abs_error"][row]
     return Pattern("saturation", evidence, 0.5) if is_worst_element and count >= 2 else None
 
@@ -73,7 +73,7 @@ def saturation(signals: Signals, row: int, allowance: Allowance) -> Pattern | No
 def affine(signals: Signals, row: int, allowance: Allowance, inherited: tuple[float, float]) -> list[Pattern]:
     """A wrong factor and a wrong constant. `inherited` is how much of each the inputs explain."""
     error, count = signals.error[row], signals["elements"][row]
-    if not 0 < error < np.inf:
+    if not 0 < error < np.inf or signals.masked[row]:
         return []
     gain, shift = signals.gain[row], signals.shift[row]
     # Noise lines up with the golden by chance, the more so when a few large values carry the tensor.
@@ -86,8 +86,11 @@ def affine(signals: Signals, row: int, allowance: Allowance, inherited: tuple[fl
         share = min((size / error) ** 2, 1)
         if share < 0.2 or (kind == "scale" and abs(gain) < 0.9 and abs(signals["cosine"][row]) < 0.9):
             continue
-        stray = max(error * np.sqrt(1 - share), allowance.upstream if count >= _MANY else allowance.amplified)
-        luck = np.clip(chance / np.sqrt(count), 0.15, 1) * stray + min(stray, 1) ** 2
+        chance = np.clip(chance / np.sqrt(count), 0.15, 1)
+        is_thin = count < _MANY and chance > 0.7
+        stray = max(error * np.sqrt(1 - share), allowance.amplified if is_thin else allowance.upstream)
+        luck = chance * stray
+        luck += min(stray, 1) ** 2 * (kind == "offset" or gain < 1)  # noise shrinks a normalised tensor's fit
         luck += allowance.rounding + allowance.floor * (count < 16)
         excess = abs(size) / (_SIGNIFICANT * (luck + before))
         # An exact line outranks whatever else fits, such as the plateau that a shrunken maximum leaves.
@@ -111,7 +114,7 @@ def constant(signals: Signals, row: int) -> Pattern | None:
     is_blank = value == 0 or signals["golden_min"][row] < signals["golden_max"][row]
     if not (value == signals["actual_max"][row] and is_blank and signals.error[row] > 0.3):
         return None
-    evidence = f"all {signals['elements'][row]:,.0f} values are {value:.5g}"
+    evidence = f"all {signals['elements'][row]:,.0f} values are {value + 0:.5g}"
     evidence += f", while the golden spans {signals['golden_min'][row]:.3g} to {signals['golden_max'][row]:.3g}"
     return Pattern("unknown", evidence, 1.3)
 

@@ -47,6 +47,7 @@ class Tracer:
         self._candidates = choose(signals, lineage, self._allowances)
         self._has_tolerance = by_tolerance & ~np.isnan(signals["mismatch_ratio"])
         self._carrying: dict[int, Origin] = {}
+        self._ruled_out: set[int] = set()
         self._origins: list[Origin] = []
         self._arguments: dict[tuple[int, str], list[int]] = {}
         self.upstream = self._allowances.upstream
@@ -73,7 +74,8 @@ class Tracer:
 
     def _visit(self, row: int, is_scored: bool) -> None:
         signals = self._signals
-        parents = self._lineage.parents(row)
+        parents = self._plausible_parents(row)
+        is_scored = is_scored or len(parents) < len(self._lineage.parents(row))
         tainted = [parent for parent in parents if parent in self._carrying]
         source = max((self._carrying[parent] for parent in tainted), key=lambda origin: origin.excess, default=None)
         look = int((self._candidates.look_after_fault if tainted else self._candidates.look)[row])
@@ -89,10 +91,31 @@ class Tracer:
             self._carrying[row] = Origin(row, 0, 0, is_random=True)
         elif self.excess[row] >= 1:
             self._start(row, source)
-        elif source and self._shows(row, source):
+        elif source and (self._shows(row, source) or self._hides(row, tainted)):
             self._inherit(row, source)
         elif signals.broken[row] or signals.exact[row] or signals.checksummed[row]:
             self.inherited[row] = np.inf
+
+    def _plausible_parents(self, row: int) -> list[int]:
+        """Where order is all there is, a fault that the next op did not show may be on a side branch, or be no fault.
+
+        It is ruled out as this row's cause if it is far too large, or the row has an exact structure of its own.
+        """
+        signals, parents = self._signals, self._lineage.parents(row)
+        if self._lineage.guessed[row]:
+            parents = [parent for parent in parents if parent not in self._ruled_out]
+        doubtful = [p for p in parents[1:] if p in self._carrying and not self._carrying[p].reached]
+        if not (self._lineage.guessed[row] and doubtful) or parents[0] in self._carrying or signals.integer[row]:
+            return parents
+        others = [parent for parent in parents if parent not in doubtful]
+        excess, pattern = self._scorer.score(row, others, [], 0)
+        kinds = {self.texts["pattern"].get(self._carrying[parent].row) for parent in doubtful}
+        is_own = pattern and pattern.fit >= 1 and pattern.kind not in {*kinds, "channel"}
+        is_dwarfed = all(signals.carried[row] < 0.02 * signals.carried[parent] for parent in doubtful)
+        if not (excess >= 1 and (is_own or is_dwarfed)):
+            return parents
+        self._ruled_out.update(doubtful)
+        return others
 
     def _excess(self, row: int, parents: list[int], tainted: list[int], look: int) -> float:
         signals = self._signals
@@ -136,6 +159,14 @@ class Tracer:
         level = max(level, 1.5 * self._allowances.rounding[row])
         return bool(signals.carried[row] > level or signals.exact[row] or self._has_tolerance[row])
 
+    def _hides(self, row: int, tainted: list[int]) -> bool:
+        """Whether a large addend only dwarfs the error, which a later subtraction would bring out again."""
+        signals = self._signals
+        return not self._lineage.guessed[row] and any(
+            signals.rms[row] > 3 * signals.rms[parent] and signals["rmse"][row] > 0.5 * signals["rmse"][parent]
+            for parent in tainted
+        )
+
     def _start(self, row: int, source: Origin | None) -> None:
         signals = self._signals
         origin = Origin(row, float(self.excess[row]), source.background if source else float(self.upstream[row]))
@@ -150,7 +181,7 @@ class Tracer:
         if source and not source.is_random:
             self.inherited[row] = source.excess
             self.texts["error_source"][row] = signals.text("tensor")[source.row]
-            source.reached |= not self._lineage.guessed[row]
+            source.reached = True
         weight = weight_name(signals, row)
         if weight or (not self._lineage.has_parents[row] and is_model_input(signals, row)):
             size = f"relative error {signals.error[row]:.3g}"
@@ -211,6 +242,7 @@ class Tracer:
         signals, lineage = self._signals, self._lineage
         row_of = {(signals.place[origin.row], signals.text("tensor")[origin.row]): origin for origin in self._origins}
         first_of_name: dict[str, Origin] = {}
+        first_in_place: dict[int, Origin] = {}
         first_step: tuple[float, float] = (np.inf, np.inf)
         for origin in self._origins:
             row, name, step = origin.row, signals.text("tensor")[origin.row], signals["step"][origin.row]
@@ -220,7 +252,8 @@ class Tracer:
                 continue
             source = row_of.get((signals.place[row], self.texts["error_source"].get(row, "")))
             earlier = first_of_name.setdefault(name, origin)
-            for other in (source, earlier):
+            first = first_in_place.setdefault(signals.place[row], origin)
+            for other in (source, earlier, first if lineage.guessed[first.row] else None):
                 if other and other is not origin and self.cap[other.row] >= 1:
                     self.cap[row] = min(self.cap[row], max(0.99 * min(other.excess, self.cap[other.row]), 1))
             if step > first_step[0]:

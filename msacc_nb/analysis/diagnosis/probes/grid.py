@@ -32,7 +32,7 @@ def short_mantissa(actual: np.ndarray, golden: np.ndarray, epsilon: float, allow
     fraction, exponent = np.frexp(golden)
     rounded = np.ldexp(np.round(fraction * 2.0 ** (bits + 1)), exponent - bits - 1)
     size, share = _explained(rounded, actual, golden)
-    if share < 0.15:  # truncation leaves four times rounding's squared error
+    if size < 2 * allowance.rounding or share < 0.15:  # truncation leaves four times rounding's squared error
         return None
     like = f", as in {_FORMATS[bits]}" if bits in _FORMATS else ""
     evidence = f"the values keep only {bits} mantissa bits{like}, which alone costs {size:.2g} (relative)"
@@ -64,7 +64,7 @@ def even_steps(
         return None
     size, share = _explained(np.round((golden - levels[0]) / step) * step + levels[0], actual, golden)
     is_clear = len(levels) >= 6 and actual.size > 4 * len(levels)
-    if share < (0.02 if is_clear else 0.2):
+    if size < 2 * allowance.rounding or share < (0 if is_clear else 0.2):
         return None
     evidence = f"the values take only {len(levels)} levels, in steps of {step:.3g}, {explains(share)}"
     excess = size / (1.5 * allowance.plain)

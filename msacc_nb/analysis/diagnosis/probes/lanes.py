@@ -79,7 +79,13 @@ def _outliers(lanes: Lanes, allowance: Allowance, least: float) -> Pattern | Non
     where = f"axis {lanes.axis}, {describe_indices(indices[bad])}"
     verb = "is" if bad.sum() == 1 else "are"
     if is_zero[bad].all() and count[bad].min() >= 2:
-        return Pattern("channel", f"{where} {verb} all zero, {explains(share)}", share, exact_excess, "zero")
+        return Pattern(
+            "channel",
+            f"{where} {verb} all zero, {explains(share)}",
+            share,
+            exact_excess,
+            "dead" if is_lost.any() else "zero",
+        )
     if count[bad].min() < 2 and len(lanes.elements) < 8:
         return None
     is_several = is_negated.sum() >= 2 and (np.diff(indices[is_negated]) == 1).any()
@@ -93,10 +99,11 @@ def _outliers(lanes: Lanes, allowance: Allowance, least: float) -> Pattern | Non
     is_scaled = (factor - 1) ** 2 > 0.9 * there**2
     if is_scaled and abs(factor - 1) > 0.4 and count[bad].min() >= 16:
         excess = exact_excess
+    is_block = is_scaled and abs(factor - 1) > 0.4 and (np.diff(indices[bad]) == 1).any() and bad.sum() <= 16
     how = f"{verb} {near_one(factor)} × golden" if is_scaled else f"{verb} off by {there:.3g} (relative)"
-    return Pattern(
-        "channel", f"{where} {how}, {explains(share)}", share, excess if share > 0.5 and count[bad].min() >= 2 else 0
-    )
+    excess = excess if share > 0.5 and count[bad].min() >= 2 else 0
+    signature = "scaled" if is_block and excess and share > 0.8 else ""
+    return Pattern("channel", f"{where} {how}, {explains(share)}", share - 0.15 * bool(signature), excess, signature)
 
 
 def describe_indices(indices: np.ndarray) -> str:

@@ -28,19 +28,23 @@ def tail(actual: np.ndarray, golden: np.ndarray, shape: Shape, rmse: float, allo
         share = totals[filled - 1] / whole
         evidence = f"the last {filled:,} of {elements:,} elements are all {value:.4g}, {explains(share)}"
         there = np.sqrt(totals[filled - 1] / np.square(golden[-filled:], dtype=float).sum())
-        if value != 0 or share > min(0.5, 4 * filled / elements):
+        if (value != 0 and golden[-filled:].any()) or share > min(0.5, 4 * filled / elements):
+            is_dense = filled >= 12 and golden[-filled:].all() and golden[-filled:].min() < -0.5 * golden.std()
             is_channels = value == 0 and _is_last_channels(filled, shape)
-            share, signature = (share - 0.2, "") if is_channels else (share + 0.03, "filled" if value else "zero")
+            share, signature = (
+                (share - 0.2, "") if is_channels else (share + 0.03, "filled" if value or is_dense else "zero")
+            )
             return Pattern("tail", evidence, share, max(there / (3 * allowance.plain), 1.5), signature)
     # The cut that best parts a wrong tail from a sound head.
     length = int(np.argmax(totals / whole - np.arange(1, count + 1) / elements)) + 1
     share = totals[length - 1] / whole
     inside, outside = totals[length - 1] / length, (whole - totals[length - 1]) / max(elements - length, 1)
-    is_dense = np.mean(backwards[:length] > 4 * outside) > 0.4
-    if not (length <= elements / 2 and share > 0.6 and is_dense and inside > 25 * outside):
+    is_solid = np.mean(backwards[:length] > 4 * outside) > 0.4
+    if not (length <= elements / 2 and share > 0.6 and is_solid and inside > 25 * outside):
         return None
     there = np.sqrt(totals[length - 1] / np.square(golden[-length:], dtype=float).sum())
-    excess = min(there / (_FAR_WORSE * allowance.generous), np.sqrt(inside / outside) / 10) if length >= 4 else 0
+    allowed = 6 * allowance.plain if share > 0.9 and length >= 8 else _FAR_WORSE * allowance.generous
+    excess = min(there / allowed, np.sqrt(inside / outside) / 10) if length >= 4 else 0
     subject = f"the last {length:,} of {elements:,} elements hold" if length > 1 else "the last element holds"
     return Pattern(
         "tail", f"{subject} {percent(share)} of the error", share - 0.2 * _is_last_channels(length, shape), excess
