@@ -37,6 +37,8 @@ def message_classes(
                 field.type_name = f".{package}.{kind}"
             else:
                 field.type = getattr(_Field, f"TYPE_{kind.upper()}")
+                if field.label == _Field.LABEL_REPEATED and kind not in ("string", "bytes"):
+                    field.options.packed = True  # as proto3 writes them; parsers take either
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return {name: message_factory.GetMessageClass(pool.FindMessageTypeByName(f"{package}.{name}")) for name in messages}

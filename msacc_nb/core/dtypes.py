@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
-import ml_dtypes
 import numpy as np
 
 
@@ -19,9 +18,17 @@ class DType:
     name: str
     bits: int
     kind: str
-    numpy: np.dtype
+    numpy_name: str
     decode: Callable[[np.ndarray], np.ndarray] | None = None
     high_bit_first: bool = False
+
+    @cached_property
+    def numpy(self) -> np.dtype:
+        if self.numpy_name in _NUMPY_OWN:
+            return np.dtype(self.numpy_name)
+        import ml_dtypes  # it takes as long to import as pandas, and most runs never need it
+
+        return np.dtype(getattr(ml_dtypes, self.numpy_name))
 
     @property
     def has_table(self) -> bool:
@@ -55,18 +62,19 @@ def _float4_e1m2(codes: np.ndarray) -> np.ndarray:
 
 
 def _native(kind: str, *names: str) -> list[DType]:
-    return [DType(name, np.dtype(name).itemsize * 8, kind, np.dtype(name)) for name in names]
+    return [DType(name, np.dtype(name).itemsize * 8, kind, name) for name in names]
 
 
 def _extended(kind: str, **bits: int) -> list[DType]:
-    return [DType(name, count, kind, np.dtype(getattr(ml_dtypes, name))) for name, count in bits.items()]
+    return [DType(name, count, kind, name) for name, count in bits.items()]
 
 
 def _opaque(**bits: int) -> list[DType]:
-    return [DType(name, count, "opaque", np.dtype("uint8")) for name, count in bits.items()]
+    return [DType(name, count, "opaque", "uint8") for name, count in bits.items()]
 
 
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+_NUMPY_OWN = {"bool", *_INTEGERS, "float16", "float32", "float64", "complex64", "complex128"}
 _STORED_AS_INTEGER = {
     **{f"q{name}": name for name in ("int8", "int16", "int32", "uint8", "uint16")},
     "dual_sub_int8": "int8",
@@ -85,12 +93,12 @@ DTYPES: dict[str, DType] = {
         *_extended("float", float8_e4m3fnuz=8, float8_e5m2fnuz=8, float8_e4m3b11fnuz=8, float8_e4m3=8, float8_e3m4=8),
         *_extended("float", float6_e3m2fn=6, float6_e2m3fn=6, float4_e2m1fn=4),
         *_extended("int", int4=4, uint4=4, int2=2, uint2=2),
-        *(DType(name, np.dtype(base).itemsize * 8, "int", np.dtype(base)) for name, base in _STORED_AS_INTEGER.items()),
-        DType("hifloat8", 8, "float", np.dtype("float32"), np.vectorize(_hifloat8, otypes=[float])),
-        DType("float4_e1m2", 4, "float", np.dtype("float32"), _float4_e1m2),
-        DType("uint1", 1, "int", np.dtype("uint8"), high_bit_first=True),
-        DType("complex32", 32, "complex", np.dtype("complex64")),
-        DType("undefined", 8, "opaque", np.dtype("int8")),
+        *(DType(name, np.dtype(base).itemsize * 8, "int", base) for name, base in _STORED_AS_INTEGER.items()),
+        DType("hifloat8", 8, "float", "float32", np.vectorize(_hifloat8, otypes=[float])),
+        DType("float4_e1m2", 4, "float", "float32", _float4_e1m2),
+        DType("uint1", 1, "int", "uint8", high_bit_first=True),
+        DType("complex32", 32, "complex", "complex64"),
+        DType("undefined", 8, "opaque", "int8"),
         *_opaque(hifloat4=4, hifloat4_scale=8, string=8, string_ref=8, dual=8, variant=8),
     )
 }
@@ -127,7 +135,7 @@ def dtype_name(spelling: object) -> str:
 
 def dtype_of(name: str) -> DType:
     """The type of that name. One that we do not know is opaque bytes."""
-    return DTYPES.get(name) or DType(name, 8, "opaque", np.dtype("uint8"))
+    return DTYPES.get(name) or DType(name, 8, "opaque", "uint8")
 
 
 @cache
@@ -142,6 +150,8 @@ def value_table(name: str) -> np.ndarray:
     dtype = dtype_of(name)
     word = np.dtype("uint16" if dtype.bits > 8 else "uint8")
     codes = (np.arange(256**word.itemsize) % (1 << dtype.bits)).astype(word)
+    if name == "bfloat16":  # too common to wait for ml_dtypes
+        return (codes.astype(np.uint32) << 16).view(np.float32)
     if dtype.decode:
         return dtype.decode(codes).astype(np.float32)
     with np.errstate(invalid="ignore"):  # signalling NaNs are among the codes

@@ -6,8 +6,9 @@ import io
 import json
 import os
 import zlib
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, BinaryIO, cast
 
 import orjson
 
@@ -18,26 +19,31 @@ MAX_TEXT_BYTES = 512 << 20
 PathLike = str | os.PathLike[str]
 
 
-def read_bytes(path: PathLike, limit: int = MAX_TEXT_BYTES) -> bytes:
-    """The file's bytes, unpacked if its name ends in .gz."""
+@contextmanager
+def opened(path: PathLike) -> Iterator[BinaryIO]:
+    """The file for reading, unpacked if its name ends in .gz. Failures in the block name the file."""
     name = os.path.expanduser(path)
     try:
-        zipped = name.lower().endswith(".gz")
-        if not zipped and os.path.getsize(name) > limit:
-            raise _too_large(name, limit)
-        with gzip.open(name) if zipped else open(name, "rb") as file:
-            data = bytearray()
-            while len(data) <= limit and (block := file.read(1 << 22)):
-                data += block
+        with gzip.open(name) if name.lower().endswith(".gz") else open(name, "rb") as file:
+            yield cast(BinaryIO, file)
+    except DumpError:
+        raise
     except FileNotFoundError as error:
         raise PathNotFoundError(explain(name, error)) from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise DumpError(f"{name} is not a whole gzip file. Copy it again.") from None
     except OSError as error:
         raise DumpError(explain(name, error)) from None
-    if len(data) > limit:
-        raise _too_large(name, limit)
-    return bytes(data)
+
+
+def read_bytes(path: PathLike, limit: int = MAX_TEXT_BYTES) -> bytes:
+    with opened(path) as file:
+        # Measure first, so that a gzip bomb is refused without being held.
+        size = file.seek(limit + 1) if isinstance(file, gzip.GzipFile) else os.fstat(file.fileno()).st_size
+        if size > limit:
+            raise _too_large(os.fspath(path), limit)
+        file.seek(0)
+        return file.read(size)
 
 
 def _too_large(name: str, limit: int) -> DumpError:
@@ -58,7 +64,12 @@ def parse_json(text: str, path: PathLike) -> Any:
     except orjson.JSONDecodeError:
         pass  # orjson is three times as fast, but strict
     try:
-        return json.loads(text)
+        document = json.loads(text)
+        if "\\ud" in text.lower():
+            json.dumps(
+                document, ensure_ascii=False
+            ).encode()  # raises on half a surrogate pair, which no table can hold
+        return document
     except (ValueError, RecursionError) as error:
         raise DumpError(
             f"{path} is not valid JSON ({error}). Repair it, or copy it again if it was cut short."

@@ -1,18 +1,16 @@
 """A graph file of any encoding, as `Op` records."""
 
-import gzip
 import os
 import re
-import zlib
 from collections.abc import Callable
-from typing import BinaryIO, TypeVar, cast
+from typing import BinaryIO, TypeVar
 
 from msacc_nb.containers import om
-from msacc_nb.errors import DumpError, PathNotFoundError, explain
+from msacc_nb.errors import DumpError
 from msacc_nb.readers.graphs.ge import ge_ops
 from msacc_nb.readers.graphs.ge_attributes import MAX_NESTING
 from msacc_nb.readers.graphs.model import NotAGraphError, Op
-from msacc_nb.readers.text import PathLike, read_json, read_text
+from msacc_nb.readers.text import PathLike, opened, read_json, read_text
 
 MAX_PROTO_TEXT_BYTES = 128 << 20
 
@@ -79,13 +77,5 @@ def _parse(path: PathLike) -> list[Op]:
 
 
 def _with_file(path: PathLike, read: Callable[[BinaryIO], _Result]) -> _Result:
-    name = os.path.expanduser(path)
-    try:
-        with gzip.open(name) if name.lower().endswith(".gz") else open(name, "rb") as file:
-            return read(cast(BinaryIO, file))
-    except FileNotFoundError as error:
-        raise PathNotFoundError(explain(name, error)) from None
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise DumpError(f"{name} is not a whole gzip file. Copy it again.") from None
-    except OSError as error:
-        raise DumpError(explain(name, error)) from None
+    with opened(path) as file:
+        return read(file)

@@ -54,7 +54,7 @@ def parse_shape(text: str) -> Shape | None:
     match = _SHAPE.fullmatch(text)
     if not match:
         return None
-    shape = tuple(map(int, match[1].split(","))) if match[1] else ()
+    shape = tuple(int(length.strip()) for length in match[1].split(",")) if match[1] else ()
     try:
         check_shape(shape)
     except ValueError:
