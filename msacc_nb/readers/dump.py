@@ -31,6 +31,8 @@ SOURCES = (
 LAST_RESORTS = ("kernel_case", "raw")
 """Each gets a turn only if nothing was found before it, since a stray .json or .bin in a dump is litter."""
 
+_NOT_UTF8 = "{} has a name that is not UTF-8, as in a zip from Windows. Rename it, for example with convmv."
+
 Dump: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[Any, Any] | np.ndarray
 Numbers = int | Iterable[int] | None
 Patterns = str | Iterable[str] | None
@@ -95,17 +97,32 @@ def _is_selected(selection: Selection, step: int | None, rank: int | None, op: s
 
 def _read_tree(given: str | os.PathLike[str], selection: Selection) -> list[Tensor]:
     path = os.path.abspath(os.path.expanduser(given))
+    if _printable(path) != path:
+        raise DumpError(_NOT_UTF8.format(_printable(path)))
     looked_for = ""
     for names in (SOURCES, *((name,) for name in LAST_RESORTS)):
         sources = [import_module(f"msacc_nb.readers.sources.{name}") for name in names]
         tensors, passed_over = _offer(path, selection, sources)
         if tensors:
-            return tensors
+            return [tensor if (tensor.path or "").isascii() else _storable(tensor) for tensor in tensors]
         looked_for += "".join(f"\n- {source.LOOKS_FOR}" for source in sources)
     if replace(selection, keep_slices=False) != Selection():
         raise DumpError(f"{path} holds no tensor of the chosen step, rank or op. See read_dump(path) for those it has.")
     found = f"It holds {some(passed_over)}." if passed_over else "It holds no files."
     raise DumpError(f"{path} is not a dump. {found} Pass a file or folder with one of these:{looked_for}")
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def _storable(tensor: Tensor) -> Tensor:
+    """A table holds only Unicode, so a file whose path is in another encoding costs a row."""
+    path = _printable(tensor.path or "")
+    if path == tensor.path:
+        return tensor
+    names = {name: _printable(getattr(tensor, name)) for name in ("op", "op_type", "scope")}
+    return replace(tensor, path=None, form=None, error=_NOT_UTF8.format(path), note="", extra=None, **names)  # type: ignore[arg-type]
 
 
 def _offer(path: str, selection: Selection, sources: list[ModuleType]) -> tuple[list[Tensor], list[str]]:
@@ -116,7 +133,7 @@ def _offer(path: str, selection: Selection, sources: list[ModuleType]) -> tuple[
         if isinstance(folder, DumpError):
             if number == 0:
                 raise folder
-            tensors.append(Tensor(f"unreadable folder {number}", "output", 0, None, error=str(folder)))
+            tensors.append(Tensor(f"unreadable folder {number}", "output", 0, None, error=_printable(str(folder))))
             continue
         for source in sources:
             tensors += source.read(folder)

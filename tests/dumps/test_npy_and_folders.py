@@ -144,3 +144,15 @@ def test_a_reused_buffer_does_not_change_a_finished_row():
     ma.forget_arrays()
     with pytest.raises(ma.DumpError, match="dict of arrays"):
         ma.load_pair(row)
+
+
+def test_a_name_in_another_encoding_costs_a_row(tmp_path):
+    name = os.fsdecode("模型".encode("gbk"))
+    (tmp_path / name).mkdir()
+    for path in ("x.npy", f"{name}.npy"):
+        np.save(tmp_path / path, X)
+    table = ma.compare(tmp_path, {"x": X})
+    assert table["status"].tolist() == ["compared", "error"]
+    assert "not UTF-8" in table["reason"][1]
+    with pytest.raises(ma.DumpError, match="not UTF-8"):
+        ma.read_dump(tmp_path / name)
