@@ -12,15 +12,19 @@ _DEFAULT_FLOOR = 0.9
 
 def conclude(options: Namespace, table: pd.DataFrame) -> int:
     say(in_flags(finding(table)))
+    lacks_producers = options.ops or (getattr(options, "op_name", None) and not options.fusion_rule_file)
+    if lacks_producers and (table["verdict"] == "suspect").any():
+        say("Only the chosen ops were read, so a suspect may have inherited its error from one that was left out.")
     if not options.check and options.min_coverage is None:
         return 0
     floor = _DEFAULT_FLOOR if options.min_coverage is None else options.min_coverage
     done, due = _coverage(table)
-    is_broken = (table["nonfinite_mismatches"] > 0) & (table["verdict"] == "affected")
+    blames_left_out_op = ~table["error_source"].isin(["", *table["tensor"]])
+    is_broken = (table["verdict"] == "affected") & ((table["nonfinite_mismatches"] > 0) | blames_left_out_op)
     counts = {
         "suspect": (table["verdict"] == "suspect").sum(),
         "unreadable or of another shape": (table["status"] == "error").sum(),
-        "with inherited NaN or inf": is_broken.sum(),
+        "broken by an earlier op": is_broken.sum(),
     }
     failures = [f"{count:,} {'tensor' if count == 1 else 'tensors'} {what}" for what, count in counts.items() if count]
     covered = f"{done:,} of {due:,} tensors were judged"

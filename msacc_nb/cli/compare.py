@@ -19,7 +19,7 @@ from msacc_nb.cli.converters import Converters
 from msacc_nb.cli.folders import output_folder
 from msacc_nb.cli.graphs import Graphs
 from msacc_nb.cli.single_op import describe_one_tensor
-from msacc_nb.errors import DumpError
+from msacc_nb.errors import DumpError, PathNotFoundError
 from msacc_nb.readers.dump import Dump
 from msacc_nb.tables.comparisons import completed
 from msacc_nb.writers.msaccucmp.advisor import advise
@@ -38,7 +38,7 @@ def run(options: Namespace) -> int:
     if options.fusion_rule_file:
         arguments["graph"] = graphs.models  # parsed once
     if options.op_name:
-        arguments["op"] = selection.name_pattern(options.op_name)
+        arguments["op"] = list(map(selection.name_pattern, [options.op_name, *graphs.producers([options.op_name])]))
     actual, golden = _actual(options, graphs, arguments), comparing.side(options, options.golden_dump_path)
     if options.mapping:
         _write_mapping(folder, graphs, _paired(actual, golden, arguments), selection.is_batch(options))
@@ -64,8 +64,8 @@ def _actual(options: Namespace, graphs: Graphs, arguments: dict[str, Any]) -> Du
     if not (graphs.is_narrowed or takes_last_step):
         return actual
     tensors = msacc_nb.read_dump(actual, step=options.step, rank=options.rank, op=arguments["op"])
-    tensors = graphs.narrowed(selection.last_steps(tensors) if takes_last_step else tensors)
-    if tensors.empty and not options.mapping:
+    tensors = graphs.narrowed(selection.last_steps(tensors) if takes_last_step else tensors, with_producers=True)
+    if graphs.narrowed(tensors).empty and not options.mapping:
         raise DumpError(f"{options.my_dump_path} has no dump of the ops that -r or -s chose. Choose others.")
     return tensors
 
@@ -75,9 +75,7 @@ def _paired(actual: Dump, golden: Dump, arguments: dict[str, Any]) -> pd.DataFra
     try:
         return completed(msacc_nb.pair(actual, golden, **arguments))
     except DumpError as error:
-        if arguments["graph"] is None or not all(
-            os.path.exists(dump) for dump in (actual, golden) if type(dump) is str
-        ):
+        if arguments["graph"] is None or isinstance(error, PathNotFoundError):
             raise
         complain(f"{error}\nThe mapping lists the graph's ops only.")
         return completed(pd.DataFrame({"tensor": []}))

@@ -1,5 +1,6 @@
 """What the command prints. Names come from data files, so their control characters never reach the terminal."""
 
+import os
 import re
 import sys
 from typing import TextIO
@@ -29,4 +30,7 @@ def complain(text: str) -> None:
 def _print(text: str, stream: TextIO) -> None:
     encoding = getattr(stream, "encoding", None) or "utf-8"
     shown = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
-    print(shown.encode(encoding, "backslashreplace").decode(encoding), file=stream)
+    try:
+        print(shown.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    except BrokenPipeError:  # as under `| head`: the files and the exit code still matter
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

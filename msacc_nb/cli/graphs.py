@@ -10,6 +10,7 @@ from msacc_nb.errors import DumpError, some
 from msacc_nb.readers.gc_pause import collection_paused
 from msacc_nb.readers.graphs.files import suffix_of
 from msacc_nb.readers.graphs.models import Models
+from msacc_nb.tables.names import split_tensor_name
 from msacc_nb.tables.storage import texts
 from msacc_nb.writers.msaccucmp.listing import Groups, fused_groups
 
@@ -45,7 +46,13 @@ class Graphs:
         ids = self._chosen_ids({op.id for op in ops})
         return {number: members for number, members in groups.items() if any(op.id in ids for op in members)}
 
-    def narrowed(self, table: pd.DataFrame) -> pd.DataFrame:
+    def producers(self, names: list[str]) -> list[str]:
+        """The ops that feed these. They are compared too, or an op would be blamed for the error that it inherits."""
+        models = self.models.all if self.models else []
+        found = (model.find(name, True) or model.find(name, False) for model in models for name in names)
+        return list(dict.fromkeys(split_tensor_name(tensor)[0] for op in found if op for tensor in op.inputs))
+
+    def narrowed(self, table: pd.DataFrame, *, with_producers: bool = False) -> pd.DataFrame:
         """The rows of the chosen ops, and of the goldens that those stand for."""
         if not self.is_narrowed or table.empty:
             return table
@@ -53,7 +60,8 @@ class Graphs:
         for _, rows in table.groupby("scope"):
             ops = [op for members in self.groups(rows).values() for op in members]
             is_missing = rows["status"] == "missing" if "status" in rows else pd.Series(False, rows.index)
-            kept += of_ops(rows[~is_missing], [op.op for op in ops]).index.tolist()
+            names = [op.op for op in ops]
+            kept += of_ops(rows[~is_missing], names + self.producers(names) * with_producers).index.tolist()
             kept += of_ops(rows[is_missing], [name for op in ops for name in op.origins or [op.op]]).index.tolist()
         return table.loc[sorted(kept)]
 

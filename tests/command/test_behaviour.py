@@ -33,6 +33,13 @@ def test_check(command, chain, second, flags, code, words):
     assert (done.code, words in done.out) == (code, True), done.out
 
 
+@pytest.mark.parametrize("flags", ["-op b", "-s 1", "-r 1,1,1"])
+def test_a_chosen_op_is_not_blamed_for_what_it_inherits(command, chain, flags):
+    done = command(f"{chain({'a': SCALED, 'b': SCALED})} {flags} --check")
+    assert "1 of 1 compared, no suspects" in done.out
+    assert done.code == 1 and "1 tensor broken by an earlier op" in done.out
+
+
 def test_weights_do_not_count_against_coverage(command, tmp_path):
     run = ma.example("healthy", inputs=True, folder=tmp_path / "run")
     assert command(f"compare -m {run.actual} -g {run.golden} -f {run.graph} --min_coverage 1").code == 0
