@@ -152,8 +152,47 @@ def u_net(net):
     net.sigmoid(x)
 
 
-TUNED_ON = (residual, attention, recurrent, cancelling)
-HELD_BACK = (gated, normalising, lstm, u_net)
+def excited(net):
+    x = net.conv(net.feed(net.normal(2, 3, 10, 10, mean=1)), 3, 40)
+    for _ in range(3):
+        y = net.op(
+            "Relu6", lambda x: np.clip(x, 0, 6), net.norm(net.conv(x, 40, 40), (40, 1, 1), "GroupNorm", (1, 2, 3))
+        )
+        gate = net.sigmoid(net.dense(net.op("ReduceMean", lambda x: x.mean((2, 3)), y), 40, 40, 3))
+        x = net.add(x, net.op("Mul", lambda y, gate: y * gate[..., None, None], y, gate))
+
+
+def decoder(net):
+    x = net.weighted("Gather", lambda i, w: w[i], net.feed(net.rng.integers(0, 90, (2, 32))), net.normal(90, 48))
+    for _ in range(2):
+        q, k, v = (net.dense(net.norm(x, 48), 48, 48, 2) for _ in range(3))
+        scores = net.op("BatchMatMul", lambda q, k: q @ k.swapaxes(1, 2) / 7, q, k)
+        powers = net.op("Exp", lambda s: np.exp(s - s.max(-1, keepdims=True)), scores)
+        shares = net.op("RealDiv", lambda e: e / e.sum(-1, keepdims=True), powers)
+        x = net.add(x, net.op("BatchMatMul", np.matmul, shares, v))
+    net.op("LogSoftmax", lambda x: x - np.log(np.exp(x).sum(-1, keepdims=True)), net.dense(x, 48, 90))
+
+
+def differencing(net):
+    x = net.feed(net.normal(4, 30, 36))
+    for _ in range(3):
+        raised = net.op("Adds", lambda x: x + 24, net.dense(x, 36, 36))
+        lowered = net.op("Adds", lambda x: x - 24, raised)
+        totals = net.op("Cumsum", lambda x: x.cumsum(1), lowered)
+        steps = net.op("Sub", lambda x: np.diff(x, axis=1, prepend=np.float32(0)), totals)
+        x = net.op("LeakyRelu", lambda x: np.maximum(x, x / 5), steps)
+
+
+def gru(net):
+    state = net.feed(net.normal(20, 32, scale=0.5))
+    for _ in range(4):
+        update, reset = (net.sigmoid(net.dense(state, 32, 32, 2, 0.5)) for _ in range(2))
+        new = net.op("Tanh", np.tanh, net.dense(net.mul(reset, state), 32, 32, 3))
+        state = net.add(state, net.mul(update, net.op("Sub", np.subtract, new, state)))
+
+
+TUNED_ON = (residual, attention, recurrent, cancelling, gated, normalising, lstm, u_net)
+HELD_BACK = (excited, decoder, differencing, gru)
 
 
 def build(network, seed):

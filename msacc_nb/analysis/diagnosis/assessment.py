@@ -8,6 +8,7 @@ import pandas as pd
 from msacc_nb.analysis.diagnosis.examiner import Examiner
 from msacc_nb.analysis.diagnosis.lineage import Lineage
 from msacc_nb.analysis.diagnosis.outputs import remark_on_outputs
+from msacc_nb.analysis.diagnosis.ranking import excuse_receivers, put_causes_first, set_aside_unreached
 from msacc_nb.analysis.diagnosis.ruling import ruled, with_columns
 from msacc_nb.analysis.diagnosis.signals import Signals, group_codes, numbers
 from msacc_nb.analysis.diagnosis.tracing import Tracer
@@ -30,18 +31,20 @@ def _evidence(table: pd.DataFrame, by_tolerance: bool, read_files: bool) -> dict
     examiner = Examiner(signals, read_files)
     allow_for_widening(signals, examiner)
     lineage = Lineage(signals)
-    tracer = Tracer(signals, lineage, examiner, by_tolerance)
-    tracer.run()
-    remark_on_outputs(signals, lineage, examiner, tracer)
+    trace = Tracer(signals, lineage, examiner, by_tolerance).run()
+    excuse_receivers(signals, trace)
+    set_aside_unreached(signals, lineage, trace)
+    put_causes_first(signals, lineage, trace)
+    remark_on_outputs(signals, lineage, examiner, trace)
     figures = {
-        "upstream_error": tracer.upstream,
+        "upstream_error": trace.upstream,
         "noise": signals.noise,
-        "excess": tracer.excess,
-        "inherited_excess": tracer.inherited,
-        "score_cap": tracer.cap,
+        "excess": trace.excess,
+        "inherited_excess": trace.inherited,
+        "score_cap": trace.cap,
     }
     columns = {name: np.where(signals.measured, values, np.nan) for name, values in figures.items()}
-    for name, cells in tracer.texts.items():
+    for name, cells in trace.texts.items():
         columns[name] = np.array(signals.text(name), object) if name == "caveat" else np.full(len(table), "", object)
         columns[name][list(cells)] = list(cells.values())
     return columns

@@ -128,6 +128,8 @@ class Examiner:
         is_exact = allowance.upstream < 2 * allowance.rounding and signals["golden_min"][row] != 0
         is_signed = signals["actual_min"][row] < -0.5 * signals["actual_std"][row]
         share = allowance.rounding if is_exact else 0.2 if is_signed else np.inf
+        if allowance.amplified > 4 * allowance.upstream:  # a difference of rounded values is often exactly 0
+            share = max(share, 2 * allowance.amplified)
         return max(100 * signals.smallest[row], share * signals.rms[row])
 
     def _plateau(self, row: int, clamp: Clamp, blocks: Iterable[lanes.Block], allowance: Allowance) -> Pattern | None:

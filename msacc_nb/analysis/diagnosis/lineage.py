@@ -43,6 +43,8 @@ class Lineage:
         self.argument |= is_among(table, "basis", "argument")
         self.consumed = np.bincount(listed[1], minlength=signals.size) > 0
         direct = self._across_gaps(tuple(side[known[listed[0]]] for side in listed))
+        for row in (np.flatnonzero(self.guessed[1:] & ~signals.measured[:-1] & signals.is_output[:-1]) + 1).tolist():
+            self.hidden_noise[row] = max(self.hidden_noise[row], _rounding_of(signals, row - 1))
         twins = self._twins()
         self.guessed[twins[0][~signals.is_output[twins[0]]]] = False
         self.guessed &= ~self.argument

@@ -37,7 +37,7 @@ class Scorer:
         signals = self._signals
         allowance = self._allowances.of(row, parents)
         formless = self._formless(row, parents, allowance) / (_FAULT_GROWTH if tainted else 1)
-        if tainted and self._lineage.guessed[row]:
+        if tainted and self._lineage.guessed[row] and np.isfinite(allowance.upstream):
             tainted = likely_inputs(signals, row, tainted)
         from_table = self._from_table(row, parents, allowance)
         sampled = self._from_sample(row, look) if look else []
@@ -108,6 +108,7 @@ class Scorer:
         patterns = [
             table_patterns.saturation(signals, row, allowance),
             table_patterns.underflow(signals, row),
+            table_patterns.few_codes(signals, row, allowance),
             table_patterns.constant(signals, row),
             *table_patterns.affine(signals, row, allowance, (gain, shift)),
         ]

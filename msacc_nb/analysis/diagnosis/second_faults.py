@@ -43,7 +43,7 @@ def new_patterns(
     found = (
         []
         if is_blank or is_unsteady
-        else [_factor(signals, row, inputs, reach), _constant(signals, row, inputs, reach)]
+        else [_factor(signals, row, inputs, reach), _constant(signals, row, inputs, np.inf if is_shifted else before)]
     )
     if not (is_unsteady or is_blank) and before < 0.4 and signals["elements"][row] >= 256:
         found += [line._replace(excess=_NEW) for line in patterns if _is_new_line(signals, line, inputs)]
@@ -52,10 +52,10 @@ def new_patterns(
             pattern.share > 0.5
             and signals.error[row] > (1.5 if pattern.signature or pattern.share > 0.85 else 3) * before
         )
-        is_local = pattern.kind in _LOCAL and has_grown
+        is_local = pattern.kind in _LOCAL and has_grown and before < 0.7 and signals.error[row] > 0.02
         is_exact = pattern.signature not in ("", "zero") and (before < 0.5 or pattern.signature != "negated")
         if pattern.kind == "layout":
-            is_exact = is_exact and signals.error[row] > 1.3 * before
+            is_exact = is_exact and signals.error[row] > 1.3 * before and before < 0.9
         if is_blank or not (is_local or is_exact):
             continue
         theirs = [other for parent in dict.fromkeys([worst, *inputs[:_NEAREST]]) for other in patterns_of(parent)]

@@ -143,12 +143,17 @@ class Signals:
         mine, theirs = (_dtype_facts(self.table, name) for name in ("dtype", "golden_dtype"))
         step = np.nan_to_num(np.abs(self["quant_scale"]))
         self.epsilon = np.fmax(mine[0], theirs[0])
-        self.smallest, self.largest = mine[1], mine[2]
+        self.smallest, self.largest = np.fmax(mine[1], step / 50), mine[2]
         self.quantised = step > 0
         self.integer = (mine[3] > 0) & ~self.quantised
         self.exact = self.integer & (theirs[3] > 0)
         underflow = np.nan_to_num(np.fmax(mine[1], theirs[1]) / 12**0.5 / self.rms, posinf=0)
         underflow = np.minimum(underflow, np.fmax(_MOST_UNDERFLOW, 3 * self.epsilon))
+        # A step far coarser than the golden's range needs is a fault of calibration, not rounding.
+        needed = np.where(
+            is_among(self.table, "dtype", "int8", "uint8"), self["golden_max"] - self["golden_min"], np.nan
+        )
+        step = np.where(self["elements"] > 256, np.fmin(step, needed / 64), step)
         steps = np.nan_to_num(step / 12**0.5 / self.rms, posinf=0)
         noise = np.hypot(ROUNDING_RMS * self.epsilon, np.hypot(underflow, steps))
         only_cosine = np.isnan(self["rel_l2_error"]) & ~self.checksummed

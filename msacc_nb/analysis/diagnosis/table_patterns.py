@@ -7,6 +7,7 @@ import numpy as np
 from msacc_nb.analysis.diagnosis.allowance import Allowance
 from msacc_nb.analysis.diagnosis.pattern import Pattern, explains, near_one, percent, signed
 from msacc_nb.analysis.diagnosis.signals import Signals
+from msacc_nb.analysis.diagnosis.traits import traits_of
 
 CERTAIN = 1e6
 """The excess of something that rounding never does."""
@@ -14,6 +15,7 @@ CERTAIN = 1e6
 _SIGNIFICANT = 3.5
 _PURE = 0.97
 _MANY = 100
+_FEW_CODES = 32
 _ENDS = (("max", 1), ("min", -1))
 
 
@@ -79,6 +81,8 @@ def affine(signals: Signals, row: int, allowance: Allowance, inherited: tuple[fl
     # Noise lines up with the golden by chance, the more so when a few large values carry the tensor.
     chances = (np.nan_to_num(2 * signals.magnitude[row] / signals.rms[row], nan=np.inf), 4)
     formulas = (f"{near_one(gain)} × golden", f"golden {signed(signals['mean_error'][row])}")
+    # A long sum in 16 bits drops its small addends, and so comes out a little short.
+    loses_addends = 0.9 < gain < 1 and signals.epsilon[row] > 1e-4 and "summing" in traits_of(signals, row)
     patterns = []
     for kind, size, formula, chance, before in zip(
         ("scale", "offset"), (gain - 1, shift), formulas, chances, inherited, strict=True
@@ -87,7 +91,7 @@ def affine(signals: Signals, row: int, allowance: Allowance, inherited: tuple[fl
         if share < 0.2 or (kind == "scale" and abs(gain) < 0.9 and abs(signals["cosine"][row]) < 0.9):
             continue
         chance = np.clip(chance / np.sqrt(count), 0.15, 1)
-        is_thin = count < _MANY and chance > 0.7
+        is_thin = (count < _MANY and chance > 0.7) or loses_addends
         stray = max(error * np.sqrt(1 - share), allowance.amplified if is_thin else allowance.upstream)
         luck = chance * stray
         luck += min(stray, 1) ** 2 * (kind == "offset" or gain < 1)  # noise shrinks a normalised tensor's fit
@@ -124,6 +128,15 @@ def underflow(signals: Signals, row: int) -> Pattern | None:
     if not (count > 0.3 * elements and signals["max_abs_error"][row] < 1e-6):
         return None
     return Pattern("precision", f"{percent(count / elements)} of the values underflow to 0 in this dtype", 1.4)
+
+
+def few_codes(signals: Signals, row: int, allowance: Allowance) -> Pattern | None:
+    """A quantiser calibrated on an outlier spends its codes on values that never occur."""
+    codes = (signals["golden_max"][row] - signals["golden_min"][row]) / abs(signals["quant_scale"][row]) + 1
+    if not (signals.quantised[row] and codes < _FEW_CODES and signals["elements"][row] > 4 * codes):
+        return None
+    evidence = f"the quantisation step of {abs(signals['quant_scale'][row]):.3g} leaves only {codes:.0f} codes in use"
+    return Pattern("precision", evidence, 1, signals.error[row] / (2.5 * allowance.plain))
 
 
 def looks_quantised(signals: Signals, row: int) -> Pattern | None:

@@ -1,7 +1,7 @@
 """Follow error through a run in execution order: where it starts, and what inherits it."""
 
-from dataclasses import dataclass
 from functools import cached_property
+from math import isclose
 
 import numpy as np
 
@@ -14,29 +14,17 @@ from msacc_nb.analysis.diagnosis.lineage import Lineage
 from msacc_nb.analysis.diagnosis.pattern import Pattern
 from msacc_nb.analysis.diagnosis.scoring import Scorer
 from msacc_nb.analysis.diagnosis.signals import Signals, is_among
+from msacc_nb.analysis.diagnosis.trace import Origin, Trace
 from msacc_nb.analysis.diagnosis.traits import is_model_input, traits_of, weight_name
 from msacc_nb.tables.op_catalog import classes_of
 
 _EXACT_EXCESS = 1e3
-_GARBAGE = 0.2
 _DRIFT = 300.0  # times the run's coarsest rounding; a healthy ResNet-50 in float16 reaches about 100
 _EXPECTED = {
     "random": "a random op, so the two runs draw different values",
     "overflow_status": "a device status flag, not a result",
     "control": "a control op, with no result to judge",
 }
-
-
-@dataclass
-class Origin:
-    """A row where error starts."""
-
-    row: int
-    excess: float
-    background: float
-    """The error that its inputs already had."""
-    is_random: bool = False
-    reached: bool = False
 
 
 class Tracer:
@@ -48,18 +36,12 @@ class Tracer:
         self._has_tolerance = by_tolerance & ~np.isnan(signals["mismatch_ratio"])
         self._carrying: dict[int, Origin] = {}
         self._ruled_out: set[int] = set()
-        self._origins: list[Origin] = []
         self._arguments: dict[tuple[int, str], list[int]] = {}
-        self.upstream = self._allowances.upstream
-        self.excess = np.nan_to_num(signals.error / (GROWTH * (self.upstream + self._allowances.floor)))
-        self.excess = np.minimum(self.excess, 0.99)  # whatever can pass 1 is scored one by one
-        self.inherited = np.zeros(signals.size)
-        self.cap = np.full(signals.size, np.inf)
-        self.texts: dict[str, dict[int, str]] = {
-            name: {} for name in ("pattern", "pattern_evidence", "remark", "error_source", "caveat")
-        }
+        upstream = self._allowances.upstream
+        excess = np.nan_to_num(signals.error / (GROWTH * (upstream + self._allowances.floor)))
+        self._trace = Trace(upstream, np.minimum(excess, 0.99))  # whatever can pass 1 is scored one by one
 
-    def run(self) -> None:
+    def run(self) -> Trace:
         signals = self._signals
         excused = is_among(signals.table, "op_type", *_types_expected_to_differ(signals)) & signals.is_output
         scored = (self._candidates.scored | self._has_tolerance | excused | _has_other_attributes(signals)).tolist()
@@ -69,8 +51,7 @@ class Tracer:
                 self._visit(row, scored[row])
                 faulty = place[row] if row in self._carrying else faulty
         self._mark_drift()
-        self._excuse_receivers()
-        self._rank()
+        return self._trace
 
     def _visit(self, row: int, is_scored: bool) -> None:
         signals = self._signals
@@ -80,21 +61,21 @@ class Tracer:
         source = max((self._carrying[parent] for parent in tainted), key=lambda origin: origin.excess, default=None)
         look = int((self._candidates.look_after_fault if tainted else self._candidates.look)[row])
         if is_scored or look:
-            self.excess[row] = self._excess(row, parents, tainted, look)
+            self._trace.excess[row] = self._excess(row, parents, tainted, look)
         if self._has_tolerance[row] and not signals["mismatch_ratio"][row]:
-            self.excess[row] = 0
+            self._trace.excess[row] = 0
             return
-        if self._has_tolerance[row] and not tainted and row not in self.texts["caveat"]:
-            self.excess[row] = max(self.excess[row], 1)
-            self.remark(row, _outside_tolerance(signals, row))
-        if row in self.texts["caveat"]:
+        if self._has_tolerance[row] and not tainted and row not in self._trace.texts["caveat"]:
+            self._trace.excess[row] = max(self._trace.excess[row], 1)
+            self._trace.remark(row, _outside_tolerance(signals, row))
+        if row in self._trace.texts["caveat"]:
             self._carrying[row] = Origin(row, 0, 0, is_random=True)
-        elif self.excess[row] >= 1:
+        elif self._trace.excess[row] >= 1:
             self._start(row, source)
         elif source and (self._shows(row, source) or self._hides(row, tainted)):
             self._inherit(row, source)
         elif signals.broken[row] or signals.exact[row] or signals.checksummed[row]:
-            self.inherited[row] = np.inf
+            self._trace.inherited[row] = np.inf
 
     def _plausible_parents(self, row: int) -> list[int]:
         """Where order is all there is, a fault that the next op did not show may be on a side branch, or be no fault.
@@ -109,7 +90,7 @@ class Tracer:
             return parents
         others = [parent for parent in parents if parent not in doubtful]
         excess, pattern = self._scorer.score(row, others, [], 0)
-        kinds = {self.texts["pattern"].get(self._carrying[parent].row) for parent in doubtful}
+        kinds = {self._trace.texts["pattern"].get(self._carrying[parent].row) for parent in doubtful}
         is_own = pattern and pattern.fit >= 1 and pattern.kind not in {*kinds, "channel"}
         is_dwarfed = all(signals.carried[row] < 0.02 * signals.carried[parent] for parent in doubtful)
         if not (excess >= 1 and (is_own or is_dwarfed)):
@@ -121,14 +102,14 @@ class Tracer:
         signals = self._signals
         traits = traits_of(signals, row) if signals.is_output[row] else frozenset()
         caveat = next((words for name, words in _EXPECTED.items() if name in traits), "")
-        if caveat and not signals.broken[row] and not _is_dropout_off(signals, row, self.upstream[row]):
-            self.texts["caveat"][row] = caveat
+        if caveat and not signals.broken[row] and not _is_dropout_off(signals, row, self._trace.upstream[row]):
+            self._trace.texts["caveat"][row] = caveat
             return 0
         if signals.exact[row] or signals.checksummed[row]:
             flips = judge_flips(signals, self._lineage, self._examiner, row, parents)
-            self.texts["pattern_evidence"][row] = flips.evidence
+            self._trace.texts["pattern_evidence"][row] = flips.evidence
             if flips.caveat:
-                self.texts["caveat"][row] = flips.caveat
+                self._trace.texts["caveat"][row] = flips.caveat
             if flips.is_explained:
                 return 0
             self._describe(row, self._scorer.score(row, [], [], 0).pattern if signals.exact[row] else None)
@@ -136,21 +117,23 @@ class Tracer:
         excess, pattern = self._scorer.score(row, parents, tainted, look)
         self._describe(row, pattern)
         if not tainted and self._differing_settings(row):  # with a cause in hand, less growth is enough
-            excess = max(excess, signals.error[row] / (2 * (self.upstream[row] + self._allowances.rounding[row])))
+            excess = max(
+                excess, signals.error[row] / (2 * (self._trace.upstream[row] + self._allowances.rounding[row]))
+            )
         if tainted and weight_name(signals, row):  # dumped after the update
             return 0
         if excess >= 1 and self._lineage.is_fed[row] and not self._lineage.argument[row] and self._is_trained(row):
-            self.inherited[row] = np.inf
-            self.remark(row, "a weight that earlier steps have updated")
+            self._trace.inherited[row] = np.inf
+            self._trace.remark(row, "a weight that earlier steps have updated")
             self._carrying[row] = Origin(row, np.inf, 0)
             return 0
         return excess
 
     def _describe(self, row: int, pattern: Pattern | None) -> None:
         if pattern:
-            exact = self.texts["pattern_evidence"].get(row)
-            self.texts["pattern"][row] = pattern.kind
-            self.texts["pattern_evidence"][row] = f"{exact}; {pattern.evidence}" if exact else pattern.evidence
+            exact = self._trace.texts["pattern_evidence"].get(row)
+            self._trace.texts["pattern"][row] = pattern.kind
+            self._trace.texts["pattern_evidence"][row] = f"{exact}; {pattern.evidence}" if exact else pattern.evidence
 
     def _shows(self, row: int, source: Origin) -> bool:
         """Whether the row's error stands above what the run had before the fault."""
@@ -160,34 +143,39 @@ class Tracer:
         return bool(signals.carried[row] > level or signals.exact[row] or self._has_tolerance[row])
 
     def _hides(self, row: int, tainted: list[int]) -> bool:
-        """Whether a large addend only dwarfs the error, which a later subtraction would bring out again."""
+        """Whether a large addend, here or in the row copied, only dwarfs an error that a subtraction would reveal."""
         signals = self._signals
         return not self._lineage.guessed[row] and any(
-            signals.rms[row] > 3 * signals.rms[parent] and signals["rmse"][row] > 0.5 * signals["rmse"][parent]
+            isclose(signals.error[row], signals.error[parent], rel_tol=1e-6)
+            or (signals.rms[row] > 3 * signals.rms[parent] and signals["rmse"][row] > 0.5 * signals["rmse"][parent])
             for parent in tainted
         )
 
     def _start(self, row: int, source: Origin | None) -> None:
         signals = self._signals
-        origin = Origin(row, float(self.excess[row]), source.background if source else float(self.upstream[row]))
+        origin = Origin(
+            row, float(self._trace.excess[row]), source.background if source else float(self._trace.upstream[row])
+        )
         call = (int(signals.place[row]), signals.text("op")[row])
-        self._origins.append(origin)
+        self._trace.origins.append(origin)
         if self._lineage.argument[row]:
             self._arguments.setdefault(call, []).append(row)
-            self.texts["pattern"].pop(row, None)
-            self.texts["pattern_evidence"][row] = differing_argument(signals, row)
+            self._trace.texts["pattern"].pop(row, None)
+            self._trace.texts["pattern_evidence"][row] = differing_argument(signals, row)
             return
         self._carrying[row] = origin
         if source and not source.is_random:
-            self.inherited[row] = source.excess
-            self.texts["error_source"][row] = signals.text("tensor")[source.row]
+            self._trace.inherited[row] = source.excess
+            self._trace.texts["error_source"][row] = signals.text("tensor")[source.row]
             source.reached = True
         weight = weight_name(signals, row)
         if weight or (not self._lineage.has_parents[row] and is_model_input(signals, row)):
             size = f"relative error {signals.error[row]:.3g}"
             subject = f"the weights differ ({weight})" if weight else "the inputs differ"
-            self.texts["pattern_evidence"][row] = f"{subject}: {self.texts['pattern_evidence'].get(row, size)}"
-        self.remark(row, self._differing_settings(row))
+            self._trace.texts["pattern_evidence"][row] = (
+                f"{subject}: {self._trace.texts['pattern_evidence'].get(row, size)}"
+            )
+        self._trace.remark(row, self._differing_settings(row))
 
     def _differing_settings(self, row: int) -> str:
         signals = self._signals
@@ -202,74 +190,20 @@ class Tracer:
         self._carrying[row] = source
         name = self._signals.text("tensor")[source.row]
         if source.is_random and not self._signals.broken[row]:
-            self.texts["caveat"][row] = f"follows {name}, which is expected to differ"
+            self._trace.texts["caveat"][row] = f"follows {name}, which is expected to differ"
             return
         source.reached = True
-        self.inherited[row] = source.excess or np.inf
-        self.texts["error_source"][row] = name
-
-    def remark(self, row: int, words: str) -> None:
-        if words:
-            self.texts["remark"][row] = "; ".join(filter(None, (self.texts["remark"].get(row), words)))
+        self._trace.inherited[row] = source.excess or np.inf
+        self._trace.texts["error_source"][row] = name
 
     def _mark_drift(self) -> None:
         """Error that no single op adds, but which has grown too large to pass."""
         signals = self._signals
         coarsest = np.max(self._allowances.floor[signals.measured & ~signals.exact], initial=0) / 1.5
         drifted = (signals.error > min(_DRIFT * coarsest, 0.9)) & (signals.error > 20 * coarsest)
-        self.inherited[drifted & (self.inherited == 0) & (self.excess < 1) & ~self._has_tolerance] = np.inf
-
-    def _excuse_receivers(self) -> None:
-        """A collective op hands one rank's error to the others, whose own inputs are sound."""
-        signals = self._signals
-        steps = np.nan_to_num(signals["step"], nan=-1)
-        receivers = {
-            origin.row
-            for origin in self._origins
-            if signals.is_output[origin.row] and "communication" in traits_of(signals, origin.row)
-        }
-        senders = {steps[origin.row]: origin for origin in reversed(self._origins) if origin.row not in receivers}
-        for row in receivers:
-            sender = senders.get(steps[row])
-            if sender and abs(signals["rank"][sender.row] - signals["rank"][row]) > 0:
-                self.excess[row], self.inherited[row] = 0, sender.excess
-                self.texts["error_source"][row] = signals.text("tensor")[sender.row]
-                self.remark(row, f"it comes from rank {signals['rank'][sender.row]:.0f}")
-        self._origins = [origin for origin in self._origins if self.excess[origin.row] >= 1]
-
-    def _rank(self) -> None:
-        """Cap the scores of suspects that are less likely than their size says."""
-        signals, lineage = self._signals, self._lineage
-        row_of = {(signals.place[origin.row], signals.text("tensor")[origin.row]): origin for origin in self._origins}
-        first_of_name: dict[str, Origin] = {}
-        first_in_place: dict[int, Origin] = {}
-        first_step: tuple[float, float] = (np.inf, np.inf)
-        for origin in self._origins:
-            row, name, step = origin.row, signals.text("tensor")[origin.row], signals["step"][origin.row]
-            has_consumer = lineage.consumed[row] or (lineage.guessed[row] and lineage.has_children[row])
-            if not origin.reached and has_consumer and lineage.has_children[row] and signals.carried[row] > _GARBAGE:
-                self._set_aside(row)
-                continue
-            source = row_of.get((signals.place[row], self.texts["error_source"].get(row, "")))
-            earlier = first_of_name.setdefault(name, origin)
-            first = first_in_place.setdefault(signals.place[row], origin)
-            for other in (source, earlier, first if lineage.guessed[first.row] else None):
-                if other and other is not origin and self.cap[other.row] >= 1:
-                    self.cap[row] = min(self.cap[row], max(0.99 * min(other.excess, self.cap[other.row]), 1))
-            if step > first_step[0]:
-                self.cap[row] = min(self.cap[row], max(0.99 * first_step[1], 1))
-            elif step <= first_step[0]:
-                score = min(origin.excess, self.cap[row])
-                first_step = (step, max(score, first_step[1]) if step == first_step[0] else score)
-
-    def _set_aside(self, row: int) -> None:
-        if self._lineage.argument[row]:
-            return
-        self.cap[row] = 0.9
-        if "looks quantised" in self.texts["pattern_evidence"].get(row, ""):
-            self.excess[row], self.texts["caveat"][row] = 0, self.texts["pattern_evidence"][row]
-        else:
-            self.remark(row, "the error does not reach the consumer, so the dump itself may be at fault")
+        self._trace.inherited[
+            drifted & (self._trace.inherited == 0) & (self._trace.excess < 1) & ~self._has_tolerance
+        ] = np.inf
 
     @cached_property
     def _worst_before_step(self) -> dict[float, float]:

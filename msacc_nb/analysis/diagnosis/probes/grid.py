@@ -32,7 +32,9 @@ def short_mantissa(actual: np.ndarray, golden: np.ndarray, epsilon: float, allow
     fraction, exponent = np.frexp(golden)
     rounded = np.ldexp(np.round(fraction * 2.0 ** (bits + 1)), exponent - bits - 1)
     size, share = _explained(rounded, actual, golden)
-    if size < 2 * allowance.rounding or share < 0.15:  # truncation leaves four times rounding's squared error
+    if (
+        size < 2 * allowance.rounding + allowance.amplified / 2 or share < 0.15
+    ):  # truncation leaves four times rounding's squared error
         return None
     like = f", as in {_FORMATS[bits]}" if bits in _FORMATS else ""
     evidence = f"the values keep only {bits} mantissa bits{like}, which alone costs {size:.2g} (relative)"
@@ -67,6 +69,10 @@ def even_steps(
     if size < 2 * allowance.rounding or share < (0 if is_clear else 0.2):
         return None
     evidence = f"the values take only {len(levels)} levels, in steps of {step:.3g}, {explains(share)}"
+    # The difference of two large, rounded values lies on their grid, whose step is a power of two.
+    may_be_difference = abs(np.log2(step) - round(np.log2(step))) < 0.01
+    if may_be_difference and size < 1.5 * allowance.amplified:
+        return None
     excess = size / (1.5 * allowance.plain)
     return Pattern("precision", evidence, share + 0.04, excess, "grid" if is_clear else "")
 

@@ -23,7 +23,7 @@ def rearranged(actual: np.ndarray, golden: np.ndarray) -> Pattern | None:
 
     as_is = misfit(golden)
     left, evidence = min(((misfit(view), words) for view, words in _views(golden)), default=(as_is, ""), key=_first)
-    if not left < 0.4 * as_is:
+    if not left < 0.25 * as_is:
         return None
     share = 1 - left / as_is
     return Pattern(
