@@ -1,6 +1,7 @@
 """From the flags that `compare` and `report` share to a judged comparison table."""
 
 import os
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -57,6 +58,7 @@ def side(options: Namespace, path: str) -> Dump:
 def compared(options: Namespace, actual: Dump, golden: Dump, arguments: dict[str, Any]) -> pd.DataFrame:
     with _executor(options.scheduler) as executor:
         settings = {"rtol": options.rtol, "atol": options.atol, "checkpoint": options.checkpoint}
+        settings["progress"] = sys.stderr.isatty()  # a CI log has no use for a bar
         return judged(options, msacc_nb.compare(actual, golden, executor=executor, **settings, **arguments))
 
 
