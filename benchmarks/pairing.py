@@ -35,6 +35,8 @@ def cases(steps):
     yield "graph, one golden for all", actual, part, {"graph": graph}
     yield "half missing", actual[actual["order"] % 2 == 0], actual, {"graph": graph}
     yield "mapping", actual, part, {"mapping": dict(zip(names, reversed(names), strict=True))}
+    scoped = actual.assign(scope=[f"case{number}" for number in range(len(actual))], step=0, rank=0)
+    yield "a scope for each row", scoped, scoped, {}
     yield "sharded", actual, spread(whole, steps, [None]), {"shard_axis": 0}
 
 

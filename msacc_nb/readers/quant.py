@@ -87,7 +87,7 @@ def _from_records(path: PathLike) -> list[dict[str, Any]]:
     remedy = "Pass the record file or the *_quant.json that AMCT wrote."
     try:
         parsed = text_format.Parse(read_text(path, MAX_RECORD_BYTES), _records_class()(), allow_unknown_field=True)
-    except (text_format.ParseError, RecursionError) as error:
+    except (text_format.ParseError, RecursionError, DeprecationWarning) as error:
         raise DumpError(f"{path} is not an AMCT record ({str(error)[:200]}). {remedy}") from None
     rows = list(_layers(parsed.record))
     if not rows:

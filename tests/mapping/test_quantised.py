@@ -171,3 +171,10 @@ def test_a_bad_record(tmp_path, text):
     (tmp_path / "record.txt").write_text(text)
     with pytest.raises(ma.DumpError, match=r"record\.txt.*AMCT wrote"):
         ma.read_quant(tmp_path / "record.txt")
+
+
+def test_a_record_describes_a_layers_input_and_not_its_output(files):
+    names = ("conv2:input:0", "conv2:output:0")
+    table = ma.compare(dict.fromkeys(names, CODES), dict.fromkeys(names, REAL), quant=files / "record.txt")
+    assert table["verdict"].tolist() == ["ok", "unknown"]
+    assert "Pass graph=" in table["reason"][1]

@@ -107,4 +107,4 @@ def two_files(actual: Side, golden: Side) -> Chosen:
         if len(candidates) != 1:
             return Chosen([])
         names.append(candidates[0])
-    return Chosen([(names[0], names[-1])])
+    return Chosen([(names[0], names[1])])

@@ -39,7 +39,7 @@ def unclaimed(actual: Side, golden: Side, index: GoldenIndex, matches: list[Matc
             shelves |= {shelf: shelves.get(shelf, place) for shelf in index.reach(place).shelves}
         drawn_on = {golden.place[row][0] for row in claims}
         for shelf, place in shelves.items():
-            after, model = min(rows) - 1, actual.models.get(place[0])
+            after, model = actual.rows_by_place[place][0] - 1, actual.models.get(place[0])
             # Of several golden scopes, only those that the actual side drew on are its counterpart.
             is_mixed = len({golden.place[row][0] for row in shelf.rows}) > 1
             for row in shelf.rows:
@@ -50,9 +50,9 @@ def unclaimed(actual: Side, golden: Side, index: GoldenIndex, matches: list[Matc
                 ):
                     yield row, place, after
         if index.scopes_correspond:
-            present = {"", *(place[0] for place in places)}
+            present, last = {"", *(place[0] for place in places)}, max(rows)
             for scope, others in index.scopes.get(moment, {}).items():
-                yield from ((row, (scope, *moment), max(rows)) for row in (() if scope in present else others))
+                yield from ((row, (scope, *moment), last) for row in (() if scope in present else others))
     yield from _absent_ranks(actual, golden)
 
 

@@ -20,7 +20,7 @@ from msacc_nb.analysis.matching.renaming import Rename, renamer
 from msacc_nb.analysis.matching.settling import refuse_own_files, settle
 from msacc_nb.analysis.matching.shards import ShardAxis, Shards
 from msacc_nb.analysis.matching.side import Side
-from msacc_nb.analysis.matching.value_names import pairs_by_value
+from msacc_nb.analysis.matching.value_names import fused_away, pairs_by_value
 from msacc_nb.analysis.matching.wishes import Wishes
 from msacc_nb.containers.ge_codes import file_safe
 from msacc_nb.errors import DumpError, PathNotFoundError, some
@@ -107,10 +107,11 @@ def pair(
         apply_graph(theirs, golden_graphs)
     elif graphs and theirs.from_device and is_same_build(theirs, graphs):
         apply_graph(theirs, graphs)
+    by_value = {} if rename else pairs_by_value(mine, theirs)
     if not chosen and is_single(actual) and is_single(golden):
         wishes.pin(two_files(mine, theirs))
-    elif not rename:
-        wishes.pin(Chosen(list(pairs_by_value(mine, theirs).items())), "paired by the name of its ONNX value")
+    else:
+        wishes.pin(Chosen(list(by_value.items())), "paired by the name of its ONNX value")
 
     index = GoldenIndex(theirs, list(mine.rows_by_place), is_sharded=shard_axis is not None)
     matches = Matcher(mine, theirs, wishes, index).match_all()
@@ -125,6 +126,8 @@ def pair(
         refuse_own_files(mine, theirs, matches, outcomes)
     candidates = chain(unclaimed(mine, theirs, index, matches), shards.absent if shards else ())
     missing = leftovers(theirs, candidates, quantisation.scopes, selection)
+    if by_value and (fused := fused_away(mine, theirs, by_value)):
+        missing = [leftover for leftover in missing if leftover.name not in fused]
     table = assemble(mine, theirs, matches, outcomes, find_upstream(mine), missing, factors)
     return table if reading == selection else _of_ranks(table, selection)
 

@@ -138,6 +138,8 @@ class Quantisation:
                 f"it is quantised to {dtype}, and its scale is unknown. "
                 "Pass AMCT's record file, or a table of tensor, scale and offset, in quant="
             )
+        elif dtype == "int8" and self._facts.by_layer and not float_names.model and row not in self.counterparts:
+            return "a record describes a layer's input. Pass graph=, to find the layer that takes this int8 tensor in"
         return ""
 
 

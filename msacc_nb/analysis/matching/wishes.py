@@ -29,7 +29,7 @@ class Wishes:
         self.pin(chosen)
 
     def pin(self, chosen: Chosen, note: str = "") -> None:
-        """Rows that are pinned already stay as they are, if there is a `note` on the rule that chose these."""
+        """With a `note`, the pairs come from a rule of ours: `reason` names it, and it yields to the user's."""
         side = self._side
         for row in range(side.size) if chosen else ():
             golden = chosen.golden_of(side, row)

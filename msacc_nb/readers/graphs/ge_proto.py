@@ -48,7 +48,7 @@ def model_from_text(text: str) -> dict[str, Any]:
     model = _model_class(tuple(sorted(set(_DTYPE.findall(text)) - set(GE_DTYPES.values()))))()
     try:
         return _as_dict(text_format.Parse(text, model, allow_unknown_field=True))
-    except text_format.ParseError as error:
+    except (text_format.ParseError, DeprecationWarning) as error:  # a bad escape, where warnings are errors
         raise ValueError(str(error)[:200]) from None
 
 
