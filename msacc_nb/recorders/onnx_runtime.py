@@ -1,5 +1,6 @@
 """Run one node of a model, in an ONNX Runtime session of its own."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -57,11 +58,11 @@ class Runtime:
         """The values and their dtype. Types that npy lacks come as float32; what is not numeric, as None."""
         if not (value.has_value() and value.is_tensor()):
             return None, ""
-        dtype = helper.tensor_dtype_to_np_dtype(value.element_type())
-        name = dtype_name(dtype)
+        spelling = onnx.TensorProto.DataType.Name(value.element_type())
+        name = dtype_name(re.sub("(?<=[0-9])E", "_E", spelling, count=1))  # FLOAT8E5M2 is float8_e5m2
         if name not in DTYPES:
             return None, ""
-        if dtype.isbuiltin != 1:
+        if DTYPES[name].numpy.isbuiltin != 1:
             value = self.run(helper.make_node("Cast", ["x"], ["y"], to=onnx.TensorProto.FLOAT), {"x": value})["y"]
         return value.numpy(), name
 
