@@ -42,7 +42,8 @@ ACTIONS = {
     "sort": """(turn) => { const header = () => document.querySelectorAll('[role=columnheader]')[[0, 2, 3][turn >> 1]];
         const before = header().ariaSort;
         return timed(() => header().click(), () => header().ariaSort !== before); }""",
-    "select": """(turn) => timed(() => dataRows()[turn + 1].click(), () => dataRows()[turn + 1].ariaSelected === 'true')""",
+    "select": """(turn) => { const row = dataRows()[turn + 6];
+        return timed(() => row.click(), () => row.ariaSelected === 'true'); }""",
 }
 RUN_LAST_CELL = """() => { const notebook = jupyterapp.shell.currentWidget.content;
     notebook.activeCellIndex = notebook.widgets.length - 1;

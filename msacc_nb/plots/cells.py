@@ -49,7 +49,7 @@ def heatmaps(view: Reduction) -> Spec:
     settings["yaxis"] = _index_axis(down, spans[0], visible=down is not None)
     settings["yaxis"]["range"].reverse()
     traces += _ring(view, place, traces[-1]["xaxis"])
-    margin = {"l": 56, "r": 16, "t": 38, "b": 36}
+    margin = {"l": 60, "r": 16, "t": 38, "b": 38, "autoexpand": False}  # fitting margins would draw it all twice
     return {"data": traces, "layout": layout(**settings, annotations=titles, showlegend=False, margin=margin)}
 
 
@@ -63,7 +63,7 @@ def _labels(view: Reduction, values: np.ndarray) -> Spec:
 def _colour_bar(right: float, length: float) -> Spec:
     position = {"x": right, "xanchor": "right", "y": 1.01, "yanchor": "bottom", "xpad": 0, "ypad": 2}
     ticks = {
-        "tickformat": ".2~g",
+        "tickformat": ".3~g",
         "nticks": 5,
         "tickfont": {"size": 10},
         "ticklabelposition": "outside",
@@ -80,7 +80,9 @@ def _title(text: str, left: float) -> Spec:
 def _index_axis(number: int | None, span: tuple[int, int], **settings: object) -> Spec:
     whole_numbers = {"dtick": 1} if span[1] - span[0] < 8 else {}
     shown = [span[0] - 0.5, span[1] - 0.5]
-    return axis(f"axis {number}", range=shown, showgrid=False, tickformat=",d", **whole_numbers, **settings)
+    return axis(
+        f"axis {number}", range=shown, showgrid=False, tickformat=",d", automargin=False, **whole_numbers, **settings
+    )
 
 
 def _ring(view: Reduction, place: Spec, x_axis: str) -> list[Spec]:

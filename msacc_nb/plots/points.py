@@ -70,7 +70,7 @@ def points(table: pd.DataFrame, metric: str, by: str | None = None) -> Points:
         ordinary = chosen & (values > 0) & np.isfinite(values)
         drawn += series({"name": label, "mode": "markers", "marker": marker}, ordinary, values, is_alarm)
         for symbol, special in (("circle-open", values == 0), ("x", np.isinf(values))):
-            style = {"name": label, "mode": "markers", "marker": {**marker, "symbol": symbol}}
+            style: Spec = {"name": label, "mode": "markers", "marker": {**marker, "symbol": symbol}}
             style["showlegend"] = not any(other.style["name"] == label for other in drawn)
             drawn += series(style, chosen & special, values, is_alarm or symbol == "x")
     settings = {"xaxis": _x_axis(by, groups), "yaxis": scale.spec(height_label(table, metric)), "showlegend": True}

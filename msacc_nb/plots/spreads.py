@@ -30,7 +30,7 @@ def along_axis(view: Reduction, number: int) -> Spec:
     colours = [RED if flag else BLUE for flag in stands_out]
     traces: list[Spec] = [
         {"type": "bar", "name": "mean", "x": x, "y": profile.mean, "marker": {"color": colours, "line": {"width": 0}}},
-        _dots("worst", x, profile.worst, GREY, 3.5),
+        _dots("largest", x, profile.worst, GREY, 3.5),
     ]
     if profile.broken.any():
         top = np.full(profile.broken.sum(), profile.worst.max() * 1.08 or 1.0)

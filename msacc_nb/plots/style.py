@@ -69,10 +69,10 @@ def axis(title: str = "", **settings: Any) -> Spec:
     }
 
 
-def layout(height: int = 300, **settings: Any) -> Spec:
+def layout(**settings: Any) -> Spec:
     return {
         "template": {},
-        "height": height,
+        "height": 300,
         "margin": {"l": 56, "r": 12, "t": 22, "b": 32},
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",

@@ -27,11 +27,14 @@ def slicing_text(slicing: Slicing) -> str:
 
 
 def _parsed(text: str, values: Values) -> Slicing:
+    """In place of the ranges, `@` and an element's coordinates ask for a close-up."""
     if not text:
         return slicing_of(values.shape, layout=values.row.get("layout"))
-    axes, ranges = text.split(";")
-    spans = [[int(end) for end in span.split(":")] for span in ranges.split(",")]
-    return slicing_of(values.shape, [int(axis) if axis else None for axis in axes.split(",")], spans)
+    spanned, ranges = text.split(";")
+    axes = [int(axis) if axis else None for axis in spanned.split(",")]
+    if ranges.startswith("@"):
+        return slicing_of(values.shape, axes).around([int(index) for index in ranges[1:].split(",")], values.shape)
+    return slicing_of(values.shape, axes, [[int(end) for end in span.split(":")] for span in ranges.split(",")])
 
 
 def tensor_view(row: pd.Series, slicing: str = "") -> dict[str, Any]:
@@ -89,7 +92,10 @@ def worst_view(row: pd.Series) -> dict[str, Any]:
     show = _exact if pd.isna(row.get("quant_scale")) else "{:.7g}".format  # scaling adds digits that mean nothing
     return {
         "elements": [
-            {"at": list(map(int, at)), "cells": [show(a), _exact(g), f"{error:.4g}", f"{relative:.3g}"]}
+            {
+                "at": list(map(int, at)),
+                "cells": [show(a), _exact(g), f"{error:.4g}", f"{relative:.3g}".replace("nan", "")],
+            }
             for at, a, g, error, relative in lines
         ]
     }

@@ -31,6 +31,8 @@ class Keys:
     def __init__(self, table: pd.DataFrame) -> None:
         self._names = np.array(texts(table["tensor"]), object)
         self._where = [table[name].array if name in table else None for name in Key._fields[:3]]
+        self._is_removed = table.get("change", pd.Series("", table.index)).isin(["removed"]).to_numpy()
+        self._rows: dict[str, dict[Key, int]] = {}
         self._ops = table["op"] if "op" in table else table["tensor"]
 
     def at(self, row: int) -> Key:
@@ -38,8 +40,20 @@ class Keys:
         return Key.of(scope, step, rank, self._names[row])
 
     def row_of(self, key: Key | None) -> int | None:
-        candidates = [] if key is None else np.flatnonzero(self._names == key.tensor).tolist()
-        return next((row for row in candidates if self.at(row) == key), None)
+        return None if key is None else self._rows_of_tensor(key.tensor).get(key)
+
+    def chosen(self, row: int) -> Key:
+        """`at`, for a click. If `concat` has left several rows with one key, the key means this one from now on."""
+        key = self.at(row)
+        self._rows_of_tensor(key.tensor)[key] = row
+        return key
+
+    def _rows_of_tensor(self, name: str) -> dict[Key, int]:
+        if name not in self._rows:
+            # Where fusion changed, a table of regressions has a name twice: as removed, and as it is now.
+            rows = sorted(np.flatnonzero(self._names == name).tolist(), key=self._is_removed.__getitem__)
+            self._rows[name] = {self.at(row): row for row in reversed(rows)}
+        return self._rows[name]
 
     def resolve(self, value: Any, near: Key | None = None) -> Key:
         """The key for a key, a row, `(step, rank, tensor)`, a tensor's name or an op's.

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,11 +23,11 @@ NOTE, DISMISSED = "user_note", "dismissed"
 OP_CLASS = "op_class"
 """A filter, though no column: an op can be of several classes."""
 
-TableLike = pd.DataFrame | str | os.PathLike[str]
+TableLike: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 Filters = Mapping[str, Any]
 
 _NEEDED = frozenset(("op", "op_type", "status", "verdict", "reason", "upstream", "order", "rel_l2_error"))
-_SEARCHED = ("op_type", "golden_tensor", "origins", "label", "scope")
+_SEARCHED = ("op_type", "golden_tensor", "origins", "label")
 
 
 class Sheet:
@@ -60,7 +60,7 @@ class Sheet:
     def annotations(self) -> tuple[dict[Key, str], frozenset[Key]]:
         """The notes and dismissals that the table came with."""
         notes = texts(self.table[NOTE]) if NOTE in self.table else []
-        dismissed = np.flatnonzero(self.table[DISMISSED].isin([True])) if DISMISSED in self.table else []
+        dismissed = np.flatnonzero(self.table[DISMISSED].isin([True])).tolist() if DISMISSED in self.table else []
         by_key = {self.keys.at(row): str(note) for row, note in enumerate(notes) if note}
         return by_key, frozenset(map(self.keys.at, dismissed))
 
@@ -78,7 +78,10 @@ class Sheet:
         """What a search looks at besides the tensor's name."""
         names, found = cell_texts(self.table["tensor"]), [""] * len(self)
         for column in filter(self.table.__contains__, _SEARCHED):
-            cells = zip(found, cell_texts(self.table[column]), names, strict=True)
+            words = self.table[column]
+            if column == "golden_tensor" and "io" in self.table:  # an input's golden is named after another op
+                words = words.mask(self.table["io"].isin(["input"]))
+            cells = zip(found, cell_texts(words), names, strict=True)
             found = [old if new in name else f"{old} {new}" for old, new, name in cells]
         return found
 

@@ -21,7 +21,7 @@ def _to_row(key: Key | None, state: "State") -> int | None:
 
 
 def _to_key(row: int | None, state: "State") -> Key | None:
-    return None if row is None else state._sheet.keys.at(row)
+    return None if row is None else state._sheet.keys.chosen(row)
 
 
 def notes_by_row(notes: Mapping[Key, str], sheet: Sheet) -> dict[str, str]:

@@ -27,7 +27,7 @@ from msacc_nb.widgets.static import static_html
 from msacc_nb.writers.report_parcels import INSPECTED, Parcels
 from msacc_nb.writers.report_privacy import Scrubber
 
-_FULL_PRECISION_ROWS = 10_000
+_FULL_PRECISION_ROWS = 2_000
 _VALUE_COLUMNS = ("value", "golden_value")
 
 _PAGE = """<!doctype html>
@@ -121,7 +121,9 @@ def _check_target(path: str | os.PathLike[str], sheet: Sheet) -> None:
     name = Path(path).name
     for column in ("path", "golden_path"):
         if column in sheet.table:
-            refuse_inside(path, [one for one in sheet.table[column].dropna().tolist() if one.endswith(name)], "report")
+            refuse_inside(
+                path, [one for one in sheet.table[column].dropna().tolist() if str(one).endswith(name)], "report"
+            )
 
 
 def _first_state(contents: Contents, widget: Component | None, source: Sheet) -> dict[str, Any]:

@@ -29,7 +29,7 @@ def _is_path_column(column: str) -> bool:
     return _stem(column) == "path" or _stem(column).endswith("_path")
 
 
-def folders_of(table: pd.DataFrame) -> set[str]:
+def _folders_of(table: pd.DataFrame) -> set[str]:
     """The folders that hold the table's files."""
     paths = (path for name in table if _is_path_column(name) for path in table[name].dropna().tolist())
     return {path[: max(path.rfind("/"), path.rfind("\\"), 0)] for path in paths if isinstance(path, str)} - {""}
@@ -47,15 +47,14 @@ class Scrubber:
         self._table = table
         self._names: set[str] | None = None
         # The table's own folders are known exactly, whatever characters they hold.
-        folders = sorted(_with_parents(folders_of(table)), key=len, reverse=True)
-        odd = [folder for folder in folders if not _PATH.fullmatch(folder + "/")]
+        folders = sorted(_with_parents(_folders_of(table)), key=len, reverse=True)
+        odd = [folder for folder in folders if re.match(_ROOT, folder) and not _PATH.fullmatch(folder + "/")]
         self._odd = re.compile(f"(?:{'|'.join(map(re.escape, odd))})[/\\\\]?") if odd else None
 
     def table(self) -> pd.DataFrame:
         """Without the columns that say where files are, and with other text scrubbed."""
         table = self._table
         dropped = [name for name in table if _is_path_column(name) or _stem(name).removeprefix("golden_") in _STORAGE]
-        dropped = [name for name in dropped if _stem(name) != "quant_offset"]
         cleaned = {}
         for name in table.columns.difference(dropped):
             if table[name].dtype.kind not in "iufb" and _stem(name) not in _NAMES and "shape" not in name:

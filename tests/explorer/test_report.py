@@ -15,7 +15,7 @@ def test_report_names_the_suspect_versions_and_embedded_tensors(table, run, tmp_
     text = path.read_text("utf-8")
     assert path.stat().st_size < 8e6
     assert all(part in text for part in (f"Embedded for {run.culprit}", f"msacc_nb {ma.__version__}", "rtol"))
-    assert "http" not in text.replace("http-equiv", "").split('<script type="application/gzip"')[0].split("base64,")[0]
+    assert "://" not in text
 
 
 def test_no_absolute_path_by_default(tmp_path):

@@ -68,6 +68,9 @@ def test_filters_and_sorting_agree_with_python(show, table):
     view.grid.get_by_role("columnheader", name="rel_l2_error").click()
     check(sort=("rel_l2_error", "descending"))
     view.search.fill("")
+    for name in ("cosine", "verdict", "tensor"):
+        view.grid.get_by_role("columnheader", name=name).click()
+        check(search="", sort=(name, "ascending"))
     view.button("Filter").click()
     view.root.get_by_role("group", name="step").get_by_role("checkbox").last.check()
     view.root.get_by_label("at most").fill("0.02")
@@ -128,7 +131,7 @@ def test_other_kinds_of_table(show, run, table):
     expect(show(long_table(3).assign(rel_l2_error=np.nan, cosine=np.nan)).overview).to_contain_text(
         "No row has a value"
     )
-    mapping = ma.read_mapping(run.graph)
+    mapping = ma.read_mapping(run.graph).dropna(ignore_index=True)
     view = show(mapping)
     view.row(mapping["tensor"][3]).click()
     expect(view.neighbourhood).to_contain_text(mapping["golden_tensor"][3])

@@ -54,6 +54,12 @@ def test_selection_goes_by_key_whatever_the_order_and_index(table):
     assert (second.row.name, second.row["step"]) == (table["tensor"][40], table["step"][40])
 
 
+def test_a_click_on_a_repeated_key_stays_on_its_row(table):
+    widget = Table(pd.concat([table, table.assign(cosine=0.0)]))
+    widget.set_state({"selected": len(table) + 3})
+    assert (widget.get_state()["selected"], widget.row["cosine"]) == (len(table) + 3, 0)
+
+
 def test_components_share_selection_filters_and_notes(table):
     grid = Table(table)
     others = [kind(grid) for kind in (Finding, Overview, Neighbourhood, Inspector, Explorer)]

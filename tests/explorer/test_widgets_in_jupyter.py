@@ -60,6 +60,14 @@ def test_clicks_reach_python_and_python_reaches_the_page(jupyter, page, setup, t
         expect(view.selected).to_have_attribute("aria-rowindex", str(len(table) + 1))
         expect(view.search).to_have_value("")
 
+        view.expect_inspected(table["tensor"].iloc[-1])
+        kernel.run("asked = []; w.on_msg(lambda _, request, __: asked.append(request['name']))")
+        view.grid.evaluate(
+            "e => { for (let i = 0; i < 40; i++) e.dispatchEvent(new KeyboardEvent('keydown', {key: 'ArrowUp'})) }"
+        )
+        view.expect_inspected(table["tensor"].iloc[-41])
+        assert kernel.run(expression="sum(name.startswith('tensor/') for name in asked)") <= 2
+
 
 def test_it_paints_while_the_kernel_is_busy_and_again_after_a_reload(jupyter, page, setup, tmp_path):
     gate = tmp_path / "gate"

@@ -43,7 +43,7 @@ _SIMILARITIES = ("cosine", "correlation")
 _ERRORS = tuple(name for name in METRICS if "error" in name or name in ("rmse", "kl_divergence", "mismatch_ratio"))
 _NOT_METRICS = frozenset(
     ("slot", "run", "order", "position", "step", "rank", "offset", "golden_offset", "task_id", "stream_id", "blockdim")
-) | {"rtol", "atol", "address", "golden_address", "first_nonfinite", "quant_scale", "quant_offset"}
+) | {"group", "id", "rtol", "atol", "address", "golden_address", "first_nonfinite", "quant_scale", "quant_offset"}
 
 
 def kind_of(table: pd.DataFrame) -> Kind:
@@ -99,8 +99,10 @@ def worse_direction(name: str) -> int:
 
 def broken_rows(table: pd.DataFrame, name: str = "") -> np.ndarray:
     """Rows with a NaN or inf that the golden lacks. Their metrics cover the finite rest, and can look perfect."""
-    counts = "nonfinite_mismatches" + _stem(name)[1]
-    return numbers(table[counts]) > 0 if counts in table else np.zeros(len(table), bool)
+    counts, largest = (column + _stem(name)[1] for column in ("nonfinite_mismatches", "max_abs_error"))
+    if counts in table:
+        return numbers(table[counts]) > 0
+    return np.isinf(numbers(table[largest])) if largest in table else np.zeros(len(table), bool)
 
 
 def ranking_values(table: pd.DataFrame, name: str) -> np.ndarray:

@@ -59,7 +59,7 @@ export function finding(store) {
     fill(element,
       h("div.ma-headline",
         h("div.ma-title", { role: "heading", "aria-level": 2, "data-tone": tone }, headline, dismissed && h("span.ma-quiet", ` (${dismissed} dismissed)`)),
-        h("div.ma-shares", shares.map(shareButton))),
+        h("div.ma-shares", shares.length && h("span.ma-label", "Tensors"), shares.map(shareButton))),
       shares.length && h("div.ma-bar", shares.map((share) =>
         h("span", { "--colour": share.colour, "--share": share.count, title: `${count(share.count)} ${share.name}`, onclick: () => toggle(share) }))),
       gap && explanation(gap),

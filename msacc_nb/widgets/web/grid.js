@@ -50,11 +50,11 @@ export function grid(store) {
       const isDismissed = column === store.summary.category && store.get("dismissed").includes(row);
       return h("div", settings, isDismissed ? badge("dismissed", "var(--ma-muted)") : badge(value, store.summary.colours[value] ?? "var(--ma-muted)"));
     }
-    const isBroken = worse && store.broken(column)?.[row] && Number.isFinite(value);
-    const title = isBroken ? `${value}, leaving out NaN or inf that the golden lacks` : cell(value) && String(value);
+    const isBroken = worse && store.broken(column)?.[row] && Math.abs(value) !== Infinity;
+    const title = isBroken ? "There is NaN or inf that the golden lacks. The figure covers the other elements." : cell(value) && String(value);
     const weight = column === store.summary.mainColumn ? 1 : worse && !column.endsWith("_before") ? 0.3 : 0;
     const shade = (weight * store.summary.severity[row]) / 255;
-    return h("div", { ...settings, title, "--shade": shade, "data-broken": Boolean(isBroken) }, cell(value));
+    return h("div", { ...settings, title, "--shade": shade, "data-broken": Boolean(isBroken) }, cell(value) || (isBroken && "NaN"));
   }
 
   function paint() {

@@ -11,7 +11,7 @@ const PANEL_HEIGHT = 180;
 export function inspector(store) {
   const { isLive, take, has } = store.channel;
   const [title, controls, status, notice] = ["div.ma-controls", "div.ma-controls.ma-slicer", "p.ma-status", "div.ma-notice"].map((selector) => h(selector));
-  const heatmaps = new Chart(store, 250, { tooltip, relayout, doubleclick: () => show("") });
+  const heatmaps = new Chart(store, 250, { tooltip, relayout, doubleclick: showWhole });
   const [profile, histograms, scatter, cores] = [0, 1, 2, 3].map(() => new Chart(store, PANEL_HEIGHT));
   const [axisChoice, sampleNote, worst] = [h("span"), h("span.ma-hint"), h("div.ma-worst")];
   const panel = (label, extra, content) => h("div.ma-panel", h("div.ma-panel-title", h("span.ma-label", label), extra), content);
@@ -31,6 +31,11 @@ export function inspector(store) {
   function show(slicing) {
     wanted = slicing;
     refresh();
+  }
+
+  function showWhole() {
+    if (controls.contains(document.activeElement)) document.activeElement.blur();
+    show("");
   }
 
   function tooltip({ pointNumber: [down, across] = [] }) {
@@ -54,7 +59,7 @@ export function inspector(store) {
       view && h("span.ma-quiet.ma-shape", view.shape.join("×")),
       h("span.ma-hint", view && "Drag to zoom"),
       canZoom && h("button", { onclick: () => show(view.closeUp) }, view.hasGolden ? "Zoom to worst" : "Zoom to largest"),
-      view && wanted && h("button", { onclick: () => show("") }, "Whole tensor"));
+      view && wanted && h("button", { onclick: showWhole }, "Whole tensor"));
   }
 
   function drawProfile(axis) {
@@ -106,7 +111,7 @@ export function inspector(store) {
     panels.cores.hidden = !view.hasCores;
     fill(notice);
     // A slider that is being dragged must stay in the page.
-    if (isLive && !controls.querySelector("input:active, input:focus-visible")) fill(controls, axisControls(view, show));
+    if (isLive && !controls.querySelector("input:active, input:focus-visible")) fill(controls, axisControls(() => view, show));
     await heatmaps.draw(view.heatmaps);
     drawTitle(row);
     fill(status, view.warning && h("b.ma-warning", `${view.warning} `), h("span.ma-quiet", view.caption));
@@ -129,8 +134,7 @@ export function inspector(store) {
 
   store.on(["selected", "_revision"], () => {
     element.setAttribute("aria-busy", true);
-    if (controls.contains(document.activeElement)) document.activeElement.blur();
-    show("");
+    showWhole();
   });
   refresh();
   // A mapping has no values, and beside its table there is no need to say so.

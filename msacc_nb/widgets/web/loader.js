@@ -46,14 +46,14 @@ async function start(el, model, channel) {
 }
 
 function kernelChannel(model) {
-  const [pushed, waiting, partial] = [new Map(), new Map(), new Map()];
+  const [pushed, waiting, partial, kept] = [new Map(), new Map(), new Map(), new Map()];
   model.on("msg:custom", ({ name, part, parts, pushed: isPushed }, [bytes]) => {
     const received = part ? partial.get(name) : [];
     if (!received) return; // its start came before this page listened
     partial.set(name, received);
     if (received.push(bytes) < parts) return;
     partial.delete(name);
-    const isLoaded = globalThis.msaccNb?.[name]?.supply === null;
+    const isLoaded = kept.has(name) || globalThis.msaccNb?.[name]?.supply === null;
     if (waiting.has(name)) waiting.get(name).resolve(unpack(received));
     else if (isPushed && !isLoaded) pushed.set(name, received);
     waiting.delete(name);
@@ -69,7 +69,7 @@ function kernelChannel(model) {
     }
     return waiting.get(name).promise;
   };
-  return { isLive: true, has: () => true, take, kept: new Map() };
+  return { isLive: true, has: () => true, take, kept };
 }
 
 export function showReport(el, state) {

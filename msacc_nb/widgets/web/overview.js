@@ -5,6 +5,7 @@ import { afterPaint, badge, fill, h, latest, select } from "./dom.js";
 import { cell } from "./format.js";
 import { thinned } from "./thinning.js";
 
+const PAUSE = 120;
 const SUSPECT_RADIUS = 6;
 const TITLES = { order: "Execution order", op_type: "By op type", scope: "By scope", heatmap: "By step and rank" };
 
@@ -58,11 +59,20 @@ export function overview(store) {
     redraw();
   }
 
+  function coordinatesOf(row) {
+    if (plot.rows) {
+      const [{ x0, dx }] = plot.figure.data;
+      const line = plot.rows.findIndex((rows) => rows.includes(row));
+      return line >= 0 && [x0 + dx * plot.rows[line].indexOf(row), line];
+    }
+    const home = plot.series?.findLast((one) => one.style.mode === "markers" && one.rows.includes(row));
+    const place = home?.rows.indexOf(row);
+    return home && [home.x[place], home.y[place]];
+  }
+
   function markSelected() {
-    const [row, series] = [store.get("selected"), plot.series ?? []];
-    const home = store.passes[row] && series.findLast((one) => one.style.mode === "markers" && one.rows.includes(row));
-    const place = home && home.rows.indexOf(row);
-    const pixel = home && chart.pixelOf(home.x[place], home.y[place]);
+    const point = store.passes[store.get("selected")] && coordinatesOf(store.get("selected"));
+    const pixel = point && chart.pixelOf(...point);
     ring.hidden = !pixel;
     if (pixel) Object.assign(ring.style, { left: `${pixel[0]}px`, top: `${pixel[1]}px` });
   }
@@ -90,6 +100,8 @@ export function overview(store) {
 
   const redraw = latest(async (isStale) => {
     await afterPaint();
+    // Drawing thousands of points holds up the next keystroke, so it waits for a pause.
+    if (plot.series && rowCount > 1000) await new Promise((resolve) => setTimeout(resolve, PAUSE));
     const next = await store.fetch(`plot/${store.get("view")}/${store.get("metric") ?? ""}`);
     if (isStale()) return;
     plot = next;
@@ -109,7 +121,7 @@ export function overview(store) {
   }
 
   chart.element.append(ring);
-  store.onRows(redraw);
+  store.onRows((isSortedOnly) => isSortedOnly || redraw());
   store.on(["selected"], markSelected);
   store.on(["view", "metric"], () => (drawControls(), redraw()));
   drawControls();

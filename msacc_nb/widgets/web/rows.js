@@ -54,10 +54,25 @@ export function passing(store, search, filters) {
 export function sortedRows(store, sort) {
   const rows = new Uint32Array(store.summary.rowCount).map((_, row) => row);
   if (!sort || !store.has(sort[0])) return rows;
-  const [values, sign] = [ranking(store, sort[0]), sort[1] === "descending" ? -1 : 1];
-  const known = rows.filter((row) => !Number.isNaN(values[row]));
-  const blank = rows.filter((row) => Number.isNaN(values[row]));
-  rows.set(known.sort((a, b) => sign * (values[a] - values[b]) || a - b));
-  rows.set(blank, known.length);
+  const sign = sort[1] === "descending" ? -1 : 1;
+  const keys = new Float64Array(ranking(store, sort[0])).map((value) => sign * value);
+  // Sorting numbers with no comparator, then finding each row's place, is several times as quick as sorting rows.
+  const [sorted, taken] = [keys.toSorted(), new Uint32Array(keys.length)];
+  for (let row = 0; row < keys.length; row++) {
+    const place = firstPlace(sorted, keys[row]);
+    rows[place + taken[place]++] = row;
+  }
   return rows;
+}
+
+function firstPlace(sorted, key) {
+  const isBlank = Number.isNaN(key);
+  let low = 0;
+  let high = sorted.length;
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (isBlank ? !Number.isNaN(sorted[middle]) : sorted[middle] < key) low = middle + 1;
+    else high = middle;
+  }
+  return low;
 }

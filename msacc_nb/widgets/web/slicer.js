@@ -4,37 +4,40 @@ import { h, select } from "./dom.js";
 import { count } from "./format.js";
 
 /** As slicing_text in inspection.py writes it. */
-export const slicingText = ({ down, across, ranges }) => `${down ?? ""},${across};${ranges.map((span) => span.join(":")).join(",")}`;
+const slicingText = ({ down, across, ranges }) => `${down ?? ""},${across};${ranges.map((span) => span.join(":")).join(",")}`;
 
-export function axisControls({ shape, slicing }, show) {
-  const { down, across, ranges } = slicing;
+/** `current()` gives the view, which can be newer than the controls: they are not rebuilt during a drag. */
+export function axisControls(current, show) {
+  const { shape, slicing: first } = current();
   const whole = (axis) => [0, shape[axis]];
   const options = shape.map((size, axis) => [String(axis), `axis ${axis} (${count(size)})`]);
 
   const chooser = (label, own, other) => {
     const choose = (text) => {
-      const axis = Number(text);
+      const [axis, { slicing }] = [Number(text), current()];
+      const ranges = slicing.ranges.map((span, one) => (one === axis || one === slicing[own] ? whole(one) : span));
       const swapped = axis === slicing[other] && { [other]: slicing[own] };
-      show(slicingText({ ...slicing, [own]: axis, ...swapped, ranges: ranges.map((span, one) => (one === axis || one === slicing[own] ? whole(one) : span)) }));
+      show(slicingText({ ...slicing, [own]: axis, ...swapped, ranges }));
     };
-    return h("label", h("span.ma-quiet", label), select(label, options, String(slicing[own]), choose));
+    return h("label", h("span.ma-quiet", label), select(label, options, String(first[own]), choose));
   };
 
   const slider = (axis) => {
-    const [start, stop] = ranges[axis];
+    const [start, stop] = first.ranges[axis];
     const words = (index) => (index < 0 ? `all ${count(shape[axis])}` : count(index));
     const index = stop - start === 1 ? start : -1;
     const shown = h("output", words(index));
     const oninput = ({ target: { valueAsNumber: at } }) => {
+      const { slicing } = current();
       shown.textContent = words(at);
-      show(slicingText({ ...slicing, ranges: ranges.with(axis, at < 0 ? whole(axis) : [at, at + 1]) }));
+      show(slicingText({ ...slicing, ranges: slicing.ranges.with(axis, at < 0 ? whole(axis) : [at, at + 1]) }));
     };
     const input = h("input", { type: "range", min: -1, max: shape[axis] - 1, "aria-label": `Index on axis ${axis}`, value: index, oninput });
     return h("label", h("span.ma-quiet", `axis ${axis}`), input, shown);
   };
 
-  const others = [...shape.keys()].filter((axis) => axis !== down && axis !== across && shape[axis] > 1);
-  return [down !== null && [chooser("Down", "down", "across"), chooser("Across", "across", "down")], others.map(slider)];
+  const others = [...shape.keys()].filter((axis) => axis !== first.down && axis !== first.across && shape[axis] > 1);
+  return [first.down !== null && [chooser("Down", "down", "across"), chooser("Across", "across", "down")], others.map(slider)];
 }
 
 /** The slicing that a drag over the picture asks for. */
@@ -48,12 +51,5 @@ export function zoomed({ shape, slicing }, spans) {
   return slicingText({ ...slicing, ranges });
 }
 
-/** A slicing so small that each element has a cell, centred on `at`. */
-export function closeUp({ shape, slicing }, at) {
-  const ranges = shape.map((size, axis) => {
-    const length = Math.min(axis === slicing.down ? 16 : axis === slicing.across ? 32 : 1, size);
-    const start = Math.min(Math.max((at[axis] ?? 0) - (length >> 1), 0), size - length);
-    return [start, start + length];
-  });
-  return slicingText({ ...slicing, ranges });
-}
+/** A slicing so small that each element has a cell, centred on `at`. A scalar has no coordinates. */
+export const closeUp = ({ slicing }, at) => `${slicing.down ?? ""},${slicing.across};@${at.join(",") || 0}`;

@@ -7,6 +7,7 @@ export class Store {
   #cleanups = [];
   #rowListeners = [];
   #orders = new Map();
+  #sort;
   #turn = 0;
 
   /** The loaded columns by name: { numbers } or { codes, values }. */
@@ -111,9 +112,11 @@ export class Store {
     const [search, filters, sort] = ["search", "filters", "sort"].map((trait) => this.get(trait));
     await this.load(columnsNeeded(filters, sort));
     if (turn !== this.#turn) return;
-    const passes = (this.passes = passing(this, search, filters));
+    const passes = passing(this, search, filters);
+    const isSortedOnly = passes.every((flag, row) => flag === this.passes[row]) && `${sort}` !== this.#sort;
+    [this.passes, this.#sort] = [passes, `${sort}`];
     if (!this.#orders.has(`${sort}`)) this.#orders.set(`${sort}`, sortedRows(this, sort));
     this.rows = this.#orders.get(`${sort}`).filter((row) => passes[row]);
-    for (const listener of this.#rowListeners) listener();
+    for (const listener of this.#rowListeners) listener(isSortedOnly);
   }
 }
