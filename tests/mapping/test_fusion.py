@@ -254,3 +254,11 @@ def test_of_the_parts_of_an_l1_group_only_the_last_holds_the_whole_output(graph)
 def test_an_ffts_name_finds_its_op(graph):
     ops = [graph_op("part_sgt_graph_0/f_lxslice0", origins=["a", "b"], outputs=[named("b")])]
     assert goldens(ma.pair({ops[0]["name"]: X}, {"b": X}, graph=graph(ops))) == {"f:output:0": "b:output:0"}
+
+
+def test_swapped_dumps_are_refused_and_the_remedy_works(tmp_path, graph):
+    device = dumped(tmp_path / "npu", FUSED_VALUES)
+    with pytest.raises(ma.DumpError, match="Swap the two dumps"):
+        ma.pair(FLOAT, device, graph=graph(FUSED))
+    table = ma.compare(FLOAT, device, golden_graph=graph(FUSED))
+    assert (table["max_abs_error"].max(), with_status(table, "unmatched")) == (0, ["conv:output:0"])

@@ -181,6 +181,7 @@ def patched(data, offset, code, value):
         ("list.json", b"[1]", "no model graph"),
         ("cut.json", ENCODINGS["m.json"][:-9], "not valid JSON"),
         ("nameless.json", b'{"graph": [{"op": [{"type": "Add"}]}]}', "has no 'name'"),
+        ("id.json", b'{"graph": [{"op": [{"name": "a", "id": 1e30}]}]}', "64-bit"),
         ("cut.txt", as_text(MODEL).encode()[:-9], "cannot be read as a graph"),
         ("deep.txt", b"graph {" + b"a {" * 5000, "limit of 16"),
         ("deep.json", json.dumps({"graph": [{"op": [{"name": "a", "attr": entries(a=nested(17))}]}]}).encode(), "16"),
@@ -200,6 +201,8 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, name, data, cause):
 def test_a_missing_file(tmp_path):
     with pytest.raises(FileNotFoundError, match="does not exist"):
         ma.read_graph(tmp_path / "none.om")
+    with pytest.raises(ma.DumpError, match="is a folder"):
+        ma.read_graph(tmp_path)
 
 
 @given(st.sampled_from(sorted(ENCODINGS)), st.lists(st.tuples(st.integers(0), st.integers(0, 255)), max_size=4))

@@ -40,6 +40,16 @@ def is_same_build(side: Side, graphs: Models) -> bool:
     return True
 
 
+def fused_away_ops(side: Side) -> list[str]:
+    """The dumped ops that the side's graph knows only as origins, so that it cannot be their graph."""
+    return [
+        op
+        for scope, model in side.models.items()
+        for op in dict.fromkeys(side.op[row] for row in side.rows_by_scope[scope])
+        if model.knows(op) and file_safe(op) not in model.by_file_name
+    ]
+
+
 def _apply(side: Side, rows: list[int], model: Model) -> None:
     attributes: dict[str, str] = {}
     is_exact = side.texts("edges")

@@ -166,6 +166,8 @@ class Matcher:
         wanted = (names or (actual.name[row],))[0 if actual.io[row] == "output" else -1]
         if self._runs[row]:
             return f"the golden has no run {self._runs[row] + 1} of {wanted}"
+        if "value_name" in actual.table and "value_name" in self._golden.table and row not in self._wishes.pinned:
+            return f"the golden's model has no {wanted} and no value of its name. A converter may have added it"
         if actual.io[row] == "input" and actual.producers[row] is None:
             return f"the golden has no {wanted}. Pass graph= to compare an input with its producer's golden"
         return f"the golden has no {wanted}. Dump it too or, if it has another name, pass graph=, mapping= or rename="

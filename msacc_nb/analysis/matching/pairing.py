@@ -11,7 +11,7 @@ from msacc_nb.analysis.matching.assembly import assemble
 from msacc_nb.analysis.matching.chosen import Chosen, is_single, two_files
 from msacc_nb.analysis.matching.edges import find_upstream
 from msacc_nb.analysis.matching.golden_index import GoldenIndex
-from msacc_nb.analysis.matching.graph_facts import apply_graph, is_same_build
+from msacc_nb.analysis.matching.graph_facts import apply_graph, fused_away_ops, is_same_build
 from msacc_nb.analysis.matching.leftovers import leftovers, unclaimed
 from msacc_nb.analysis.matching.matcher import Match, Matcher
 from msacc_nb.analysis.matching.quant_facts import Quant, QuantFacts
@@ -107,6 +107,11 @@ def pair(
         apply_graph(theirs, golden_graphs)
     elif graphs and theirs.from_device and is_same_build(theirs, graphs):
         apply_graph(theirs, graphs)
+        if unfused := fused_away_ops(mine):
+            raise DumpError(
+                f"graph= describes the golden, and not the actual run, whose ops {some(unfused)} it has fused away. "
+                "Swap the two dumps, or pass it as golden_graph=."
+            )
     by_value = {} if rename else pairs_by_value(mine, theirs)
     if not chosen and is_single(actual) and is_single(golden):
         wishes.pin(two_files(mine, theirs))

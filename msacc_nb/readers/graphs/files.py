@@ -22,6 +22,8 @@ _Result = TypeVar("_Result")
 
 def read_ops(path: PathLike) -> list[Op]:
     """Raise NotAGraphError for a file of another kind, and DumpError for a damaged graph."""
+    if os.path.isdir(os.path.expanduser(path)):
+        raise DumpError(f"{path} is a folder. {_WHAT_TO_PASS}")
     try:
         ops = _parse(path)
     except DumpError:
