@@ -28,6 +28,7 @@ HUGE = [
 ]
 CAPPED = """
 import resource, sys, time
+import pandas  # first, which leaves the least room under the cap
 import msacc_nb as ma
 from msacc_nb import plots
 ma.compare({"x": [1.0]}, {"x": [1.0]})

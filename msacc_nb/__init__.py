@@ -6,7 +6,11 @@
 from importlib import import_module
 from typing import Any
 
+from msacc_nb.memory_cap import spare_arrows_reservation
+
 __version__ = "0.1.0"
+
+spare_arrows_reservation()
 
 # Each name loads its module on first use, so that `import msacc_nb` and `msacc-nb --help` cost nothing.
 _HOMES = {

@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 
 from msacc_nb.containers import ge_nano, wire
 from msacc_nb.containers.ge_codes import ge_dtype, ge_format
-from msacc_nb.containers.ge_header import Entry, GeDump, GeTensor, tensor_form
+from msacc_nb.containers.ge_header import Entry, GeDump, GeTensor, check_count, tensor_form
 from msacc_nb.containers.payload import cut_short
 from msacc_nb.containers.protos import message_classes
 from msacc_nb.errors import DumpError
@@ -62,6 +62,7 @@ def _read_framed(path: str, header: bytes, size: int) -> GeDump:
     if header.startswith(ge_nano.MAGIC):
         return GeDump("", _lay_out(path, ge_nano.read_entries(header), start, size))
     data = _DumpData.FromString(header)
+    check_count(len(data.input) + len(data.output) + len(data.buffer) + len(data.space))
     entries = [_entry("input", raw) for raw in data.input] + [_entry("output", raw) for raw in data.output]
     if not (entries or data.op_name or data.version):
         raise ValueError("its header describes nothing")

@@ -5,6 +5,8 @@ from typing import NamedTuple
 from msacc_nb.core.form import MAX_RANK, Form, Shape
 from msacc_nb.core.layouts import LETTERED, is_plain
 
+MAX_TENSORS = 1 << 16
+
 
 class Entry(NamedTuple):
     """One tensor as the header describes it."""
@@ -34,6 +36,11 @@ class GeDump(NamedTuple):
     """The first attribute's text: in an FFTS+ slice, JSON that says how the op was cut."""
     buffers: tuple[tuple[str, int, int], ...] = ()
     """("l1buffer" or "space", offset, size)."""
+
+
+def check_count(count: int) -> None:
+    if count > MAX_TENSORS:
+        raise ValueError(f"it lists {count:,} tensors, and the limit for one op is {MAX_TENSORS:,}")
 
 
 def tensor_form(dtype: str, layout: str, stored: Shape, logical: Shape, axes: str, groups: int, size: int) -> Form:

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 
 from msacc_nb.containers.ge_codes import ge_format, runtime_dtype
-from msacc_nb.containers.ge_header import Entry, tensor_form
+from msacc_nb.containers.ge_header import Entry, check_count, tensor_form
 
 MAGIC = b"\x5a\x5a\x5a\x5a"
 
@@ -33,6 +33,7 @@ def _tagged(data: bytes) -> Iterator[tuple[int, bytes]]:
 def _entries(tag: int, data: bytes) -> Iterator[Entry]:
     io, record = _RECORDS[tag]
     (count,), position = struct.unpack_from("<I", data), 4
+    check_count(count)
     for _ in range(count):
         dtype, packed_format, _, *source, address, _, size, length = record.unpack_from(data, position)
         nested = dict(_tagged(struct.unpack_from(f"{length}s", data, position + record.size)[0]))

@@ -10,11 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO, cast
 
-import orjson
-
 from msacc_nb.errors import DumpError, PathNotFoundError, explain
 
 MAX_TEXT_BYTES = 512 << 20
+MAX_GZIP_RATIO = 200  # real graphs reach 50
 
 PathLike = str | os.PathLike[str]
 
@@ -38,8 +37,10 @@ def opened(path: PathLike) -> Iterator[BinaryIO]:
 
 def read_bytes(path: PathLike, limit: int = MAX_TEXT_BYTES) -> bytes:
     with opened(path) as file:
-        # Measure first, so that a gzip bomb is refused without being held.
-        size = file.seek(limit + 1) if isinstance(file, gzip.GzipFile) else os.fstat(file.fileno()).st_size
+        size = os.fstat(file.fileno()).st_size
+        if isinstance(file, gzip.GzipFile):  # measure first, so that a bomb is refused without being held
+            limit = min(limit, max(MAX_GZIP_RATIO * size, 16 << 20))
+            size = file.seek(limit + 1)
         if size > limit:
             raise _too_large(os.fspath(path), limit)
         file.seek(0)
@@ -60,16 +61,13 @@ def read_text(path: PathLike, limit: int = MAX_TEXT_BYTES) -> str:
 def parse_json(text: str, path: PathLike) -> Any:
     """Bare NaN and Infinity are accepted, since Python's writers emit them."""
     try:
-        return orjson.loads(text)
-    except orjson.JSONDecodeError:
-        pass  # orjson is three times as fast, but strict
-    try:
         document = json.loads(text)
-        if "\\ud" in text.lower():
-            json.dumps(
-                document, ensure_ascii=False
-            ).encode()  # raises on half a surrogate pair, which no table can hold
+        if "\\ud" in text or "\\uD" in text:
+            # This raises on half a surrogate pair, which no table can hold.
+            json.dumps(document, ensure_ascii=False).encode()
         return document
+    except MemoryError:
+        raise DumpError(f"{path} does not fit in memory once parsed. Check that it is the right file.") from None
     except (ValueError, RecursionError) as error:
         raise DumpError(
             f"{path} is not valid JSON ({error}). Repair it, or copy it again if it was cut short."
