@@ -98,5 +98,5 @@ def _blocks(row: Row) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     shape = compared_shape(row)
     axis = max((axis for axis, length in enumerate(shape) if length > 1), default=0)
     for window in contiguous_windows(shape, whole_axes=len(shape) - axis):
-        actual, golden = load_pair(row, window=window)
+        actual, golden = (np.abs(side) if np.iscomplexobj(side) else side for side in load_pair(row, window=window))
         yield actual.reshape(-1, prod(shape[axis:])), golden.reshape(-1, prod(shape[axis:]))

@@ -77,9 +77,15 @@ def test_an_input_with_no_known_producer_is_a_suspect_only_if_nothing_explains_i
     assert verdicts(table)["b"] == "affected"
 
 
+def test_a_module_is_not_blamed_for_an_op_inside_it():
+    errors = {"block.fc:input:0": 0, "block.fc": 0.2, "block:input:0": 0, "block": 0.25}
+    assert suspects(with_errors(errors)) == ["block.fc"]
+
+
 def test_error_is_followed_across_an_op_with_no_golden():
     golden = {name: normal(20, 30, seed=seed) for seed, name in enumerate("abc")}
-    actual = {"a": golden["a"] * 1.2, "b": golden["b"], "c": noisy(golden.pop("b") * 0 + golden["c"], 0.25)}
+    actual = {"a": golden["a"] * 1.2, "b": golden["b"], "c": noisy(golden["c"], 0.25)}
+    del golden["b"]
     table = ma.compare(actual, golden, graph=CHAIN)
     assert verdicts(table) == {"a": "suspect", "b": "unknown", "c": "affected"}
     assert table["upstream_error"][2] == pytest.approx(0.2)

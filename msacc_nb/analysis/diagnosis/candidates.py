@@ -14,7 +14,8 @@ _READ_ABOVE = 1.15
 _CROWD_AS_GROWTH = 2.5
 _ALWAYS_READ_ABOVE = 4.0
 _COST_OF_OPENING = 1 << 13
-_BUDGET = 5 * SAMPLE
+_SMALL_RUN = 1 << 24
+_BUDGET = 8 * SAMPLE
 _BUDGET_AFTER_FAULT = 24 * SAMPLE
 _MOST_READ_AFTER_FAULT = 100
 
@@ -51,7 +52,9 @@ def choose(signals: Signals, lineage: Lineage, allowances: Allowances) -> Candid
     ranked = ranked[np.argsort(-growth[ranked], kind="stable")[:_MOST_READ_AFTER_FAULT]]
     cost = np.cumsum(np.fmin(signals["elements"][ranked], SAMPLE) + _COST_OF_OPENING)
     look, look_after_fault = np.zeros((2, signals.size), int)
-    is_worth = (cost <= _BUDGET) & (growth[ranked] > _READ_ABOVE)
+    # A small run is over in a moment anyway, so it can afford more.
+    budget = _BUDGET_AFTER_FAULT if np.nansum(signals["elements"]) < _SMALL_RUN else _BUDGET
+    is_worth = (cost <= budget) & (growth[ranked] > _READ_ABOVE)
     look[ranked[is_worth | ((cost <= _BUDGET_AFTER_FAULT) & (growth[ranked] > _ALWAYS_READ_ABOVE))]] = SAMPLE
     look_after_fault[ranked] = min(_BUDGET_AFTER_FAULT // max(len(ranked), 1), SAMPLE)
     return Candidates(scored | (look > 0), look, np.maximum(look, look_after_fault))

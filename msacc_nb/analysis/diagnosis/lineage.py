@@ -37,6 +37,8 @@ class Lineage:
         self.guessed = ~known & ~self.is_source
         for row in np.flatnonzero(signals.differs & ~signals.is_output & ~has_listed).tolist():
             self.guessed[row] = not weight_name(signals, row)
+        for row in np.flatnonzero(signals.differs & is_among(table, "edges", "inputs")).tolist():
+            self.guessed[row] = _closes_a_module(signals, row)
         self.hidden_noise = np.zeros(signals.size)
         self.bridged = is_among(table, "edges", "bridged")
         self.argument = ~signals.is_output & ~has_listed & (signals["elements"] == 1) & ~self._grads()
@@ -146,6 +148,13 @@ class Lineage:
                     worst = row
         pairs = np.array(links, np.intp).reshape(-1, 2)
         return pairs[:, 0], pairs[:, 1]
+
+
+def _closes_a_module(signals: Signals, row: int) -> bool:
+    """Whether the op just before was inside this one, which then made its output from more than its inputs."""
+    op = signals.text("op")
+    before = next((other for other in reversed(op[max(row - WINDOW, 0) : row]) if other != op[row]), "")
+    return before.startswith((f"{op[row]}.", f"{op[row]}/"))
 
 
 def _rounding_of(signals: Signals, row: int) -> float:

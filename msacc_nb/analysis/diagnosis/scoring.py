@@ -13,7 +13,7 @@ from msacc_nb.analysis.diagnosis.second_faults import likely_inputs, new_pattern
 from msacc_nb.analysis.diagnosis.signals import Signals
 from msacc_nb.analysis.diagnosis.traits import traits_of
 
-_FAULT_GROWTH = 5.0  # a fault's error has structure, so an op can amplify it this much more than it does noise
+_FAULT_GROWTH = 2.0  # a fault's error has structure, so an op can amplify it this much more than it does noise
 _PEAK_GROWTH = 10.0
 _MOST_EXCESS = 1e5
 _16_BIT_NOISE = 0.004

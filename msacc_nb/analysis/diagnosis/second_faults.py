@@ -32,6 +32,10 @@ def new_patterns(
         return []
     if signals.broken[row]:
         return patterns
+    if np.isclose(signals.error[inputs], signals.error[row], 1e-6, 0).any():  # it only passes a tensor on
+        return []
+    if signals.quantised[inputs].any():  # the grid is the quantiser's
+        patterns = [pattern for pattern in patterns if pattern.kind != "precision"]
     before = max(_as_seen_by(signals, row, parent, len(inputs) > 1) for parent in inputs)
     worst = max(inputs, key=lambda parent: signals.error[parent])
     is_blank = any(signals["actual_min"][parent] == signals["actual_max"][parent] for parent in inputs)
@@ -52,6 +56,7 @@ def new_patterns(
             pattern.share > 0.5
             and signals.error[row] > (1.5 if pattern.signature or pattern.share > 0.85 else 3) * before
         )
+        has_grown |= pattern.share > 0.95 and (pattern.kind == "tail" or bool(pattern.signature))
         is_local = pattern.kind in _LOCAL and has_grown and before < 0.7 and signals.error[row] > 0.02
         is_exact = pattern.signature not in ("", "zero") and (before < 0.5 or pattern.signature != "negated")
         if pattern.kind == "layout":
@@ -59,7 +64,7 @@ def new_patterns(
         if is_blank or not (is_local or is_exact):
             continue
         theirs = [other for parent in dict.fromkeys([worst, *inputs[:_NEAREST]]) for other in patterns_of(parent)]
-        if not any(_may_cause(other, pattern) for other in theirs):
+        if not any(_may_cause(other, pattern) for other in theirs if other.signature or other.share > 0.5):
             found.append(pattern._replace(excess=max(pattern.excess, _NEW)))
     return [pattern for pattern in found if pattern]
 
@@ -101,10 +106,11 @@ def _accounts_for_growth(signals: Signals, row: int, size: float, before: float)
 def _factor(signals: Signals, row: int, inputs: list[int], before: float) -> Pattern | None:
     """Unrelated error hardly moves a tensor's norm, so a norm that jumps beyond the inputs' is a new factor."""
     jumps = []
+    reach = 2 if "multiplying" in traits_of(signals, row) or not signals.text("op_type")[row] else 1.2
     for ratios in (signals.norm_ratio, signals.spread_ratio):
         theirs = np.log(ratios[inputs])
         mine = np.log(ratios[row])
-        jumps.append(mine - np.clip(mine, 2 * min(theirs.min(), 0), 2 * max(theirs.max(), 0)))
+        jumps.append(mine - np.clip(mine, reach * min(theirs.min(), 0), reach * max(theirs.max(), 0)))
     jump = min(jumps, key=abs) if jumps[0] * jumps[1] > 0 else 0.0
     needed = max((0.35 if jump > 0 else 0.7) * before, 0.3 * signals.error[row])
     if not (abs(jump) > needed and _accounts_for_growth(signals, row, abs(np.expm1(jump)), before)):

@@ -18,6 +18,8 @@ _HINTS = {
     "summing": r"sum|grad|backward|backprop",
     "tie_breaking": r"arg_?m(ax|in)|top_?k|sort|nms|greater|less|equal|^(gt|lt|ge|le|eq|ne|max|min)$",
     "accumulating": r"conv|matmul|gemm|linear|dense|^b?mm$|addmm|einsum",
+    # A wrong factor in the input counts twice.
+    "multiplying": r"mul|square|pow|var|attention|einsum|bmm|elu|swish|silu|exp|softmax",
     "weight": r"weight|bias|parameter|^const|^variable",
 }
 _PATTERNS = {name: re.compile(pattern, re.IGNORECASE) for name, pattern in _HINTS.items()}

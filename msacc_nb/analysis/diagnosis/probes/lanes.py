@@ -66,6 +66,7 @@ def _outliers(lanes: Lanes, allowance: Allowance, least: float) -> Pattern | Non
     contrast = np.sqrt(errors / (added + (min(grown, 1) + allowance.rounding**2) * goldens))
     is_zero = (np.abs(slope) < 1e-4) & (np.abs(relative - 1) < 1e-4)
     is_negated = (slope < -0.7) & (relative - (slope - 1) ** 2 < 0.5 * slope**2) & (count >= 8) & (contrast > 1.5)
+    is_negated |= _in_runs((np.abs(slope + 1) < 0.25) & (relative < 5.5) & (contrast > 4))
     is_lost = is_zero & (goldens > least**2 * count) & (count >= 2)
     bad = (contrast > _STANDS_OUT) | is_negated | is_lost
     if not bad.any() or bad.mean() > 0.5:
@@ -89,7 +90,9 @@ def _outliers(lanes: Lanes, allowance: Allowance, least: float) -> Pattern | Non
     if count[bad].min() < 2 and len(lanes.elements) < 8:
         return None
     is_several = is_negated.sum() >= 2 and (np.diff(indices[is_negated]) == 1).any()
-    if (is_several or errors[is_negated].sum() > 0.3 * errors.sum()) and is_negated.sum() * count.max() >= 32:
+    if (is_several or errors[is_negated].sum() > 0.3 * errors.sum()) and (
+        is_negated.sum() * count.max() >= 32 or _in_runs(is_negated).any()
+    ):
         share = errors[is_negated].sum() / errors.sum()
         where = f"axis {lanes.axis}, {describe_indices(indices[is_negated])}"
         verb = "is" if is_negated.sum() == 1 else "are"
@@ -104,6 +107,16 @@ def _outliers(lanes: Lanes, allowance: Allowance, least: float) -> Pattern | Non
     excess = excess if share > 0.5 and count[bad].min() >= 2 else 0
     signature = "scaled" if is_block and excess and share > 0.8 else ""
     return Pattern("channel", f"{where} {how}, {explains(share)}", share - 0.15 * bool(signature), excess, signature)
+
+
+def _in_runs(chosen: np.ndarray) -> np.ndarray:
+    """Those in a row of three or more, which chance does not give even if each lane is a single element.
+
+    >>> _in_runs(np.array([1, 0, 1, 1, 1, 0], bool)).astype(int).tolist()
+    [0, 0, 1, 1, 1, 0]
+    """
+    run = np.cumsum(~chosen)
+    return chosen & (np.bincount(run, chosen)[run] >= 3)
 
 
 def describe_indices(indices: np.ndarray) -> str:
