@@ -1,6 +1,6 @@
 """Time every public function and subcommand on a small run, a usual one and ten times that.
 
-python benchmarks/sweep.py [--cpu] [WORD ...]    # only the calls whose names hold a word
+python benchmarks/sweep.py [--cpu] [--wide] [WORD ...]    # only the calls whose names hold a word
 
 The run is a residual chain with fused names, tiled layouts, dumped inputs and one scale fault. It grows in ops, or,
 with `--wide`, in the size of its tensors.
@@ -31,7 +31,7 @@ def tiled(x):
 
 
 def write_run(folder, length, rows):
-    random = np.random.default_rng(length)
+    device, random = folder / "20260101000000/0/model/1/0", np.random.default_rng(length)
     golden = random.standard_normal((rows, 96), np.float32)
     actual, ops = golden.astype("f2"), []
     for number in range(length):
@@ -39,11 +39,11 @@ def write_run(folder, length, rows):
         shift = random.standard_normal(96, np.float32)
         golden = 0.9 * golden + 0.4 * shift
         actual = ((0.9 * fed.astype("f4") + 0.4 * shift) * (1.2 if number == length // 2 else 1)).astype("f2")
-        write_dump(folder / "device", name, [tiled(actual)], [tiled(fed)] if ops else [], op_type="Add", number=number)
+        write_dump(device, name, [tiled(actual)], [tiled(fed)] if ops else [], op_type="Add", number=number)
         write_golden(folder / "golden", origins[1], golden, number=number)
         feeding = [op["name"] for op in ops[-1:]]
         ops.append(graph_op(name, "Add", feeding, origins, [{"_datadump_origin_name": origins[1]}]))
-    return folder / "device", folder / "golden", write_graph(folder / "graph.json", ops)
+    return device, folder / "golden", write_graph(folder / "graph.json", ops)
 
 
 def calls(folder, length, rows):
