@@ -50,5 +50,5 @@ def plot_passes(table: pd.DataFrame, metric: str | None = None) -> go.Figure:
             points = {"x": names[chosen], "y": heights[chosen], "hovertext": texts, "hoverinfo": "text"}
             traces.append({**points, "mode": "markers", "name": label, "marker": marker})
     title = f"First broken: {names[is_first][0]}" if is_first.any() else "No pass is known to be broken"
-    settings = layout(380, xaxis=axis(type="category", tickangle=-45), yaxis=scale.spec(metric), showlegend=True)
+    settings = layout(height=380, xaxis=axis(type="category", tickangle=-45), yaxis=scale.spec(metric), showlegend=True)
     return figure({"data": traces, "layout": settings | {"title": {"text": title, "x": 0, "font": {"size": 12}}}})

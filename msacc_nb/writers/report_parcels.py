@@ -50,7 +50,7 @@ class Parcels:
 
     def _replace_summary(self, metrics: list[str]) -> None:
         """The page offers only what the file holds."""
-        summary = dict(self._contents.summary, metrics=metrics, hasValues="path" in self._source.sheet.table)
+        summary = self._contents.summary | {"metrics": metrics, "hasValues": "path" in self._source.sheet.table}
         kept = summary["columns"] = {
             name: about for name, about in summary["columns"].items() if f"column/{name}" in self.by_name
         }

@@ -84,8 +84,22 @@ def test_brushing_filters_the_table(show):
     view.drag(view.overview.locator(".nsewdrag"), (0.3, 0.5), (0.5, 0.5))
     expect(view.root.locator(".ma-chip")).to_contain_text("position: 30 to")
     assert view.names()[0] == "layer30:output:0"
+    view.page.mouse.dblclick(*view.hover(view.overview.locator(".nsewdrag"), 0.5, 0.03))
+    view.expect_row_count(101)
+    view.root.get_by_role("tab", name="By op type").click()
+    expect(view.overview.locator(".xtick")).to_have_count(3)
+    view.drag(view.overview.locator(".nsewdrag"), (0.4, 0.5), (0.6, 0.5))
+    expect(view.root.locator(".ma-chip")).to_have_text(
+        f"op_type: {view.overview.locator('.xtick').nth(1).text_content()}×"
+    )
     view.root.locator(".ma-chip").click()
     view.expect_row_count(101)
+
+
+def test_a_kernel_case_shows_error_by_core(show):
+    table = ma.compare({"x": np.r_[np.ones(48), np.zeros(16)]}, {"x": np.ones(64)})
+    panel = show(table.assign(blockdim=4)).inspector.locator(".ma-panel", has_text="By core")
+    expect(panel.locator(".bars .point")).to_have_count(4)
 
 
 def test_awkward_names_and_numbers_show_as_they_are(show, awkward):
@@ -126,7 +140,7 @@ def test_a_long_table_draws_only_what_is_in_view(show):
     assert view.overview.locator(".point").count() < 2100
 
 
-def test_other_kinds_of_table(show, run, table):
+def test_other_kinds_of_table(show, run, table, tmp_path):
     expect(show(table.head(0)).root).to_contain_text("The table has no rows")
     expect(show(long_table(3).assign(rel_l2_error=np.nan, cosine=np.nan)).overview).to_contain_text(
         "No row has a value"
@@ -135,6 +149,7 @@ def test_other_kinds_of_table(show, run, table):
     view = show(mapping)
     view.row(mapping["tensor"][3]).click()
     expect(view.neighbourhood).to_contain_text(mapping["golden_tensor"][3])
-    view = show(ma.regressions(table.assign(rel_l2_error=1e-4, verdict="ok"), table))
+    healthy = ma.example("healthy", steps=2, inputs=True, folder=tmp_path / "healthy")
+    view = show(ma.regressions(ma.compare(healthy.actual, healthy.golden, graph=healthy.graph), table))
     expect(view.overview.locator(".legend")).to_contain_text("before")
     expect(view.root.locator(".ma-lead").first).to_contain_text(run.culprit)

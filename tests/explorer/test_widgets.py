@@ -166,7 +166,7 @@ def other_tables(run, table):
     yield ma.diagnose(table)
     yield table[["tensor", "cosine"]]
     yield table.assign(rel_l2_error=np.nan, cosine=np.nan)
-    yield table.convert_dtypes()
+    yield table.astype({"rel_l2_error": "Float64", "tensor": "string", "verdict": "string"})
     yield table.astype({"op_type": "category", "verdict": "category"})
     yield pd.concat([table, table])
     yield table.head(0)

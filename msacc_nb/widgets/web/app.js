@@ -17,7 +17,8 @@ const PARTS = { finding, overview, table, neighbourhood, inspector };
 function keepKeys(root, store) {
   const isOurs = (event) => !(event.ctrlKey || event.metaKey || (event.shiftKey && event.key === "Enter"));
   // Notebook 7 acts before the event comes down to us, and heeds this mark only on the focused element itself.
-  const mark = (event) => root.contains(event.target) && event.target.toggleAttribute("data-lm-suppress-shortcuts", isOurs(event));
+  const mark = (event) =>
+    root.contains(event.target) && event.target.toggleAttribute("data-lm-suppress-shortcuts", isOurs(event));
   window.addEventListener("keydown", mark, true);
   store.onClose(() => window.removeEventListener("keydown", mark, true));
   root.addEventListener("keydown", (event) => isOurs(event) && event.stopPropagation());
@@ -33,7 +34,12 @@ export async function mount(el, model, channel) {
     await store.open();
     const names = model.get("_parts");
     root.classList.toggle("ma-whole", names.length > 1);
-    root.append(h("div.ma-parts", names.map((name) => PARTS[name](store))));
+    root.append(
+      h(
+        "div.ma-parts",
+        names.map((name) => PARTS[name](store)),
+      ),
+    );
     const twin = `.${model.get("_static")}`;
     root.append(h("style", `${twin}, .jp-OutputArea-child:has(> * > ${twin}) { display: none !important; }`));
   } catch (error) {

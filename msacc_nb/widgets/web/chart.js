@@ -2,7 +2,13 @@
 
 import { fill, h } from "./dom.js";
 
-const CONFIG = { displayModeBar: false, showTips: false, typesetMath: false, doubleClick: false, showAxisDragHandles: false };
+const CONFIG = {
+  displayModeBar: false,
+  showTips: false,
+  typesetMath: false,
+  doubleClick: false,
+  showAxisDragHandles: false,
+};
 
 async function importPlotly(source) {
   const url = URL.createObjectURL(new Blob([source], { type: "text/javascript" }));
@@ -74,7 +80,10 @@ export class Chart {
     const box = this.element.getBoundingClientRect();
     const [x, y, { offsetWidth, offsetHeight }] = [event.clientX - box.left, event.clientY - box.top, this.#tip];
     const left = x + 14 + offsetWidth < box.width ? x + 14 : Math.max(x - 14 - offsetWidth, 0);
-    Object.assign(this.#tip.style, { left: `${left}px`, top: `${Math.max(Math.min(y + 10, box.height - offsetHeight), 0)}px` });
+    Object.assign(this.#tip.style, {
+      left: `${left}px`,
+      top: `${Math.max(Math.min(y + 10, box.height - offsetHeight), 0)}px`,
+    });
   }
 }
 

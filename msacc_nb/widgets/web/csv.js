@@ -7,7 +7,8 @@ import { number } from "./format.js";
 const FORMULA = /(^|;)(?=['\s]*[=+\-@%])/g;
 
 function field(value) {
-  if (typeof value === "number") return Number.isNaN(value) ? "" : Number.isFinite(value) ? String(value) : number(value);
+  if (typeof value === "number")
+    return Number.isNaN(value) ? "" : Number.isFinite(value) ? String(value) : number(value);
   return `"${value.replace(FORMULA, "$1'").replaceAll('"', '""')}"`;
 }
 

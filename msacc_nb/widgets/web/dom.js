@@ -46,7 +46,12 @@ export function menu(store, label, build) {
     panel.hidden = button.getAttribute("aria-expanded") !== "true";
   };
   const button = h("button", { "aria-expanded": false, onclick: () => show(panel.hidden) }, label);
-  const element = h("div.ma-menu", { onkeydown: (event) => void (event.key === "Escape" && (show(false), button.focus())) }, button, panel);
+  const element = h(
+    "div.ma-menu",
+    { onkeydown: (event) => void (event.key === "Escape" && (show(false), button.focus())) },
+    button,
+    panel,
+  );
   const closeIfOutside = (event) => element.contains(event.target) || show(false);
   document.addEventListener("pointerdown", closeIfOutside, true);
   store.onClose(() => document.removeEventListener("pointerdown", closeIfOutside, true));

@@ -25,13 +25,26 @@ function tally({ numbers, codes, values }) {
 
 function facet(store, name, entries) {
   const chosen = () => (Array.isArray(store.get("filters")[name]) ? store.get("filters")[name] : []);
-  const toggle = (value, isOn) => store.setEntry("filters", name, isOn ? [...chosen(), value] : chosen().filter((other) => other !== value));
+  const toggle = (value, isOn) =>
+    store.setEntry("filters", name, isOn ? [...chosen(), value] : chosen().filter((other) => other !== value));
   const item = ([value, total]) =>
-    h("label", { title: value },
-      h("input", { type: "checkbox", checked: chosen().includes(value), onchange: (event) => toggle(value, event.target.checked) }),
+    h(
+      "label",
+      { title: value },
+      h("input", {
+        type: "checkbox",
+        checked: chosen().includes(value),
+        onchange: (event) => toggle(value, event.target.checked),
+      }),
       h("span.ma-clipped", String(value) || "(none)"),
-      total && h("span.ma-quiet", count(total)));
-  return h("div.ma-facet", { role: "group", "aria-label": name }, h("div.ma-label", name.replace("_", " ")), h("div", entries.slice(0, MOST_VALUES).map(item)));
+      total && h("span.ma-quiet", count(total)),
+    );
+  return h(
+    "div.ma-facet",
+    { role: "group", "aria-label": name },
+    h("div.ma-label", name.replace("_", " ")),
+    h("div", entries.slice(0, MOST_VALUES).map(item)),
+  );
 }
 
 function range(store) {
@@ -39,16 +52,28 @@ function range(store) {
   let name = store.summary.mainColumn ?? names[0];
   const apply = () => {
     const typed = Object.entries(bounds).filter(([, input]) => input.value.trim());
-    for (const input of Object.values(bounds)) input.setAttribute("aria-invalid", !Number.isFinite(Number(input.value)));
+    for (const input of Object.values(bounds))
+      input.setAttribute("aria-invalid", !Number.isFinite(Number(input.value)));
     const valid = typed.map(([end, input]) => [end, Number(input.value)]).filter(([, bound]) => Number.isFinite(bound));
     store.setEntry("filters", name, Object.fromEntries(valid));
   };
-  const bound = (label) => h("input", { "aria-label": label, placeholder: label, inputmode: "decimal", oninput: apply });
+  const bound = (label) =>
+    h("input", { "aria-label": label, placeholder: label, inputmode: "decimal", oninput: apply });
   const bounds = { min: bound("at least"), max: bound("at most") };
   const choose = (chosen) => {
     name = chosen;
     for (const [end, input] of Object.entries(bounds)) input.value = store.get("filters")[name]?.[end] ?? "";
   };
   choose(name);
-  return h("div.ma-range", select("Column to limit", names.map((one) => [one, one]), name, choose), bounds.min, bounds.max);
+  return h(
+    "div.ma-range",
+    select(
+      "Column to limit",
+      names.map((one) => [one, one]),
+      name,
+      choose,
+    ),
+    bounds.min,
+    bounds.max,
+  );
 }

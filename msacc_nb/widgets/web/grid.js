@@ -5,7 +5,19 @@ import { cell } from "./format.js";
 
 const ROW_HEIGHT = 26;
 const SPARE_ROWS = 4;
-const WIDE = new Set(["reason", "evidence", "error", "golden_tensor", "origins", "upstream", "source", "op", "path", "golden_path", "inputs"]);
+const WIDE = new Set([
+  "reason",
+  "evidence",
+  "error",
+  "golden_tensor",
+  "origins",
+  "upstream",
+  "source",
+  "op",
+  "path",
+  "golden_path",
+  "inputs",
+]);
 const CATEGORY = /^(verdict(_before|_after)?|change|status|relation)$/;
 
 let gridCount = 0;
@@ -15,7 +27,12 @@ export function grid(store) {
   const head = h("div.ma-row.ma-head", { role: "row", "aria-rowindex": 1 });
   const body = h("div.ma-body", { role: "rowgroup" });
   const empty = h("p.ma-message");
-  const element = h("div.ma-grid", { role: "grid", "aria-label": "Tensors", tabindex: 0, "--row": `${ROW_HEIGHT}px`, onscroll: paint, onkeydown }, head, body);
+  const element = h(
+    "div.ma-grid",
+    { role: "grid", "aria-label": "Tensors", tabindex: 0, "--row": `${ROW_HEIGHT}px`, onscroll: paint, onkeydown },
+    head,
+    body,
+  );
   const drawn = new Map(); // by place in the order shown
   let names = [];
 
@@ -23,7 +40,12 @@ export function grid(store) {
 
   function width(column) {
     const { numeric, worse } = store.summary.columns[column];
-    const longest = numeric ? 0 : store.columns.get(column).values.slice(0, 500).reduce((most, text) => Math.max(most, text.length), 0);
+    const longest = numeric
+      ? 0
+      : store.columns
+          .get(column)
+          .values.slice(0, 500)
+          .reduce((most, text) => Math.max(most, text.length), 0);
     if (column === "tensor") return `minmax(${Math.min(Math.max(longest * 7.3 + 24, 160), 270)}px, 3fr)`;
     if (WIDE.has(column)) return "minmax(200px, 2fr)";
     return `${Math.round(Math.max(column.length * 6.2 + 28, Math.min(longest * 7 + 26, 170), worse < 0 ? 100 : numeric && (worse || column.length > 4) ? 84 : 0))}px`;
@@ -34,8 +56,16 @@ export function grid(store) {
     const [sorted, direction] = store.get("sort") ?? [];
     const turns = worse > 0 ? ["descending", "ascending"] : ["ascending", "descending"]; // the worst first
     const next = turns[sorted === column ? turns.indexOf(direction) + 1 : 0];
-    return h("div", { role: "columnheader", "aria-sort": sorted === column ? direction : "none", "data-numeric": numeric, onclick: () => store.set({ sort: next ? [column, next] : null }) },
-      h("button.ma-plain", { title: `Sort by ${column}` }, column));
+    return h(
+      "div",
+      {
+        role: "columnheader",
+        "aria-sort": sorted === column ? direction : "none",
+        "data-numeric": numeric,
+        onclick: () => store.set({ sort: next ? [column, next] : null }),
+      },
+      h("button.ma-plain", { title: `Sort by ${column}` }, column),
+    );
   }
 
   function gridCell(column, row) {
@@ -44,17 +74,35 @@ export function grid(store) {
     const settings = { role: "gridcell", "data-numeric": numeric };
     if (column === "tensor") {
       const [label, note] = [store.cell("label", row), store.get("notes")[row]];
-      return h("div.ma-first", settings, name(value), label && h("span.ma-tag", label), note && h("span.ma-tag.ma-has-note", { title: note }, "note"));
+      return h(
+        "div.ma-first",
+        settings,
+        name(value),
+        label && h("span.ma-tag", label),
+        note && h("span.ma-tag.ma-has-note", { title: note }, "note"),
+      );
     }
     if (CATEGORY.test(column) && value) {
       const isDismissed = column === store.summary.category && store.get("dismissed").includes(row);
-      return h("div", settings, isDismissed ? badge("dismissed", "var(--ma-muted)") : badge(value, store.summary.colours[value] ?? "var(--ma-muted)"));
+      return h(
+        "div",
+        settings,
+        isDismissed
+          ? badge("dismissed", "var(--ma-muted)")
+          : badge(value, store.summary.colours[value] ?? "var(--ma-muted)"),
+      );
     }
     const isBroken = worse && store.broken(column)?.[row] && Math.abs(value) !== Infinity;
-    const title = isBroken ? "There is NaN or inf that the golden lacks. The figure covers the other elements." : cell(value) && String(value);
+    const title = isBroken
+      ? "There is NaN or inf that the golden lacks. The figure covers the other elements."
+      : cell(value) && String(value);
     const weight = column === store.summary.mainColumn ? 1 : worse && !column.endsWith("_before") ? 0.3 : 0;
     const shade = (weight * store.summary.severity[row]) / 255;
-    return h("div", { ...settings, title, "--shade": shade, "data-broken": Boolean(isBroken) }, cell(value) || (isBroken && "NaN"));
+    return h(
+      "div",
+      { ...settings, title, "--shade": shade, "data-broken": Boolean(isBroken) },
+      cell(value) || (isBroken && "NaN"),
+    );
   }
 
   function paint() {
@@ -64,8 +112,21 @@ export function grid(store) {
     for (let place = stop - 1; place >= first; place--) {
       if (drawn.has(place)) continue;
       const row = store.rows[place];
-      const settings = { role: "row", id: `${id}-${row}`, "aria-rowindex": place + 2, "--place": place, onclick: () => store.set({ selected: row }) };
-      drawn.set(place, h("div.ma-row", settings, names.map((column) => gridCell(column, row))));
+      const settings = {
+        role: "row",
+        id: `${id}-${row}`,
+        "aria-rowindex": place + 2,
+        "--place": place,
+        onclick: () => store.set({ selected: row }),
+      };
+      drawn.set(
+        place,
+        h(
+          "div.ma-row",
+          settings,
+          names.map((column) => gridCell(column, row)),
+        ),
+      );
       body.insertBefore(drawn.get(place), drawn.get(place + 1) ?? null);
     }
     for (const [place, item] of drawn) item.setAttribute("aria-selected", store.rows[place] === store.get("selected"));
@@ -99,14 +160,22 @@ export function grid(store) {
   }
 
   function onkeydown(event) {
-    const moves = { ArrowDown: 1, ArrowUp: -1, PageDown: pageSize(), PageUp: -pageSize(), End: Infinity, Home: -Infinity };
+    const moves = {
+      ArrowDown: 1,
+      ArrowUp: -1,
+      PageDown: pageSize(),
+      PageUp: -pageSize(),
+      End: Infinity,
+      Home: -Infinity,
+    };
     if (!(event.key in moves) || !store.rows.length) return;
     event.preventDefault();
     const place = store.rows.indexOf(store.get("selected")) + moves[event.key];
     store.set({ selected: store.rows[Math.min(Math.max(place, 0), store.rows.length - 1)] });
   }
 
-  const chooseColumns = () => (names = store.get("columns").filter((column) => store.has(column) && store.columns.has(column)));
+  const chooseColumns = () =>
+    (names = store.get("columns").filter((column) => store.has(column) && store.columns.has(column)));
   const loadColumns = latest(async () => {
     await store.load([...store.get("columns"), "label"]);
     chooseColumns();
@@ -127,5 +196,10 @@ export function grid(store) {
   chooseColumns();
   repaint();
   if (store.has("label")) loadColumns();
-  return h("div.ma-grid-frame", { "--rows": Math.min(Math.max(store.summary.rowCount, 3), 13), "--row": `${ROW_HEIGHT}px` }, element, empty);
+  return h(
+    "div.ma-grid-frame",
+    { "--rows": Math.min(Math.max(store.summary.rowCount, 3), 13), "--row": `${ROW_HEIGHT}px` },
+    element,
+    empty,
+  );
 }

@@ -10,11 +10,17 @@ const PANEL_HEIGHT = 180;
 
 export function inspector(store) {
   const { isLive, take, has } = store.channel;
-  const [title, controls, status, notice] = ["div.ma-controls", "div.ma-controls.ma-slicer", "p.ma-status", "div.ma-notice"].map((selector) => h(selector));
+  const [title, controls, status, notice] = [
+    "div.ma-controls",
+    "div.ma-controls.ma-slicer",
+    "p.ma-status",
+    "div.ma-notice",
+  ].map((selector) => h(selector));
   const heatmaps = new Chart(store, 250, { tooltip, relayout, doubleclick: showWhole });
   const [profile, histograms, scatter, cores] = [0, 1, 2, 3].map(() => new Chart(store, PANEL_HEIGHT));
   const [axisChoice, sampleNote, worst] = [h("span"), h("span.ma-hint"), h("div.ma-worst")];
-  const panel = (label, extra, content) => h("div.ma-panel", h("div.ma-panel-title", h("span.ma-label", label), extra), content);
+  const panel = (label, extra, content) =>
+    h("div.ma-panel", h("div.ma-panel-title", h("span.ma-label", label), extra), content);
   const panels = {
     profile: panel("By channel", axisChoice, profile.element),
     worst: panel("Worst elements", null, worst),
@@ -22,7 +28,14 @@ export function inspector(store) {
     scatter: panel("Actual against golden", null, scatter.element),
     cores: panel("By core", null, cores.element),
   };
-  const body = h("div.ma-inspection", { hidden: true }, controls, heatmaps.element, status, h("div.ma-panels", Object.values(panels)));
+  const body = h(
+    "div.ma-inspection",
+    { hidden: true },
+    controls,
+    heatmaps.element,
+    status,
+    h("div.ma-panels", Object.values(panels)),
+  );
   const element = h("section.ma-inspector", title, notice, body);
   let view = null;
   let wanted = ""; // the slicing to show; "" is the whole tensor
@@ -40,10 +53,17 @@ export function inspector(store) {
 
   function tooltip({ pointNumber: [down, across] = [] }) {
     const sides = view.heatmaps.data.filter((trace) => trace.colorbar);
-    const value = (trace, side) => view.digits?.[side]?.[down][across] ?? (side < 2 ? exact : number)(trace.z[down][across]);
+    const value = (trace, side) =>
+      view.digits?.[side]?.[down][across] ?? (side < 2 ? exact : number)(trace.z[down][across]);
     let rest = view.index[down][across];
-    const at = view.shape.toReversed().map((size) => [rest % size, (rest = Math.floor(rest / size))][0]).reverse();
-    return [h("div.ma-mono", `[${at.join(", ")}]`), sides.map((trace, side) => h("div", `${trace.name} `, h("b", value(trace, side))))];
+    const at = view.shape
+      .toReversed()
+      .map((size) => [rest % size, (rest = Math.floor(rest / size))][0])
+      .reverse();
+    return [
+      h("div.ma-mono", `[${at.join(", ")}]`),
+      sides.map((trace, side) => h("div", `${trace.name} `, h("b", value(trace, side)))),
+    ];
   }
 
   function relayout(event) {
@@ -53,26 +73,44 @@ export function inspector(store) {
 
   function drawTitle(row) {
     const canZoom = view?.closeUp && has(`tensor/${row}/${view.closeUp}`);
-    fill(title,
+    fill(
+      title,
       h("span.ma-label", "Tensor"),
       row !== null && name(store.cell("tensor", row)),
       view && h("span.ma-quiet.ma-shape", view.shape.join("×")),
       h("span.ma-hint", view && "Drag to zoom"),
-      canZoom && h("button", { onclick: () => show(view.closeUp) }, view.hasGolden ? "Zoom to worst" : "Zoom to largest"),
-      view && wanted && h("button", { onclick: showWhole }, "Whole tensor"));
+      canZoom &&
+        h("button", { onclick: () => show(view.closeUp) }, view.hasGolden ? "Zoom to worst" : "Zoom to largest"),
+      view && wanted && h("button", { onclick: showWhole }, "Whole tensor"),
+    );
   }
 
   function drawProfile(axis) {
     const options = view.shape.map((size, one) => [String(one), `axis ${one} (${count(size)})`]);
-    fill(axisChoice, options.length > 1 && select("Channel axis", options, String(axis), (text) => drawProfile(Number(text))));
+    fill(
+      axisChoice,
+      options.length > 1 && select("Channel axis", options, String(axis), (text) => drawProfile(Number(text))),
+    );
     return profile.draw(view.axes[axis], { dragmode: false });
   }
 
   function drawWorst({ elements, problem }) {
     const line = ({ at, cells }) =>
-      h("button.ma-element", { disabled: !isLive, onclick: () => show(closeUp(view, at)) }, [`[${at.join(", ")}]`, ...cells].map((text) => h("span", text)));
-    const header = h("div.ma-element.ma-quiet", ["at", "actual", "golden", "|error|", "relative"].map((text) => h("span", text)));
-    fill(worst, elements?.length ? h("div.ma-elements", header, elements.map(line)) : h("p.ma-message", problem ?? "Every element equals the golden."));
+      h(
+        "button.ma-element",
+        { disabled: !isLive, onclick: () => show(closeUp(view, at)) },
+        [`[${at.join(", ")}]`, ...cells].map((text) => h("span", text)),
+      );
+    const header = h(
+      "div.ma-element.ma-quiet",
+      ["at", "actual", "golden", "|error|", "relative"].map((text) => h("span", text)),
+    );
+    fill(
+      worst,
+      elements?.length
+        ? h("div.ma-elements", header, elements.map(line))
+        : h("p.ma-message", problem ?? "Every element equals the golden."),
+    );
   }
 
   function explain(row, { problem, lost }) {
@@ -85,7 +123,10 @@ export function inspector(store) {
   function whyNot(row) {
     if (row === null) return "Select a row to see its values.";
     if (!store.summary.hasValues) return "This table has no tensor values to show.";
-    return !has(`tensor/${row}/`) && "The report does not hold this tensor's values. The end of the page says which it holds.";
+    return (
+      !has(`tensor/${row}/`) &&
+      "The report does not hold this tensor's values. The end of the page says which it holds."
+    );
   }
 
   const refresh = latest(async (isStale) => {
@@ -111,7 +152,11 @@ export function inspector(store) {
     panels.cores.hidden = !view.hasCores;
     fill(notice);
     // A slider that is being dragged must stay in the page.
-    if (isLive && !controls.querySelector("input:active, input:focus-visible")) fill(controls, axisControls(() => view, show));
+    if (isLive && !controls.querySelector("input:active, input:focus-visible"))
+      fill(
+        controls,
+        axisControls(() => view, show),
+      );
     await heatmaps.draw(view.heatmaps);
     drawTitle(row);
     fill(status, view.warning && h("b.ma-warning", `${view.warning} `), h("span.ma-quiet", view.caption));
@@ -121,7 +166,11 @@ export function inspector(store) {
 
   function laterSteps(row) {
     const fixed = { dragmode: false };
-    const steps = [() => drawProfile(view.tellingAxis), () => histograms.draw(view.histograms, fixed), () => view.hasGolden && scatter.draw(view.againstGolden, fixed)];
+    const steps = [
+      () => drawProfile(view.tellingAxis),
+      () => histograms.draw(view.histograms, fixed),
+      () => view.hasGolden && scatter.draw(view.againstGolden, fixed),
+    ];
     const listWorst = async () => {
       drawWorst(await take(`worst/${row}`));
       const { figure, problem } = view.hasCores ? await take(`cores/${row}`) : {};

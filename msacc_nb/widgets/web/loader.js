@@ -1,11 +1,20 @@
 // Fetches parcels, from the kernel or from the report itself, and starts the modules that come in one.
 // Every widget stores a copy of this file, so all else belongs in another.
 
-const ARRAYS = { uint8: Uint8Array, uint16: Uint16Array, uint32: Uint32Array, int32: Int32Array, float32: Float32Array, float64: Float64Array };
+const ARRAYS = {
+  uint8: Uint8Array,
+  uint16: Uint16Array,
+  uint32: Uint32Array,
+  int32: Int32Array,
+  float32: Float32Array,
+  float64: Float64Array,
+};
 
 /** Undoes parcels.py. */
 async function unpack(parts) {
-  const buffer = await new Response(new Blob(parts).stream().pipeThrough(new DecompressionStream("gzip"))).arrayBuffer();
+  const buffer = await new Response(
+    new Blob(parts).stream().pipeThrough(new DecompressionStream("gzip")),
+  ).arrayBuffer();
   const length = new DataView(buffer).getUint32(0, true);
   const content = JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, 8, length)));
   const revive = (value) => {
@@ -27,7 +36,9 @@ function importApp(sources) {
   const urls = {};
   const linked = (name) => sources[name].replace(/from "\.\/(\w+\.js)"/g, (_, other) => `from "${urlOf(other)}"`);
   const urlOf = (name) => (urls[name] ??= URL.createObjectURL(new Blob([linked(name)], { type: "text/javascript" })));
-  const css = Object.keys(sources).filter((name) => name.endsWith(".css")).map((name) => sources[name]);
+  const css = Object.keys(sources)
+    .filter((name) => name.endsWith(".css"))
+    .map((name) => sources[name]);
   document.head.append(Object.assign(document.createElement("style"), { textContent: css.join("\n") }));
   return import(urlOf("app.js"));
 }
@@ -35,7 +46,9 @@ function importApp(sources) {
 /** One copy a page. Any widget can supply it, since the one that asked first may have lost its kernel. */
 function once(name, channel, parcel, load) {
   const entry = ((globalThis.msaccNb ??= {})[name] ??= {});
-  entry.loaded ??= new Promise((resolve) => (entry.supply = (content) => ((entry.supply = null), resolve(load(content)))));
+  entry.loaded ??= new Promise(
+    (resolve) => (entry.supply = (content) => ((entry.supply = null), resolve(load(content)))),
+  );
   if (entry.supply) channel.take(parcel).then((content) => entry.supply?.(content));
   return entry.loaded;
 }
@@ -100,7 +113,9 @@ export default () => {
       return () => channel.kept.clear();
     },
     render({ model, el }) {
-      el.append(Object.assign(document.createElement("small"), { textContent: "The interactive view waits for the kernel." }));
+      el.append(
+        Object.assign(document.createElement("small"), { textContent: "The interactive view waits for the kernel." }),
+      );
       // Not awaited: a notebook would hold back its other outputs while the kernel is busy.
       const started = start(el, model, channel);
       return () => void started.then((stop) => stop());

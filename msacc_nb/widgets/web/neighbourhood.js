@@ -4,53 +4,101 @@ import { badge, fill, h, latest, name } from "./dom.js";
 import { cell } from "./format.js";
 
 const MOST_NODES = 6;
-const EDGE_DOUBTS = { order: "No graph: these edges follow execution order.", bridged: "Ops that were not dumped lie between these." };
+const EDGE_DOUBTS = {
+  order: "No graph: these edges follow execution order.",
+  bridged: "Ops that were not dumped lie between these.",
+};
 
 export function neighbourhood(store) {
   const content = h("div.ma-neighbours");
   const save = () => store.setEntry("notes", noteRow, note.value.trim());
-  const note = h("input", { "aria-label": "Note", placeholder: "Add a note to this row", onchange: save, hidden: true });
+  const note = h("input", {
+    "aria-label": "Note",
+    placeholder: "Add a note to this row",
+    onchange: save,
+    hidden: true,
+  });
   let noteRow = null;
   let expanded = null;
 
   function node(row, label) {
-    const value = store.summary.mainColumn && (store.broken(store.summary.mainColumn)?.[row] ? "NaN, inf" : cell(store.cell(store.summary.mainColumn, row)));
-    const settings = { "--colour": store.colourOf(row), "aria-current": row === store.get("selected"), onclick: () => store.set({ selected: row }) };
-    return h("button.ma-node", { ...settings, title: store.cell(store.summary.category, row) }, label, value && h("span.ma-quiet", value));
+    const value =
+      store.summary.mainColumn &&
+      (store.broken(store.summary.mainColumn)?.[row] ? "NaN, inf" : cell(store.cell(store.summary.mainColumn, row)));
+    const settings = {
+      "--colour": store.colourOf(row),
+      "aria-current": row === store.get("selected"),
+      onclick: () => store.set({ selected: row }),
+    };
+    return h(
+      "button.ma-node",
+      { ...settings, title: store.cell(store.summary.category, row) },
+      label,
+      value && h("span.ma-quiet", value),
+    );
   }
 
   function nodes(title, rows, label) {
     const shown = expanded === title ? rows.slice(0, 500) : rows.slice(0, MOST_NODES);
-    const more = shown.length < rows.length && expanded !== title && h("button.ma-subtle", { onclick: () => ((expanded = title), draw()) }, `${rows.length - shown.length} more`);
-    return rows.length && h("div.ma-nodes", { role: "group", "aria-label": title }, shown.map((row) => node(row, label(row))), more);
+    const more =
+      shown.length < rows.length &&
+      expanded !== title &&
+      h("button.ma-subtle", { onclick: () => ((expanded = title), draw()) }, `${rows.length - shown.length} more`);
+    return (
+      rows.length &&
+      h(
+        "div.ma-nodes",
+        { role: "group", "aria-label": title },
+        shown.map((row) => node(row, label(row))),
+        more,
+      )
+    );
   }
 
   const byOp = (row) => name(store.cell("tensor", row).replace(/:output:0$/, ""));
   const bySlot = (row) => {
-    const slot = store.cell("tensor", row).match(/:(input|output):(\d+)$/)?.slice(1).join(" ") ?? "output";
+    const slot =
+      store
+        .cell("tensor", row)
+        .match(/:(input|output):(\d+)$/)
+        ?.slice(1)
+        .join(" ") ?? "output";
     return h("span.ma-clipped", slot, store.cell("label", row) && h("span.ma-tag", store.cell("label", row)));
   };
 
   const draw = latest(async (isStale) => {
     const row = store.get("selected");
-    if (row === null) return fill(content, h("p.ma-message", "Select a row to see its op, with what feeds it and what it feeds."));
+    if (row === null)
+      return fill(content, h("p.ma-message", "Select a row to see its op, with what feeds it and what it feeds."));
     const [edges] = await Promise.all([store.fetch("edges"), store.load(store.summary.details)]);
     if (isStale()) return;
     const { members, producers, consumers } = around(edges, row);
     const text = (column) => cell(store.cell(column, row));
     const verdict = store.cell(store.summary.category, row);
     const hadFocus = content.contains(document.activeElement);
-    fill(content,
+    fill(
+      content,
       nodes("Producers", producers, byOp),
       producers.length && h("div.ma-arrow"),
-      h("div.ma-op", { "--colour": store.colourOf(row) },
-        h("div.ma-op-title", h("b.ma-clipped", text("op_type") || "op"), verdict && badge(verdict, store.colourOf(row))),
+      h(
+        "div.ma-op",
+        { "--colour": store.colourOf(row) },
+        h(
+          "div.ma-op-title",
+          h("b.ma-clipped", text("op_type") || "op"),
+          verdict && badge(verdict, store.colourOf(row)),
+        ),
         h("div.ma-mono", text("op") || text("tensor")),
-        nodes("Tensors of this op", members, bySlot)),
+        nodes("Tensors of this op", members, bySlot),
+      ),
       consumers.length && h("div.ma-arrow"),
       nodes("Consumers", consumers, byOp),
       producers.length && EDGE_DOUBTS[text("edges")] && h("p.ma-quiet", EDGE_DOUBTS[text("edges")]),
-      h("div.ma-facts", facts(text).map(([label, value]) => [h("span.ma-quiet", label), h("span", value)])));
+      h(
+        "div.ma-facts",
+        facts(text).map(([label, value]) => [h("span.ma-quiet", label), h("span", value)]),
+      ),
+    );
     if (hadFocus) content.querySelector("[aria-current=true]")?.focus({ preventScroll: true });
   });
 

@@ -13,10 +13,17 @@ export function overview(store) {
   const { views, metrics, category, rowCount, lacking } = store.summary;
   const controls = h("div.ma-controls");
   const ring = h("div.ma-ring", { hidden: true });
-  const chart = new Chart(store, 220, { tooltip, click, relayout, afterplot: markSelected, doubleclick: () => brush() });
+  const chart = new Chart(store, 220, {
+    tooltip,
+    click,
+    relayout,
+    afterplot: markSelected,
+    doubleclick: () => brush(),
+  });
   let plot = {};
 
-  const metricColumns = () => ["", "_before", "_after"].map((suffix) => store.get("metric") + suffix).filter((name) => store.has(name));
+  const metricColumns = () =>
+    ["", "_before", "_after"].map((suffix) => store.get("metric") + suffix).filter((name) => store.has(name));
 
   /** plotly prefers a small mark to a large one, which would make a suspect in a crowd impossible to click. */
   function rowAt(point, { clientX, clientY } = {}) {
@@ -36,7 +43,9 @@ export function overview(store) {
   function tooltip(point, event) {
     const row = rowAt(point, event);
     if (!(row >= 0)) return null;
-    const lines = metricColumns().map((name) => h("div", `${name} `, h("b", cell(store.cell(name, row))), store.broken(name)?.[row] ? " and NaN or inf" : ""));
+    const lines = metricColumns().map((name) =>
+      h("div", `${name} `, h("b", cell(store.cell(name, row))), store.broken(name)?.[row] ? " and NaN or inf" : ""),
+    );
     const verdict = store.cell(category, row);
     return [h("div.ma-mono", store.cell("tensor", row)), verdict && badge(verdict, store.colourOf(row)), lines];
   }
@@ -54,7 +63,8 @@ export function overview(store) {
   /** With no range, clears the filter that a drag made. */
   function brush(min, max) {
     const view = store.get("view");
-    if (view === "order") store.setEntry("filters", "position", min <= max && { min, max: Math.min(max, rowCount - 1) });
+    if (view === "order")
+      store.setEntry("filters", "position", min <= max && { min, max: Math.min(max, rowCount - 1) });
     else if (plot.groups) store.setEntry("filters", view, min <= max && plot.groups.slice(min, max + 1));
     redraw();
   }
@@ -87,14 +97,23 @@ export function overview(store) {
     const { xaxis, yaxis, legend } = plot.layout;
     const { min = 0, max = rowCount - 1 } = store.get("filters").position ?? {};
     const margin = 0.5 + (max - min) / 100;
-    const span = store.get("view") === "order" && { range: [min - margin, max + margin], ...(max - min < 12 && { dtick: 1 }) };
-    const changes = { xaxis: { ...xaxis, ...span }, yaxis: { ...yaxis, fixedrange: true }, legend: { ...legend, itemclick: false, itemdoubleclick: false } };
+    const span = store.get("view") === "order" && {
+      range: [min - margin, max + margin],
+      ...(max - min < 12 && { dtick: 1 }),
+    };
+    const changes = {
+      xaxis: { ...xaxis, ...span },
+      yaxis: { ...yaxis, fixedrange: true },
+      legend: { ...legend, itemclick: false, itemdoubleclick: false },
+    };
     return { data, layout: { ...plot.layout, ...changes } };
   }
 
   function heatmapFigure() {
     const [trace] = plot.figure.data;
-    const z = trace.z.map((line, down) => line.map((value, across) => (store.passes[plot.rows[down][across]] ? value : NaN)));
+    const z = trace.z.map((line, down) =>
+      line.map((value, across) => (store.passes[plot.rows[down][across]] ? value : NaN)),
+    );
     return { data: [{ ...trace, z }], layout: { ...plot.figure.layout, dragmode: false } };
   }
 
@@ -112,12 +131,27 @@ export function overview(store) {
   });
 
   function drawControls() {
-    const tab = (view) => h("button", { role: "tab", "aria-selected": view === store.get("view"), onclick: () => store.set({ view }) }, TITLES[view]);
-    fill(controls,
+    const tab = (view) =>
+      h(
+        "button",
+        { role: "tab", "aria-selected": view === store.get("view"), onclick: () => store.set({ view }) },
+        TITLES[view],
+      );
+    fill(
+      controls,
       h("div.ma-tabs", { role: "tablist" }, views.map(tab)),
       lacking && h("span.ma-quiet.ma-clipped", `No row has a value for ${lacking}.`),
-      h("span.ma-hint", store.get("view") === "heatmap" ? "Click to select" : "Click to select, drag to filter, double-click to reset"),
-      select("Metric", metrics.map((name) => [name, name]), store.get("metric"), (metric) => store.set({ metric })));
+      h(
+        "span.ma-hint",
+        store.get("view") === "heatmap" ? "Click to select" : "Click to select, drag to filter, double-click to reset",
+      ),
+      select(
+        "Metric",
+        metrics.map((name) => [name, name]),
+        store.get("metric"),
+        (metric) => store.set({ metric }),
+      ),
+    );
   }
 
   chart.element.append(ring);

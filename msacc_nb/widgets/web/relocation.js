@@ -3,7 +3,9 @@
 import { h } from "./dom.js";
 
 export function relocationForm(store, sides) {
-  const inputs = sides.map((side) => h("input", { "aria-label": `New folder of the ${side} dump`, placeholder: `New folder of the ${side} dump` }));
+  const inputs = sides.map((side) =>
+    h("input", { "aria-label": `New folder of the ${side} dump`, placeholder: `New folder of the ${side} dump` }),
+  );
   const outcome = h("p.ma-warning", { role: "alert" });
   const onsubmit = async (event) => {
     event.preventDefault();

@@ -10,7 +10,9 @@ export function columnsNeeded(filters, sort) {
 function ranking(store, name) {
   const { numbers, codes } = store.columns.get(name);
   const [worse, broken] = [store.summary.columns[name].worse, store.broken(name)];
-  return numbers && worse && broken ? numbers.map((value, row) => (broken[row] ? worse * Infinity : value)) : (numbers ?? codes);
+  return numbers && worse && broken
+    ? numbers.map((value, row) => (broken[row] ? worse * Infinity : value))
+    : (numbers ?? codes);
 }
 
 function keepMatching(passes, store, words) {

@@ -4,7 +4,8 @@ import { h, select } from "./dom.js";
 import { count } from "./format.js";
 
 /** As slicing_text in inspection.py writes it. */
-const slicingText = ({ down, across, ranges }) => `${down ?? ""},${across};${ranges.map((span) => span.join(":")).join(",")}`;
+const slicingText = ({ down, across, ranges }) =>
+  `${down ?? ""},${across};${ranges.map((span) => span.join(":")).join(",")}`;
 
 /** `current()` gives the view, which can be newer than the controls: they are not rebuilt during a drag. */
 export function axisControls(current, show) {
@@ -32,12 +33,22 @@ export function axisControls(current, show) {
       shown.textContent = words(at);
       show(slicingText({ ...slicing, ranges: slicing.ranges.with(axis, at < 0 ? whole(axis) : [at, at + 1]) }));
     };
-    const input = h("input", { type: "range", min: -1, max: shape[axis] - 1, "aria-label": `Index on axis ${axis}`, value: index, oninput });
+    const input = h("input", {
+      type: "range",
+      min: -1,
+      max: shape[axis] - 1,
+      "aria-label": `Index on axis ${axis}`,
+      value: index,
+      oninput,
+    });
     return h("label", h("span.ma-quiet", `axis ${axis}`), input, shown);
   };
 
   const others = [...shape.keys()].filter((axis) => axis !== first.down && axis !== first.across && shape[axis] > 1);
-  return [first.down !== null && [chooser("Down", "down", "across"), chooser("Across", "across", "down")], others.map(slider)];
+  return [
+    first.down !== null && [chooser("Down", "down", "across"), chooser("Across", "across", "down")],
+    others.map(slider),
+  ];
 }
 
 /** The slicing that a drag over the picture asks for. */

@@ -19,18 +19,34 @@ export function toolbar(store) {
   function update() {
     const { rowCount } = store.summary;
     if (search.value !== store.get("search")) search.value = store.get("search");
-    tally.textContent = store.rows.length < rowCount ? `${count(store.rows.length)} of ${count(rowCount)} rows` : `${count(rowCount)} rows`;
-    fill(chips, Object.entries(store.get("filters")).map(([name, wanted]) =>
-      h("button.ma-chip", { title: "Remove this filter", onclick: () => store.setEntry("filters", name) }, h("span.ma-clipped", describe(name, wanted)), "×")));
+    tally.textContent =
+      store.rows.length < rowCount
+        ? `${count(store.rows.length)} of ${count(rowCount)} rows`
+        : `${count(rowCount)} rows`;
+    fill(
+      chips,
+      Object.entries(store.get("filters")).map(([name, wanted]) =>
+        h(
+          "button.ma-chip",
+          { title: "Remove this filter", onclick: () => store.setEntry("filters", name) },
+          h("span.ma-clipped", describe(name, wanted)),
+          "×",
+        ),
+      ),
+    );
   }
 
   store.onRows(update);
   update();
-  return h("div.ma-toolbar", search, tally,
+  return h(
+    "div.ma-toolbar",
+    search,
+    tally,
     menu(store, "Filter", () => filterPanel(store)),
     menu(store, "Columns", () => columnPanel(store)),
     h("button", { title: "Save the rows and columns as shown", onclick: () => downloadCsv(store) }, "CSV"),
-    chips);
+    chips,
+  );
 }
 
 function describe(name, wanted) {
@@ -45,6 +61,18 @@ function columnPanel(store) {
     store.set({ columns: isOn ? [...others, name] : others });
   };
   const names = Object.keys(store.summary.columns).filter((name) => name !== "tensor");
-  return h("div.ma-column-list", names.map((name) =>
-    h("label", h("input", { type: "checkbox", checked: store.get("columns").includes(name), onchange: (event) => toggle(name, event.target.checked) }), name)));
+  return h(
+    "div.ma-column-list",
+    names.map((name) =>
+      h(
+        "label",
+        h("input", {
+          type: "checkbox",
+          checked: store.get("columns").includes(name),
+          onchange: (event) => toggle(name, event.target.checked),
+        }),
+        name,
+      ),
+    ),
+  );
 }
