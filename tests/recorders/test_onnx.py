@@ -46,6 +46,7 @@ def test_a_conversion_is_clean_until_a_weight_is_wrong(kind, named, tmp_path):
     table = ma.compare(ma.record_onnx(converted(model, {"x": x}, kind, tmp_path), x, tmp_path / "healthy"), golden)
     compared = table[table["status"] == "compared"]
     assert compared["golden_tensor"].nunique() >= 7
+    assert "missing" not in set(table["status"])
     assert 1e-4 < compared["rel_l2_error"].max() < 0.06
     assert ma.diagnose(table).empty
     itself = ma.pair(tmp_path / "healthy", tmp_path / "healthy")
