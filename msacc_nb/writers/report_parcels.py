@@ -50,7 +50,8 @@ class Parcels:
 
     def _replace_summary(self, metrics: list[str]) -> None:
         """The page offers only what the file holds."""
-        summary = self._contents.summary | {"metrics": metrics, "hasValues": "path" in self._source.sheet.table}
+        summary = dict(self._contents.summary)
+        summary |= {"metrics": metrics, "hasValues": "path" in self._source.sheet.table}
         kept = summary["columns"] = {
             name: about for name, about in summary["columns"].items() if f"column/{name}" in self.by_name
         }
