@@ -77,6 +77,17 @@ def test_an_input_with_no_known_producer_is_a_suspect_only_if_nothing_explains_i
     assert verdicts(table)["b"] == "affected"
 
 
+def test_a_wrong_tail_is_not_found_again_as_the_last_item():
+    def run(a):
+        mixed = a @ normal(50, 50, seed=2) + a.mean(1, keepdims=True) * 20
+        return {"a": a, "b": mixed, "c": np.tanh(mixed / 9)}
+
+    golden = normal(2, 40, 50)
+    actual = golden.copy()
+    actual.flat[-40:] = 1
+    assert suspects(ma.compare(run(actual), run(golden), graph=CHAIN)) == ["a"]
+
+
 def test_a_module_is_not_blamed_for_an_op_inside_it():
     errors = {"block.fc:input:0": 0, "block.fc": 0.2, "block:input:0": 0, "block": 0.25}
     assert suspects(with_errors(errors)) == ["block.fc"]

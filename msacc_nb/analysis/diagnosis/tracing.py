@@ -116,6 +116,8 @@ class Tracer:
             return _EXACT_EXCESS
         excess, pattern = self._scorer.score(row, parents, tainted, look)
         self._describe(row, pattern)
+        if pattern and not pattern.signature and self._spreads(pattern, tainted):
+            excess = min(excess, 0.5)
         if not tainted and self._differing_settings(row):  # with a cause in hand, less growth is enough
             excess = max(
                 excess, signals.error[row] / (2 * (self._trace.upstream[row] + self._allowances.rounding[row]))
@@ -128,6 +130,11 @@ class Tracer:
             self._carrying[row] = Origin(row, np.inf, 0)
             return 0
         return excess
+
+    def _spreads(self, pattern: Pattern, tainted: list[int]) -> bool:
+        """A wrong tail goes on as the last rows or the last item, at every op behind it."""
+        kinds = {self._trace.texts["pattern"].get(self._carrying[parent].row) for parent in tainted}
+        return pattern.kind in ("tail", "channel") and "tail" in kinds
 
     def _describe(self, row: int, pattern: Pattern | None) -> None:
         if pattern:
