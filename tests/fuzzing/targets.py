@@ -269,3 +269,12 @@ def msprobe_result(folder):
     row = f'{name},{name},torch.float16,torch.float32,"[4, 2]","[4, 2]",0.9,0.5,0.1,2.0,pass,[]'
     path = written(folder / "result.csv", f"{header}Bench l2norm,Result,Err_message\n{row}\n")
     return path, lambda: ma.diagnose(ma.read_result(path))
+
+
+@target
+def recording_index(folder):
+    np.save(folder / "a.0.1000.npy", X)
+    entry = {"file": "a.0.1000.npy", "op": "a", "op_type": "Add", "io": "output", "slot": 0, "run": 0, "moment": 0}
+    entry |= {"dtype": "bfloat16", "upstream": ["b:output:0"], "edges": "graph", "quant_scale": 0.5}
+    path = written(folder / "msacc_recording.json", json.dumps({"version": 1, "tensors": [entry]}))
+    return path, lambda: ma.pair(folder, folder)
