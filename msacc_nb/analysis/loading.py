@@ -12,6 +12,7 @@ import pandas as pd
 from msacc_nb.analysis.measuring.jobs import Job, OpenPair, recipe_for
 from msacc_nb.containers.box_reader import BoxReader
 from msacc_nb.containers.memory import is_in_memory
+from msacc_nb.containers.npy import rewritten
 from msacc_nb.containers.payload import Stored, cut_short, open_payload
 from msacc_nb.core.alignment import align
 from msacc_nb.core.blocks import Box, plan_grid
@@ -116,6 +117,8 @@ def _source(row: Row, prefix: str) -> Stored:
     if is_broken or not (source.path and source.form.dtype):
         why = why or "the table has statistics or results only, or the file does not say what it holds"
         raise DumpError(f"{row.get('tensor')} has no {prefix.replace('_', ' ')}values to load: {why}")
+    if change := rewritten(source):
+        raise DumpError(change)
     return source
 
 

@@ -108,7 +108,7 @@ def _lay_out(path: str, entries: list[Entry], position: int, size: int, trailing
         absent = skips and not entry.address and entry.size > 0
         stop = position + (0 if absent else entry.size)
         error = str(cut_short(path, stop, size)) if stop > size and entry.size else ""
-        tensors.append(GeTensor(entry, slots[entry.io], position, error, absent))
+        tensors.append(GeTensor(entry, slots[entry.io], min(position, size), error, absent))  # a size can lie
         slots[entry.io] += 1
         position = stop
     if shortfall > 0 and not skips and any(entry.address for entry in entries):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msacc_nb.containers.payload import cut_short
+from msacc_nb.containers.payload import Stored, cut_short
 from msacc_nb.core.dtypes import DTYPES
 from msacc_nb.core.form import Form, check_shape, row_major_strides
 from msacc_nb.errors import DumpError
@@ -45,6 +45,23 @@ def read_npy_header(path: str) -> NpyHeader:
     if size < needed:
         raise cut_short(path, needed, size)
     return header
+
+
+def rewritten(source: Stored) -> str:
+    """Why a row no longer describes its npy file, or "". Goldens are often saved again under the same name."""
+    form = source.form
+    if not (source.path.lower().endswith(".npy") and form.dtype in DTYPES) or form.strides:  # a window has strides
+        return ""
+    try:
+        now = read_npy_header(source.path)
+    except (DumpError, OSError):
+        return ""  # reading its values will say why
+    if (now.offset, now.form.byte_count) == (source.offset, form.byte_count):
+        return ""
+    return (
+        f"{source.path} has changed since it was listed: it held {form.describe()}, and now holds "
+        f"{now.form.describe()}. Read or compare the dump again."
+    )
 
 
 @lru_cache(maxsize=4096)

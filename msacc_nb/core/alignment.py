@@ -53,6 +53,8 @@ def _align(actual: Form, golden: Form, *_registered: object) -> Alignment:
 
 def _check_types(actual: Form, golden: Form) -> str:
     kinds = [dtype_of(form.dtype).kind for form in (actual, golden)]
+    if {actual.dtype, golden.dtype} == {"undefined", "int8"}:
+        return "dtype undefined was read as int8"
     if "opaque" in kinds:
         name = (actual if kinds[0] == "opaque" else golden).dtype
         if actual.dtype != golden.dtype:

@@ -11,11 +11,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from msacc_nb.containers.npy import rewritten
 from msacc_nb.errors import DumpError, some
 from msacc_nb.readers.arrays import read_arrays
 from msacc_nb.readers.folder import Selection, walk
 from msacc_nb.readers.gc_pause import collection_paused
 from msacc_nb.tables.checks import as_tensor_table
+from msacc_nb.tables.storage import stored_of, texts
 from msacc_nb.tables.tensors import Tensor, tensor_table
 
 SOURCES = (
@@ -74,10 +76,13 @@ def selection_of(step: Numbers, rank: Numbers, op: Patterns) -> Selection:
 def read_selection(dump: Dump, selection: Selection) -> pd.DataFrame:
     if isinstance(dump, pd.DataFrame):
         table = as_tensor_table(dump)
-        if selection == Selection():
-            return table
-        cells = (table[name].to_numpy(object, na_value=None) for name in ("step", "rank", "op", "file_safe"))
-        return table[np.fromiter((_is_selected(selection, *row) for row in zip(*cells, strict=True)), bool)]
+        if selection != Selection():
+            cells = (table[name].to_numpy(object, na_value=None) for name in ("step", "rank", "op", "file_safe"))
+            table = table[np.fromiter((_is_selected(selection, *row) for row in zip(*cells, strict=True)), bool)]
+        stale = [
+            error or rewritten(source) for error, source in zip(texts(table["error"]), stored_of(table), strict=True)
+        ]
+        return table.assign(error=stale)
     if isinstance(dump, np.ndarray):
         dump = {"array": dump}
     if isinstance(dump, Mapping):
@@ -137,5 +142,8 @@ def _offer(path: str, selection: Selection, sources: list[ModuleType]) -> tuple[
             continue
         for source in sources:
             tensors += source.read(folder)
+        for name, fault in folder.faults.items():
+            label = os.path.relpath(folder.join(name), folder.top)
+            tensors.append(Tensor(_printable(label), "output", 0, None, error=_printable(fault)))
         passed_over += folder.files[: 5 - len(passed_over)]
     return tensors, passed_over

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
+from fnmatch import translate
 from functools import cached_property
 from typing import Any
 
@@ -37,8 +37,15 @@ class Selection:
     def has_op(self, name: str, *, is_file_safe: bool = False) -> bool:
         if self.ops is None or file_safe(name) in self.file_safe_ops:
             return True
-        spell = file_safe if is_file_safe else str
-        return any(spell(name) == spell(op) or fnmatchcase(spell(name), spell(op)) for op in self.ops)
+        names, patterns = self._spellings[is_file_safe]
+        name = file_safe(name) if is_file_safe else name
+        return name in names or any(pattern.match(name) for pattern in patterns)
+
+    @cached_property
+    def _spellings(self) -> list[tuple[set[str], list[re.Pattern[str]]]]:
+        """`ops` as they are and as file names spell them. Plain names go in a set, since there may be thousands."""
+        spellings = [set(map(spell, self.ops or ())) for spell in (str, file_safe)]
+        return [(ops, [re.compile(translate(op)) for op in ops if set(op) & set("*?[")]) for ops in spellings]
 
 
 @dataclass
@@ -56,6 +63,8 @@ class Folder:
     """The user named this one file, so a source may accept it under a name that it would pass over."""
     memo: dict[Any, Any] = field(default_factory=dict)
     """Shared by all folders of one walk, for whatever a source should work out only once."""
+    faults: dict[str, str] = field(default_factory=dict)
+    """Why a file that describes the others, by its name, could not be read."""
 
     def join(self, name: str) -> str:
         return f"{self.path.rstrip(os.sep)}{os.sep}{name}"
@@ -71,16 +80,22 @@ class Folder:
             return {}
         names: dict[str, str] = {}
         for index in (name for name in os.listdir(self.path) if name.lower() == "mapping.csv"):
-            if os.path.getsize(self.join(index)):
-                rows = read_rows(self.join(index), _is_mapping_row, "a file's short name and its full name")
-                # The writer does not quote, so a comma in the full name splits it.
-                names |= {row[0]: ",".join(filter(None, row[1:])) for row in rows if _is_mapping_row(row)}
+            try:
+                names |= _read_names(self.join(index))
+            except (DumpError, OSError) as error:
+                self.faults[index] = explain(self.join(index), error)
         return names
 
     def named_files(self) -> list[tuple[str, str]]:
         """(name on disk, full name) of each file that no source has taken."""
         full_names = self.full_names
         return [(name, full_names.get(name, name)) for name in self.files]
+
+
+def _read_names(path: str) -> dict[str, str]:
+    rows = read_rows(path, _is_mapping_row, "a file's short name and its full name") if os.path.getsize(path) else []
+    # The writer does not quote, so a comma in the full name splits it.
+    return {row[0]: ",".join(filter(None, row[1:])) for row in rows if _is_mapping_row(row)}
 
 
 def _is_mapping_row(row: Any) -> bool:

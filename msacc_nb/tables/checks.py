@@ -16,6 +16,13 @@ _DEFAULTS = {
 }
 
 
+_OF_THE_ACTUAL = (
+    *KEY,
+    *("op", "op_type", "io", "slot", "run", "order", "dtype", "shape", "layout", "storage", "path", "offset"),
+    *("task_id", "stream_id", "address", "min", "max", "mean", "l2_norm", "checksum", "value", "tile_start"),
+)
+
+
 def as_tensor_table(table: pd.DataFrame) -> pd.DataFrame:
     """A copy in execution order with every column of a tensor table. Raise DumpError if it is none."""
     lacking = [name for name in ("tensor", "dtype", "shape") if name not in table]
@@ -23,7 +30,7 @@ def as_tensor_table(table: pd.DataFrame) -> pd.DataFrame:
         raise DumpError(
             f"This table has no column {some(lacking)}, so it is no tensor table. Pass one from read_dump()."
         )
-    table = table.reset_index(drop=True)
+    table = (_actual_side(table) if {"status", "golden_tensor"} <= set(table) else table).reset_index(drop=True)
     if not {"op", "io", "slot"} <= set(table):
         table[["op", "io", "slot"]] = pd.DataFrame(
             map(split_tensor_name, table["tensor"]), columns=["op", "io", "slot"]
@@ -46,3 +53,10 @@ def as_tensor_table(table: pd.DataFrame) -> pd.DataFrame:
             "Give each dump its own `scope`, `step` or `rank` before joining them."
         )
     return table.sort_values(["step", "rank", "order"], kind="stable", na_position="first", ignore_index=True)
+
+
+def _actual_side(comparison: pd.DataFrame) -> pd.DataFrame:
+    """Rows of a result, to be compared again. What the last pairing worked out would mislead the next."""
+    rows = comparison[comparison["status"] != "missing"]
+    errors = rows["reason"].where((rows["status"] == "error") & rows["dtype"].isna(), "") if "reason" in rows else ""
+    return rows[[name for name in _OF_THE_ACTUAL if name in rows]].assign(error=errors)

@@ -1,6 +1,7 @@
 """The columns that say how to load a tensor, to and from `Form` and `Stored`."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -13,14 +14,18 @@ from msacc_nb.errors import DumpError
 
 FORM_COLUMNS = ("dtype", "shape", "layout", "storage")
 
+_SHAPE = re.compile(r"[\[(]\s*([0-9]{1,18}(\s*[,;]\s*|\s+|(?=[\])]))){0,32}[\])]")
+
 Row: TypeAlias = Mapping[str, Any] | pd.Series
 
 
 def as_shape(value: Any) -> Shape | None:
-    """A shape cell as a tuple. Parquet gives arrays back, and NaN or None where there is none."""
+    """A shape cell as a tuple. Parquet gives arrays back, and NaN or None where there is none; CSV gives text."""
     if type(value) is tuple:
         return value
-    return tuple(map(int, value)) if isinstance(value, Iterable) and not isinstance(value, str) else None
+    if isinstance(value, str):
+        return tuple(map(int, re.findall("[0-9]+", value))) if _SHAPE.fullmatch(value) else None
+    return tuple(map(int, value)) if isinstance(value, Iterable) else None
 
 
 def texts(column: pd.Series) -> list[str]:

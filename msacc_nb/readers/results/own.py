@@ -13,6 +13,7 @@ from msacc_nb.readers.text import column_key
 from msacc_nb.tables.comparisons import KINDS
 from msacc_nb.tables.formulas import unguarded
 from msacc_nb.tables.names import split_tensor_name
+from msacc_nb.tables.storage import as_shape
 from msacc_nb.tables.tensors import frame, optional_integers
 
 LOOKS_FOR = "our own table (tensor, status, rel_l2_error, ...)"
@@ -99,7 +100,10 @@ def _shape(cell: str) -> tuple[int, ...] | None:
     >>> _shape("(1, 3)"), _shape("[ 1 64]"), _shape("()"), _shape("")
     ((1, 3), (1, 64), (), None)
     """
-    return tuple(map(int, re.findall(r"[^\s,]+", _inside(cell)))) if cell else None
+    shape = as_shape(cell)
+    if cell and shape is None:
+        raise ValueError(cell)
+    return shape
 
 
 def _names(cell: str) -> list[str]:

@@ -23,7 +23,7 @@ def read_binary(path: str, name: DumpName) -> list[Tensor]:
     try:
         return tensors_of(path, name, read_ge_header(path))
     except (DumpError, OSError) as error:
-        is_litter = name.time < 100  # such as backup.2026.01.02
+        is_litter = name.time < 100 and not name.op_type[0].isupper()  # such as backup.2026.01.02
         return [] if is_litter else [named_tensor(path, name, error=explain(path, error))]
 
 
