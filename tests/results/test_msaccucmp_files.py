@@ -206,6 +206,18 @@ def test_bfloat16_that_shows_as_float32(read, first, dtype, suspects):
     assert (table["dtype"][3], ma.diagnose(table)["op"].tolist()) == (dtype, suspects)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "exact_input", "figures"),
+    [("float32", True, "0.003,2.5,0.01"), ("float32", False, "0.003,0.003,0.003"), ("float64", False, "0.05,2.5,0.2")],
+)
+def test_a_fault_in_the_first_op_is_not_taken_for_a_narrow_type(read, dtype, exact_input, figures):
+    header = HEADER.replace(METRICS, "RelativeEuclideanDistance,MaxRelativeError,MeanRelativeError")
+    lines = [line(0, "x", "0,0,0").replace(",Op,", ",Data,")] if exact_input else []
+    lines += [line(n, f"op{n}", figures).replace("float32", dtype) for n in range(1, 10)]
+    table = read(header, *lines)
+    assert (set(table["dtype"]), ma.diagnose(table)["op"].tolist()) == ({dtype}, ["op1"])
+
+
 def test_a_cut_row_never_passes_and_a_bad_cell_is_named(read):
     assert read(HEADER, line(0, "a", EQUAL), line(1, "b", WORKED)[:62])["status"].tolist() == ["compared", "error"]
     with pytest.raises(ma.DumpError, match=r"'x\.873571' in column CosineSimilarity"):

@@ -13,6 +13,7 @@ from msacc_nb.readers.results.msaccucmp_metrics import read_metrics
 from msacc_nb.readers.results.sheet import Sheet
 from msacc_nb.tables.msaccucmp import NO_ACTUAL, NO_GOLDEN, NO_OP
 from msacc_nb.tables.names import split_tensor_name, tensor_name
+from msacc_nb.tables.storage import as_shape
 from msacc_nb.tables.tensors import frame, optional_integers
 
 LOOKS_FOR = "msaccucmp's result (Index, NPUDump, TensorIndex, CosineSimilarity, ...)"
@@ -34,7 +35,7 @@ def is_header(keys: Collection[str]) -> bool:
 def read(sheet: Sheet) -> pd.DataFrame:
     ops, origins = (_present(sheet, *names) for names in (("NPUDump", "LeftOp"), ("GroundTruth", "RightOp")))
     names = _present(sheet, "TensorIndex") if "TensorIndex" in sheet else _dataset_names(sheet, ops)
-    shapes = list(map(_shape, sheet.cells("Shape")))
+    shapes = list(map(as_shape, sheet.cells("Shape")))
     is_tensor = np.array([name is not None for name in names], bool)
     reasons = _reasons(sheet, is_tensor)
     metrics, measured, notes = read_metrics(sheet, is_tensor, shapes, reasons)
@@ -71,11 +72,6 @@ def _dtypes(sheet: Sheet, side: int) -> list[str | None]:
     positions.sort(key=lambda position: abs(position - (sheet.position("NPUDump") or 0)))
     column = positions[side] if side < len(positions) else None
     return [None if cell.lower() in ("", "nan") else dtype_name(cell) for cell in sheet.cells(column)]
-
-
-def _shape(cell: str) -> tuple[int, ...] | None:
-    is_shape = re.fullmatch(r"[\[(]\s*([0-9]{1,18}\s*([,;]\s*|(?=[\])]))){0,32}[\])]", cell)
-    return tuple(map(int, re.findall("[0-9]+", cell))) if is_shape else None
 
 
 def _dataset_names(sheet: Sheet, ops: list[str | None]) -> list[str | None]:
@@ -155,12 +151,22 @@ def _with_links(table: pd.DataFrame) -> pd.DataFrame:
 
 def _with_likely_dtypes(table: pd.DataFrame) -> pd.DataFrame:
     """msaccucmp names the type that it decoded into. A narrower one shows in rounding from the first op on."""
-    computed = table[(table["io"] == "output") & ~table["op_type"].isin(_COPYING) & table["rel_l2_error"].notna()]
     for shown, narrow, least, most in _WIDENED:
-        errors = computed["rel_l2_error"][computed["dtype"] == shown]
-        if len(errors) >= 8 and least <= errors.iloc[0] <= most and errors.median() >= least:
+        if _is_rounded(table[(table["dtype"] == shown) & table["rel_l2_error"].notna()], least, most):
             rows = (table["dtype"] == shown) & (table["status"] == "compared")
             note = f"taken for {narrow}, which msaccucmp shows as {shown}"
             table.loc[rows, "reason"] = ["; ".join(filter(None, (text, note))) for text in table["reason"][rows]]
             table.loc[rows, "dtype"] = narrow
     return table
+
+
+def _is_rounded(rows: pd.DataFrame, least: float, most: float) -> bool:
+    """A fault in the first op also puts error into every row, so any sign of one rules the narrow type out."""
+    is_computed = ((rows["io"] == "output") & ~rows["op_type"].isin(_COPYING)).to_numpy()
+    errors = rows["rel_l2_error"][is_computed]
+    if len(errors) < 8 or not least <= errors.iloc[0] <= most or errors.median() < least:
+        return False
+    first, earlier = rows.iloc[is_computed.argmax()], rows["rel_l2_error"].iloc[: is_computed.argmax()]
+    starts_exact = len(earlier) > 0 and earlier.max() < least / 10
+    is_scaled = first["mean_rel_error"] > 0.8 * first["max_rel_error"]  # rounding errors spread from 0 up
+    return not (starts_exact or is_scaled or first["dtype"] == first["golden_dtype"] == "float64")
