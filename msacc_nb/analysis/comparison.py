@@ -10,6 +10,9 @@ import pandas as pd
 from msacc_nb.analysis.diagnosis.assessment import assess
 from msacc_nb.analysis.extra_metrics import ExtraMetrics, add_metrics, name_metrics
 from msacc_nb.analysis.matching.pairing import pair
+from msacc_nb.analysis.matching.quant_facts import Quant
+from msacc_nb.analysis.matching.renaming import Rename
+from msacc_nb.analysis.matching.shards import ShardAxis
 from msacc_nb.analysis.measuring.checkpoint import measure_resuming
 from msacc_nb.analysis.measuring.jobs import Job
 from msacc_nb.analysis.measuring.schedule import measure
@@ -22,8 +25,10 @@ from msacc_nb.core.dtypes import default_tolerance, float_limits
 from msacc_nb.core.metrics import FACTS, FLAGS, METRICS, summarise
 from msacc_nb.core.placement import LayoutError
 from msacc_nb.errors import DumpError
-from msacc_nb.readers.dump import Dump
+from msacc_nb.readers.dump import Dump, Numbers, Patterns
 from msacc_nb.readers.gc_pause import collection_paused
+from msacc_nb.readers.graphs.mapping import NameMapping
+from msacc_nb.readers.graphs.models import Graphs
 from msacc_nb.tables.comparisons import COMPARISON_COLUMNS, in_column_order
 from msacc_nb.tables.storage import stored_of, texts
 
@@ -33,13 +38,21 @@ def compare(
     actual: Dump,
     golden: Dump,
     *,
+    graph: Graphs | None = None,
+    golden_graph: Graphs | None = None,
+    mapping: NameMapping | None = None,
+    quant: Quant | None = None,
+    rename: Rename = None,
+    shard_axis: ShardAxis | None = None,
+    step: Numbers = None,
+    rank: Numbers = None,
+    op: Patterns = None,
     rtol: float | None = None,
     atol: float | None = None,
     extra_metrics: ExtraMetrics = None,
     executor: Executor | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool = True,
-    **pairing: Any,
 ) -> pd.DataFrame:
     """Compare every tensor of a run with its golden, and judge where error starts.
 
@@ -47,6 +60,12 @@ def compare(
     ----------
     actual, golden
         Each a file, a folder, a tensor table or a dict of arrays.
+    graph, golden_graph
+        Each run's graph file or table, for its fusion and its edges.
+    mapping, quant, rename, shard_axis
+        Your own pairs, quantisation factors, rules for names, and the axis that ranks share out. See `pair`.
+    step, rank, op
+        Compare only these. `op` is a name or a shell pattern, or several.
     rtol, atol
         An element mismatches if ``|a - g| > atol + rtol * |g|``. The defaults follow the coarser dtype.
         If you give either, a tensor is `ok` exactly when no element mismatches.
@@ -58,8 +77,6 @@ def compare(
         A file that keeps finished tensors, so that the same call resumes after an interrupt.
     progress
         Show a bar once the work has lasted a second.
-    **pairing
-        The arguments of `pair`: `graph`, `mapping`, `quant`, `rename`, `step`, `rank`, `op` and others.
 
     Returns
     -------
@@ -73,7 +90,19 @@ def compare(
     extras = name_metrics(extra_metrics, COMPARISON_COLUMNS)
     if checkpoint is not None:
         refuse_inside(checkpoint, (actual, golden), "checkpoint")
-    table = pair(actual, golden, **pairing)
+    table = pair(
+        actual,
+        golden,
+        graph=graph,
+        golden_graph=golden_graph,
+        mapping=mapping,
+        quant=quant,
+        rename=rename,
+        shard_axis=shard_axis,
+        step=step,
+        rank=rank,
+        op=op,
+    )
     rows, jobs = _jobs(table, rtol, atol)
     if checkpoint is None:
         records, errors = measure(jobs, executor, progress=progress)

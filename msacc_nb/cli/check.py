@@ -35,10 +35,15 @@ def conclude(options: Namespace, table: pd.DataFrame) -> int:
 
 
 def _coverage(table: pd.DataFrame) -> tuple[int, int]:
-    """Weights and what the compiler made up have no golden in any run, so they do not count against it."""
-    is_made_up = table["relation"] == "inserted" if "relation" in table else False
-    is_excused = (table["status"] == "unmatched") & ((table["io"] == "input") | is_made_up)
-    is_compared = table["status"] == "compared"
+    """What has no counterpart in any run, such as a weight, does not count against it."""
+    is_compared, is_unmatched = table["status"] == "compared", table["status"] == "unmatched"
+    is_excused = is_unmatched & (table["io"] == "input")
+    if "relation" in table:
+        is_member = table["relation"].isin(["one-to-many", "many-to-many"])
+        groups = table["origins"][is_member].map(tuple)
+        is_inner = groups.isin(set(groups[is_compared])).reindex(table.index, fill_value=False)
+        is_excused |= is_unmatched & (is_inner | table["relation"].isin(["inserted", "l1-fusion"]))
+        is_excused |= table["relation"] == "not-run"
     is_expected_to_differ = is_compared & (table["verdict"] == "unknown") & table["rel_l2_error"].notna()
     done = is_compared & (table["verdict"] != "unknown")
     return int(done.sum()), int((~is_excused & ~is_expected_to_differ).sum())

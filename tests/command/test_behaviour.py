@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import msacc_nb as ma
+from tests.support.ge import graph_op, write_dump, write_golden, write_graph
+from tests.support.graphs import named
 
 GOOD = ([1.0, 2.0, 3.0], [1.0, 2.0, 3.0])
 SCALED = ([2.0, 4.0, 6.0], [1.0, 2.0, 3.0])
@@ -43,6 +45,26 @@ def test_a_chosen_op_is_not_blamed_for_what_it_inherits(command, chain, flags):
 def test_weights_do_not_count_against_coverage(command, tmp_path):
     run = ma.example("healthy", inputs=True, folder=tmp_path / "run")
     assert command(f"compare -m {run.actual} -g {run.golden} -f {run.graph} --min_coverage 1").code == 0
+
+
+def test_what_the_device_never_runs_does_not_count_against_coverage(command, chain, tmp_path):
+    undumped = (None, GOOD[1])
+    types = {"weight": "Const", "view": "Reshape"}
+    line = chain({"weight": undumped, "a": GOOD, "view": undumped, "b": GOOD}, types)
+    write_golden(tmp_path / "golden", "removed", np.float32(GOOD[1]))
+    assert "Check passed: 2 of 2" in command(f"{line} --check").out
+    write_graph(tmp_path / "graph.json", [graph_op("of_another_model")])
+    assert "only 2 of 5" in command(f"{line} --check").out
+
+
+@pytest.mark.parametrize(("has_golden", "words"), [(True, "passed: 2 of 2"), (False, "only 1 of 3")])
+def test_a_group_is_covered_by_its_result(command, chain, tmp_path, has_golden, words):
+    line = chain({"a": GOOD, "split": (None, GOOD[1] if has_golden else None)})
+    for number, name in enumerate(("first", "last"), 1):
+        write_dump(tmp_path / "device", name, [np.float32(GOOD[0])], number=number)
+    ops = [graph_op("first", "Op", ["a"], ["split"]), graph_op("last", "Op", ["first"], ["split"], [named("split")])]
+    write_graph(tmp_path / "graph.json", [graph_op("a"), *ops])
+    assert words in command(f"{line} --check").out
 
 
 def test_a_saved_result_is_a_baseline(command, chain):

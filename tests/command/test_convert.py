@@ -9,7 +9,7 @@ import msacc_nb as ma
 from benchmarks.parity import dumps
 from msacc_nb.analysis import slabs
 from tests.support import tiling
-from tests.support.ge import START, Dumped, write_dump
+from tests.support.ge import START, Dumped, graph_op, write_dump, write_graph
 from tests.support.overflow import new_record, old_record, write_record
 
 X = np.arange(1, 241, dtype="float16").reshape(2, 20, 3, 2)
@@ -81,6 +81,16 @@ def test_converted_files_read_as_a_dump(command, dump, kind):
     dump(X.astype(ml_dtypes.bfloat16))
     row = ma.read_dump(command(f"convert -d device -t {kind}").folder).iloc[0]
     assert ma.load_tensor(row).ravel().tolist() == X.ravel().tolist()
+
+
+def test_a_flat_tiled_bin_takes_its_shape_from_the_graph(command, dump, tmp_path):
+    stored = tiling.nc1hwc0(X)
+    dump(Dumped(stored, "NC1HWC0", X.shape))
+    op = graph_op("net_op", outputs=[{"origin_shape": list(X.shape), "origin_format": "NCHW"}])
+    op["output_desc"][0] |= {"layout": "NC1HWC0", "shape": {"dim": stored.shape}}
+    graph = write_graph(tmp_path / "graph.json", [op])
+    table = ma.compare(command("convert -d device -t bin").folder, {"net_op": X}, graph=graph)
+    assert table["max_abs_error"].tolist() == [0]
 
 
 def test_buffers_and_long_names(command, tmp_path):

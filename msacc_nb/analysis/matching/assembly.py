@@ -68,7 +68,7 @@ def _with_missing(table: pd.DataFrame, golden: Side, missing: list[Leftover]) ->
     taken = set(zip(table["scope"], table["step"].fillna(-1), table["rank"].fillna(-1), table["tensor"], strict=True))
     rows = [leftover.row for leftover in missing]
     names = []
-    for _, (scope, step, rank), _, name, _ in missing:
+    for _, (scope, step, rank), _, name, *_ in missing:
         while (key := (scope, -1 if step is None else step, -1 if rank is None else rank, name)) in taken:
             name = "{}#golden:{}:{}".format(*split_tensor_name(name))
         taken.add(key)
@@ -92,6 +92,8 @@ def _with_missing(table: pd.DataFrame, golden: Side, missing: list[Leftover]) ->
             "reason": [leftover.reason for leftover in missing],
         }
     )
+    if "relation" in table:  # else the graph describes none of the dumped ops, and so excuses nothing
+        absent["relation"] = ["" if leftover.is_run else "not-run" for leftover in missing]
     position = np.concatenate([np.arange(len(table)), [leftover.after + 0.5 for leftover in missing]])
     joined = pd.concat([table, absent.dropna(axis=1, how="all")], ignore_index=True)
     joined = joined.take(np.argsort(position, kind="stable")).reset_index(drop=True)

@@ -92,19 +92,22 @@ class GoldenIndex:
         (steps, step_note), (ranks, rank_note) = self._choices(0, "step", step), self._choices(1, "rank", rank)
         moments = [(step, rank) for step in steps for rank in ranks if (step, rank) in self.scopes]
         if not moments:
-            held = ", ".join(
-                f"{word} {some(sorted(values, key=lambda value: value or 0))}"
-                for word, values in zip(("steps", "ranks"), self._golden, strict=True)
-                if values
-            )
             wanted = ", ".join(f"{word} {n}" for word, n in (("step", step), ("rank", rank)) if n is not None)
             lack = f"none for {wanted}" if wanted else "this tensor has no step or rank"
-            return Reach([], f"the golden has {held}, and {lack}: pass the matching part of it")
+            return Reach([], f"the golden has {self._held}, and {lack}: pass the matching part of it")
         names = list(dict.fromkeys((scope, ""))) if self.scopes_correspond or scope in self._shared else [None]
         shelves = [shelf for moment in moments for name in names if (shelf := self._shelf(moment, name))]
         if not shelves:
             return Reach([], f"the golden has no scope {scope!r} here. It has {some(self.scopes[moments[0]])}")
         return Reach(shelves, "; ".join(filter(None, (step_note, rank_note))))
+
+    @cached_property
+    def _held(self) -> str:
+        return ", ".join(
+            f"{word} {some(sorted(values, key=lambda value: value or 0))}"
+            for word, values in zip(("steps", "ranks"), self._golden, strict=True)
+            if values
+        )
 
     def _shelf(self, moment: Moment, scope: str | None) -> Shelf | None:
         """With no scope, all of them together."""

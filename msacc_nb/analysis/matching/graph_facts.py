@@ -138,6 +138,10 @@ def _informed(form: Form, description: tuple[object, ...]) -> Form:
     output = Output("", None, *description)  # type: ignore[arg-type]
     if not form.dtype:
         return form
+    if form.layout == output.layout and form.shape is None and output.stored_shape:
+        # A converted .bin names its layout, and gives only a count for its shape.
+        shaped = form._replace(stored_shape=output.stored_shape)
+        form = shaped if len(form.disk_shape) == 1 and shaped.byte_count == form.byte_count else form
     if form.layout == "ND" and output.layout not in ("", "ND") and form.shape != output.shape:
         # A converted file holds the stored array and does not say so.
         stored = output.stored_shape if form.shape and len(form.shape) == 1 and output.stored_shape else form.shape

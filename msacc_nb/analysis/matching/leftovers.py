@@ -9,9 +9,11 @@ from msacc_nb.analysis.matching.matcher import Match
 from msacc_nb.analysis.matching.side import Place, Side
 from msacc_nb.containers.ge_codes import file_safe
 from msacc_nb.readers.folder import Selection
-from msacc_nb.readers.graphs.links import Link
+from msacc_nb.readers.graphs.links import CONSTANTS, Link
+from msacc_nb.tables.op_catalog import classes_of
 
 _NO_TENSOR = "the actual dump has no tensor for this golden"
+_STORAGE = (*CONSTANTS, "Data", "Variable")
 
 Unclaimed = tuple[int, Place, int]
 """A golden's row, the place that lacks it, and the actual row that it follows in execution order."""
@@ -23,6 +25,8 @@ class Leftover(NamedTuple):
     after: int
     name: str
     reason: str
+    is_run: bool
+    """False if the graph says that the device runs nothing for it, so that no dump would hold it."""
 
 
 def unclaimed(actual: Side, golden: Side, index: GoldenIndex, matches: list[Match]) -> Iterator[Unclaimed]:
@@ -34,6 +38,7 @@ def unclaimed(actual: Side, golden: Side, index: GoldenIndex, matches: list[Matc
         claims = {matches[row].row: row for row in rows if matches[row].row >= 0}
         # A conversion, or an input, holds the values of an output that may have been claimed in its place.
         held = {golden.origin[row] for row in claims} - {""}
+        contested = {other for row in rows for other in matches[row].contested}
         shelves: dict[Shelf, Place] = {}
         for place in places:
             shelves |= {shelf: shelves.get(shelf, place) for shelf in index.reach(place).shelves}
@@ -45,6 +50,8 @@ def unclaimed(actual: Side, golden: Side, index: GoldenIndex, matches: list[Matc
             for row in shelf.rows:
                 if row in claims:
                     after = claims[row]
+                elif row in contested:
+                    continue
                 elif (not is_mixed or golden.place[row][0] in drawn_on) and not (
                     golden.origin[row] in held and not (model and golden.op[row] in model.ops)
                 ):
@@ -79,11 +86,19 @@ def leftovers(
     for row, place, after in candidates:
         if place[0] not in explainers:
             explainers[place[0]] = _Explainer(golden, scopes.get(place[0]))
-        name, op, reason = explainers[place[0]].explain(row)
-        is_selected = selection.has_place(*place[1:]) and selection.has_op(op, is_file_safe=golden.file_safe[row])
-        if reason and is_selected and not excuses[row]:
-            found.append(Leftover(row, place, after, name, reason))
+        gap = None if excuses[row] or not selection.has_place(*place[1:]) else explainers[place[0]].explain(row)
+        if gap and selection.has_op(gap.op, is_file_safe=golden.file_safe[row]):
+            found.append(Leftover(row, place, after, gap.name, gap.reason, gap.is_run))
     return found
+
+
+class _Gap(NamedTuple):
+    name: str
+    """The golden's, in its real spelling."""
+    op: str
+    """The op that should have it."""
+    reason: str
+    is_run: bool = True
 
 
 class _Explainer:
@@ -103,29 +118,33 @@ class _Explainer:
         if scope:
             self._fused.update(map(file_safe, scope.folded))
 
-    def explain(self, row: int) -> tuple[str, str, str]:
-        """The golden's real name, the op that should have it, and why it is missing: "" if fusion explains it."""
+    def explain(self, row: int) -> _Gap | None:
+        """None if fusion explains it."""
         golden, model = self._golden, self._model
         tensor, op, origin = golden.tensor[row], golden.op[row], golden.origin[row]
         is_output = golden.io[row] == "output"
         stands_for = file_safe((origin.rpartition(":output:")[0] if is_output else "") or op)
         link = self._targets.get(file_safe(origin or golden.name[row])) if is_output else None
         if link and link.relation == "l1-fusion":  # its inner tensors never leave the chip's buffer
-            return tensor, op, ""
+            return None
         if link:
             name = tensor if origin or golden.run[row] else link.golden_tensor
-            cause = f"{link.op.op} ({link.op.op_type}) was not dumped, or the run stopped before it"
-            return name, link.op.op, f"{_NO_TENSOR}: {cause}"
+            is_run = link.op.op_type not in _STORAGE and "shape_only" not in classes_of(link.op.op_type)
+            cause = "or the run stopped before it" if is_run else "as is usual for an op that computes nothing"
+            return _Gap(
+                name, link.op.op, f"{_NO_TENSOR}: {link.op.op} ({link.op.op_type}) was not dumped, {cause}", is_run
+            )
         if not is_output and self._is_inside_fusion(row):
-            return tensor, op, ""
+            return None
         is_inserted = golden.origins[row] is not None and (golden.relation[row] == "inserted" or golden.no_origin[row])
         if stands_for in self._fused or (is_inserted and not (model and op in model.ops)):
-            return tensor, op, ""
+            return None
         if model is None:
-            return tensor, op, f"{_NO_TENSOR}. The run may have stopped early; if the op was fused, pass graph="
+            return _Gap(tensor, op, f"{_NO_TENSOR}. The run may have stopped early; if the op was fused, pass graph=")
         if model.knows(stands_for):
-            return tensor, op, f"{_NO_TENSOR}. Dump inputs and outputs alike to cover it"
-        return tensor, op, f"{_NO_TENSOR}, and the graph has no op made from it. The compiler may have removed it"
+            return _Gap(tensor, op, f"{_NO_TENSOR}. Dump inputs and outputs alike to cover it")
+        reason = f"{_NO_TENSOR}, and the graph has no op made from it. The compiler may have removed it"
+        return _Gap(tensor, op, reason, is_run=False)
 
     def _is_inside_fusion(self, row: int) -> bool:
         """Whether an input's producer, or its own op, was fused into an op of the actual side."""

@@ -21,6 +21,8 @@ class Match(NamedTuple):
     """What was assumed or, with no row, why there is none."""
     by_alias: bool = False
     is_ambiguous: bool = False
+    contested: tuple[int, ...] = ()
+    """With no row: the goldens that may be this row's, if only one could tell."""
 
 
 class Matcher:
@@ -42,7 +44,9 @@ class Matcher:
                 try:
                     matches[row] = self._match(row, reach) if reach.shelves else Match(-1, "", reach.note)
                 except AmbiguousError as doubt:
-                    matches[row] = Match(-1, "", f"{doubt} Say which is meant with mapping=.", is_ambiguous=True)
+                    matches[row] = Match(
+                        -1, "", f"{doubt} Say which is meant with mapping=.", is_ambiguous=True, contested=doubt.rows
+                    )
             if self._aliases.are_used:
                 self._settle_double_claims(rows, matches)
         return matches
@@ -51,7 +55,8 @@ class Matcher:
         for shelf in reach.shelves:
             if match := self._on_shelf(row, shelf):
                 if shelf.rival_scopes and (scopes := shelf.rival_scopes.get(self._golden.name[match.row])):
-                    raise AmbiguousError(f"The golden is ambiguous: it has {match.name} in the scopes {some(scopes)}.")
+                    message = f"The golden is ambiguous: it has {match.name} in the scopes {some(scopes)}."
+                    raise AmbiguousError(message, [match.row])
                 return match._replace(note="; ".join(filter(None, (reach.note, match.note)))) if reach.note else match
         return Match(-1, "", self._why_none(row))
 

@@ -10,6 +10,7 @@ import pandas as pd
 from msacc_nb.analysis.matching.assembly import assemble
 from msacc_nb.analysis.matching.chosen import Chosen, is_single, two_files
 from msacc_nb.analysis.matching.edges import find_upstream
+from msacc_nb.analysis.matching.format_rules import doubt_op_numbers, kernel_operands
 from msacc_nb.analysis.matching.golden_index import GoldenIndex
 from msacc_nb.analysis.matching.graph_facts import apply_graph, fused_away_ops, is_same_build
 from msacc_nb.analysis.matching.leftovers import leftovers, unclaimed
@@ -120,6 +121,7 @@ def pair(
 
     index = GoldenIndex(theirs, list(mine.rows_by_place), is_sharded=shard_axis is not None)
     matches = Matcher(mine, theirs, wishes, index).match_all()
+    doubt_op_numbers(mine, theirs, matches, wishes.pinned)
     quantisation.check_guesses(theirs, matches, wishes.pinned)
     if all(match.row < 0 for match in matches) and not any(match.is_ambiguous for match in matches):
         raise _nothing_in_common(mine, theirs, matches)
@@ -131,8 +133,8 @@ def pair(
         refuse_own_files(mine, theirs, matches, outcomes)
     candidates = chain(unclaimed(mine, theirs, index, matches), shards.absent if shards else ())
     missing = leftovers(theirs, candidates, quantisation.scopes, selection)
-    if by_value and (fused := fused_away(mine, theirs, by_value)):
-        missing = [leftover for leftover in missing if leftover.name not in fused]
+    if spared := kernel_operands(mine).union(fused_away(mine, theirs, by_value) if by_value else ()):
+        missing = [leftover for leftover in missing if leftover.name not in spared]
     table = assemble(mine, theirs, matches, outcomes, find_upstream(mine), missing, factors)
     return table if reading == selection else _of_ranks(table, selection)
 

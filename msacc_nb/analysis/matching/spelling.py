@@ -1,5 +1,7 @@
 """Find a golden by name, where either side may be spelt as in a file name, which several real names can share."""
 
+from collections.abc import Iterable
+
 from msacc_nb.analysis.matching.golden_index import Runs, Shelf, first_row
 from msacc_nb.analysis.matching.side import Side
 from msacc_nb.analysis.matching.wishes import Wishes
@@ -9,6 +11,11 @@ from msacc_nb.errors import some
 
 class AmbiguousError(Exception):
     """Several goldens fit, or one fits several tensors. It costs the row, not the run."""
+
+    def __init__(self, message: str, rows: Iterable[int]) -> None:
+        super().__init__(message)
+        self.rows = tuple(rows)
+        """The goldens in question."""
 
 
 class Speller:
@@ -32,11 +39,12 @@ class Speller:
                 similar = [runs for runs in similar if golden.file_safe[first_row(runs)]]
             if len(similar) > 1:
                 names = some(golden.tensor[first_row(runs)] for runs in similar)
-                raise AmbiguousError(f"The golden is ambiguous: {names} are all spelt {spelling} in file names.")
+                message = f"The golden is ambiguous: {names} are all spelt {spelling} in file names."
+                raise AmbiguousError(message, map(first_row, similar))
             runs = similar[0] if similar else None
         if runs and spelling in self._rivals and not is_settled and golden.file_safe[first_row(runs)]:
             path, rivals = golden.table["path"].iloc[first_row(runs)], some(sorted(self._rivals[spelling]))
-            raise AmbiguousError(f"{path} is ambiguous: {rivals} are all spelt so in file names.")
+            raise AmbiguousError(f"{path} is ambiguous: {rivals} are all spelt so in file names.", runs.values())
         return runs
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msacc_nb.readers.graphs.model import Op, Output
 
 _CONVERSIONS = ("Cast", "TransData")
-_CONSTANTS = ("Const", "Constant", "FileConstant")
+CONSTANTS = ("Const", "Constant", "FileConstant")
 
 _L1_GROUP = "_L1_fusion_sub_graph_no"
 
@@ -54,11 +54,11 @@ def link_outputs(ops: list[Op]) -> dict[str, Link]:
     groups = group_numbers(ops)
     # A constant can claim the origin of the op that does the work, which is then still its only heir.
     sizes = Counter(groups)
-    workers = Counter(group for op, group in zip(ops, groups, strict=True) if op.op_type not in _CONSTANTS)
+    workers = Counter(group for op, group in zip(ops, groups, strict=True) if op.op_type not in CONSTANTS)
     links: dict[str, Link] = {}
     for op, group, relation in zip(ops, groups, relations(ops, groups), strict=True):
         is_heir = relation == "one-to-one" or (
-            relation == "one-to-many" and sizes[group] > workers[group] == 1 and op.op_type not in _CONSTANTS
+            relation == "one-to-many" and sizes[group] > workers[group] == 1 and op.op_type not in CONSTANTS
         )
         for slot, output in enumerate(op.outputs):
             link = Link(op, output, golden_name(op, slot, output, is_heir=is_heir), relation)

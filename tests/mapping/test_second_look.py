@@ -1,0 +1,29 @@
+"""Rows that nothing pairs with, and results that are compared again."""
+
+import inspect
+
+import numpy as np
+
+import msacc_nb as ma
+from tests.support.ge import write_golden
+
+X = np.float32([1, 2, 3])
+
+
+def test_an_ambiguous_golden_is_not_reported_as_a_crash(tmp_path):
+    write_golden(tmp_path, "a_b_c", X)
+    table = ma.compare({"a/b.c": X, "a.b/c": X}, tmp_path)
+    assert table["status"].tolist() == ["unmatched"] * 2
+    assert table["reason"].str.contains("ambiguous").all()
+
+
+def test_rows_of_a_result_can_be_compared_again(tmp_path):
+    run = ma.example(inputs=True, folder=tmp_path)
+    columns = ["tensor", "golden_tensor", "status", "verdict", "rel_l2_error"]
+    direct = ma.compare(run.actual, run.golden, graph=run.graph)
+    for first in (direct, ma.compare(run.actual, run.golden)):
+        assert ma.compare(first, run.golden, graph=run.graph)[columns].equals(direct[columns])
+
+
+def test_compare_takes_every_argument_of_pair():
+    assert inspect.signature(ma.pair).parameters.keys() <= inspect.signature(ma.compare).parameters.keys()
