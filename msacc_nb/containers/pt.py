@@ -1,6 +1,5 @@
 """Where the tensors of a `torch.save` file lie, found without torch and without running its pickle."""
 
-import os
 import struct
 import zipfile
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from math import prod
 from typing import Any, BinaryIO, NamedTuple
 
 from msacc_nb.containers.pickles import Call, read_pickle
+from msacc_nb.containers.zip_directory import Archive
 from msacc_nb.core.dtypes import DTYPES, dtype_name
 from msacc_nb.core.form import Form, check_shape, row_major_strides
 from msacc_nb.errors import DumpError
@@ -28,7 +28,6 @@ _STORAGE_TYPES = {
     "ComplexDouble": "complex128",
 }
 _HARMLESS = ("torch.Size", "torch.device")
-_LOCAL_HEADER = struct.Struct("<4s22xHH")
 _LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 
 
@@ -41,7 +40,8 @@ class _View(NamedTuple):
     storage: str
     form: Form
     start: int
-    """Bytes into the storage."""
+    stop: int
+    """The bytes of the storage that it spans."""
 
 
 def read_pt_header(path: str) -> PtHeader:
@@ -57,7 +57,7 @@ def read_pt_tensors(path: str) -> dict[str, PtHeader]:
     with open(path, "rb") as file:
         try:
             return _read_archive(file)
-        except (zipfile.BadZipFile, struct.error, NotImplementedError, OverflowError):
+        except (zipfile.BadZipFile, struct.error, OverflowError):
             file.seek(0)
             if _LEGACY_MAGIC in file.read(32):
                 raise DumpError(f"{path} has the format of PyTorch before 1.6. Load it and save it again.") from None
@@ -70,41 +70,21 @@ def read_pt_tensors(path: str) -> dict[str, PtHeader]:
 
 
 def _read_archive(file: BinaryIO) -> dict[str, PtHeader]:
-    with zipfile.ZipFile(file) as archive:
-        members = {member.filename.partition("/")[2]: member for member in archive.infolist()}
-    size = file.seek(0, os.SEEK_END)
-
-    def locate(name: str) -> tuple[int, int]:
-        """(start, length) of a member's bytes."""
-        member = members.get(name)
-        if member is None:
-            raise ValueError(f"it has no member {name[:80]}")
-        if member.compress_type != zipfile.ZIP_STORED:
-            raise ValueError("it is compressed, which torch.save never does")
-        if not 0 <= member.header_offset < size:
-            raise zipfile.BadZipFile
-        file.seek(member.header_offset)
-        magic, *lengths = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
-        start = member.header_offset + _LOCAL_HEADER.size + sum(lengths)
-        if magic != b"PK\x03\x04" or start + member.file_size > size:
-            raise zipfile.BadZipFile
-        return start, member.file_size
+    archive = Archive(file)
 
     def content(name: str) -> bytes:
-        start, length = locate(name)
+        start, length = archive.locate(name)
         if length > MAX_PICKLE_BYTES:
             raise ValueError(f"its {name} is above the limit of {MAX_PICKLE_BYTES >> 20} MiB")
-        file.seek(start)
-        return file.read(length)
+        return archive.read(start, length)
 
     pickled = content("data.pkl")
-    big_endian = "byteorder" in members and content("byteorder") == b"big"
+    big_endian = "byteorder" in archive and content("byteorder") == b"big"
     tensors = {}
     for name, view in (_remembered_views if len(pickled) < 1024 else _views)(pickled).items():
-        start, length = locate(f"data/{view.storage}")
-        needed = view.start + view.form.byte_count
-        if view.form.byte_count and needed > length:
-            raise ValueError(f"{view.form.describe()} needs {needed:,} bytes, but its storage has {length:,}")
+        start, length = archive.locate(f"data/{view.storage}")
+        if view.stop > max(view.start, length):
+            raise ValueError(f"{view.form.describe()} needs {view.stop:,} bytes, but its storage has {length:,}")
         form = view.form._replace(big_endian=True) if big_endian else view.form
         tensors[name] = PtHeader(form, start + min(view.start, length))
     return tensors
@@ -159,7 +139,8 @@ def _view(call: Call) -> _View:
     if not isinstance(key, str) or any(type(number) is not int or number < 0 for number in (start, *shape, *strides)):
         raise ValueError("its offset, shape or strides are damaged")
     form = _strided(dtype, tuple(shape), tuple(strides))
-    return _View(key, form, form.disk_type.byte_count(start))
+    skipped = form.disk_type.byte_count(start)
+    return _View(key, form, skipped, skipped + form.byte_count)
 
 
 def _strided(dtype: str, shape: tuple[int, ...], strides: tuple[int, ...]) -> Form:

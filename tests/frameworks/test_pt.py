@@ -165,3 +165,11 @@ def test_a_changed_byte_gives_an_error_or_a_tensor_inside_the_file(tmp_path_fact
         assert str(path) in str(error)
     else:
         assert all(offset + form.byte_count <= len(content) for form, offset in headers.values())
+
+
+def test_the_directory_of_an_archive_above_4_gib(tmp_path):
+    # A sparse file: the members begin beyond the reach of 32 bits.
+    with open(tmp_path / "x.pt", "wb") as file:
+        file.seek(5 << 30)
+        write_archive(file, tensor_pickle((6,), (1,)), SIX.tobytes())
+    assert loaded(tmp_path / "x.pt").tolist() == SIX.tolist()
