@@ -138,7 +138,7 @@ def test_a_damaged_index_is_named(tmp_path, name, content):
         ma.read_dump(tmp_path)
 
 
-def test_sorted_keys_are_refused_as_the_order_is_lost(tmp_path):
+def test_sorted_keys_are_refused_where_nothing_else_gives_the_order(tmp_path):
     path = write_process(tmp_path, {f"Torch.{name}.0.forward": call([X], X) for name in "dcba"}) / "dump.json"
     path.write_text(json.dumps(json.loads(path.read_text()), sort_keys=True))
     with pytest.raises(DumpError, match="sorted keys"):
@@ -195,3 +195,17 @@ def test_result_rows_without_numbers_never_pass(tmp_path):
     assert table.max_abs_error.tolist()[:2] == [np.inf, np.inf]
     assert "ok" not in set(table.verdict[:4])
     assert table.loc[4, ["rank", "golden_tensor", "rel_l2_error"]].tolist() == [3, "Torch.f.0.forward:output:0", 0.25]
+
+
+def test_sorted_keys_at_api_level_follow_the_data(tmp_path):
+    calls = {
+        "Torch.neg.0.forward": call([X], -X),
+        "Torch.exp.0.forward": call([-X], np.exp(-X)),
+        "Torch.neg.1.forward": call([np.exp(-X)], -np.exp(-X)),
+        "Torch.abs.0.forward": call([-np.exp(-X)], np.exp(-X) + 1),
+    }
+    path = write_process(tmp_path, calls, "statistics") / "dump.json"
+    path.write_text(json.dumps(json.loads(path.read_text()), sort_keys=True))
+    first, second, third, fourth = calls
+    (tmp_path / "stack.json").write_text(json.dumps({0: [[first, third], []], 1: [[second], []], 2: [[fourth], []]}))
+    assert ma.read_dump(tmp_path).op.unique().tolist() == list(calls)

@@ -1,5 +1,8 @@
 """Dumps and results that msprobe itself wrote."""
 
+import json
+import shutil
+
 import numpy as np
 import pytest
 
@@ -188,3 +191,34 @@ def test_the_2023_layout(runs):
         "linear",
         (3, 3),
     ]
+
+
+@pytest.fixture
+def faulty(runs, tmp_path):
+    """A copy, so the files' times say nothing."""
+    (process,) = (runs / "fp32_eps_tensor/step0").iterdir()
+    for path in sorted(path for path in process.rglob("*") if path.is_file()):
+        copy = tmp_path / path.relative_to(process)
+        copy.parent.mkdir(exist_ok=True)
+        shutil.copyfile(path, copy)
+    return tmp_path
+
+
+def forward_calls(table):
+    return table.query("direction == 'forward'").op.unique().tolist()
+
+
+@pytest.mark.parametrize("pattern", ["dump.json", "*.json"])
+def test_the_order_outlasts_sorted_keys(runs, faulty, pattern):
+    for path in faulty.glob(pattern):
+        path.write_text(json.dumps(json.loads(path.read_text()), sort_keys=True))
+    table = ma.compare(faulty, runs / "fp32_tensor")
+    assert forward_calls(table) == forward_calls(ma.read_dump(runs / "fp32_tensor"))
+    assert ma.diagnose(table).op.tolist() == [NORM]
+
+
+def test_construct_json_orders_the_files_of_a_cut_index(runs, faulty):
+    (faulty / "dump.json").write_text('{"task": "ten')
+    table = ma.compare(faulty / "dump_tensor_data", runs / "fp32_tensor").query("status == 'compared'")
+    assert forward_calls(table) == forward_calls(ma.read_dump(runs / "fp32_tensor"))
+    assert ma.diagnose(table).op[0] == NORM

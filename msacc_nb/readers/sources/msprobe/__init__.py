@@ -62,13 +62,12 @@ def _indexed(folder: Folder, calls: dict[str, Any], loose: list[str]) -> Process
 
 def _from_files(folder: Folder, names: list[str]) -> Process:
     """The user named the files or their folder, which is also the way round a dump.json that a crash cut short."""
-    home, calls = os.path.dirname(folder.path), None
-    if os.path.basename(folder.path) == DATA_FOLDER:
-        with suppress(DumpError):
-            calls = read_calls(os.path.join(home, INDEX))
-    if not calls:
+    if os.path.basename(folder.path) != DATA_FOLDER:
         return Process("", {}, folder.path, names)
-    return Process(home, calls, folder.path, names, only_files=folder.given_file)
+    home, calls = os.path.dirname(folder.path), None
+    with suppress(DumpError):
+        calls = read_calls(os.path.join(home, INDEX))
+    return Process(home, calls or {}, folder.path, names, only_files=folder.given_file)
 
 
 def _place(folder: Folder) -> Place:

@@ -7,6 +7,7 @@ from typing import Any
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.msprobe_calls.names import Leaf
 from msacc_nb.readers.text import read_json
+from msacc_nb.tables.names import natural_key
 
 INDEX = "dump.json"
 DATA_FOLDER = "dump_tensor_data"
@@ -18,8 +19,12 @@ def is_index(content: Any) -> bool:
     return isinstance(content, dict) and "task" in content and "data" in content
 
 
+class SortedCalls(dict[str, Any]):
+    """The calls of a dump.json that was saved again with sorted keys."""
+
+
 def read_calls(path: str) -> dict[str, Any] | None:
-    """Call name -> record, in order of completion. None for another tool's dump.json."""
+    """Call name -> record, in order of completion unless it is `SortedCalls`. None for another tool's dump.json."""
     data = os.path.join(os.path.dirname(path), DATA_FOLDER)
     remedy = f" To go on with the tensor files alone, pass {data}." if os.path.isdir(data) else ""
     try:
@@ -28,9 +33,8 @@ def read_calls(path: str) -> dict[str, Any] | None:
         raise DumpError(f"{error}{remedy}") from None
     if isinstance(content, dict) and isinstance(content.get("data"), dict):
         calls = content["data"]
-        if len(calls) > 3 and list(content) == sorted(content) and list(calls) == sorted(calls) and is_index(content):
-            raise DumpError(f"{path} was saved with sorted keys, which loses the order of the calls. Use the original.")
-        return calls
+        is_sorted = list(content) == sorted(content) and list(calls) == sorted(calls) and is_index(content)
+        return SortedCalls(calls) if is_sorted else calls
     if remedy and content == {}:  # the run ended before msprobe's first flush
         return {}
     if remedy or is_index(content):
@@ -60,24 +64,26 @@ def leaves(call: str, record: Any) -> Iterator[tuple[Leaf, Any]]:
 
 
 def read_parents(folder: str) -> dict[str, str]:
-    """Call -> the module call that it ran in."""
+    """Call -> the module call that it ran in, or ""."""
     parents = {}
     for call, parent in _read_beside(folder, "construct.json").items():
         name = parent[0] if isinstance(parent, list) and parent else parent  # Megatron adds the micro step
-        if isinstance(name, str):
-            parents[call] = name
+        if name is None or isinstance(name, str):
+            parents[call] = name or ""
     return parents
 
 
-def read_stacks(folder: str) -> dict[str, tuple[str, ...]]:
-    """Call -> its frames, innermost first."""
-    stacks = {}
-    for key, entry in _read_beside(folder, "stack.json").items():
+def read_stack_groups(folder: str) -> list[tuple[list[str], list[Any]]]:
+    """(calls, their frames with the innermost first) for each call stack, in the order in which they were met."""
+    entries = _read_beside(folder, "stack.json")
+    groups = []
+    for key in sorted(entries, key=natural_key) if "0" in entries else entries:
+        entry = entries[key]
         is_grouped = isinstance(entry, list) and len(entry) == 2 and isinstance(entry[0], list)
         calls, frames = entry if is_grouped else ([key], entry)
         if isinstance(frames, list):
-            stacks.update(dict.fromkeys(map(str, calls), tuple(map(str, frames))))
-    return stacks
+            groups.append((list(map(str, calls)), frames))
+    return groups
 
 
 def _read_beside(folder: str, name: str) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Collection
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from msacc_nb.containers.npy import read_npy_header
@@ -16,8 +17,11 @@ from msacc_nb.readers.msprobe_calls.edges import link
 from msacc_nb.readers.msprobe_calls.names import Call, Leaf, parse_call, parse_leaf
 from msacc_nb.readers.msprobe_calls.rows import add_columns, is_scalar, leaf_tensor, scalar_columns, source_of
 from msacc_nb.readers.recorded import as_declared, statistics_columns
-from msacc_nb.readers.sources.msprobe.index import INDEX, leaves, read_parents, read_stacks
+from msacc_nb.readers.sources.msprobe.index import INDEX, SortedCalls, leaves, read_parents, read_stack_groups
+from msacc_nb.readers.sources.msprobe.ordering import order_by_data_flow, order_by_hierarchy
 from msacc_nb.tables.tensors import Tensor
+
+_FIGURES = ("Min", "Max", "Mean", "Norm")
 
 
 def leaf_of_file(name: str) -> Leaf | None:
@@ -34,17 +38,20 @@ class Process:
         self._files, self._only_files = set(files), only_files
 
     def tensors(self, selection: Selection) -> list[Tensor]:
-        parents, stacks = read_parents(self._home), read_stacks(self._home)
-        sources: dict[int, str] = {}
+        # With no calls, the JSON files may all be cut short.
+        parents, groups = (read_parents(self._home), read_stack_groups(self._home)) if self._calls else ({}, [])
+        sources: dict[str, str] = {}
+        for names, frames in groups:
+            sources |= dict.fromkeys(names, source_of(map(str, frames)))
+        order, note = self._order()
         tensors = []
-        for position, (name, record) in enumerate(self._calls.items()):
+        for position, name in enumerate(order):
             call = parse_call(name)
-            frames = stacks.get(call.forward)
-            if frames and id(frames) not in sources:
-                sources[id(frames)] = source_of(frames)
-            shared = {"parent": parents.get(name), "source": sources.get(id(frames), "")}
-            tensors += self._call_tensors(call, record, position, shared)
-        tensors += self._unlisted(tensors)
+            shared = {"parent": parents.get(name) or None, "source": sources.get(call.forward, "")}
+            tensors += self._call_tensors(call, self._calls[name], position, shared)
+        for tensor in tensors if note else ():
+            tensor.note = tensor.note or note
+        tensors += self._unlisted(tensors, order)
         link(tensors, parents)
         if self._only_files:
             tensors = [tensor for tensor in tensors if tensor.path]
@@ -53,6 +60,21 @@ class Process:
             if tensor.path:
                 _open(tensor, tensor.path)
         return tensors
+
+    def _order(self) -> tuple[list[str], str]:
+        """The calls in order of completion, and what had to be assumed for that."""
+        if not isinstance(self._calls, SortedCalls):
+            return list(self._calls), ""
+        if order := order_by_hierarchy(self._calls, self._home):
+            return order, ""
+        if order := order_by_data_flow(self._calls, self._home):
+            return order, "dump.json has sorted keys, so the order was inferred from stack.json and the statistics"
+        if len(self._calls) <= 3:  # so few are easily in that order by chance
+            return list(self._calls), ""
+        raise DumpError(
+            f"{os.path.join(self._home, INDEX)} was saved with sorted keys, which loses the order of the calls. "
+            "Use the original, or put the run's construct.json and stack.json beside it."
+        )
 
     def _call_tensors(self, call: Call, record: Any, position: int, shared: dict[str, Any]) -> list[Tensor]:
         tensors, attributes = [], {}
@@ -77,16 +99,15 @@ class Process:
 
     def _describe(self, tensor: Tensor, recorded: dict[str, Any]) -> None:
         try:
-            shape = tuple(map(int, recorded["shape"]))
-            check_shape(shape)
-            tensor.form = Form(dtype_name(str(recorded["dtype"]).removeprefix("torch_npu.")), shape)
-            figures = (recorded.get(key) for key in ("Min", "Max", "Mean", "Norm"))
-            low, high, mean, norm = (None if figure is None else float(figure) for figure in figures)
+            tensor.form = _form(str(recorded["dtype"]), *recorded["shape"])
+            low, high, mean, norm = [
+                None if figure is None else float(figure) for figure in map(recorded.get, _FIGURES)
+            ]
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             index = os.path.join(self._home, INDEX)
             tensor.error = f"{index} has a damaged entry for this tensor ({error!r}). Dump this step again."
             return
-        columns = statistics_columns(low, high, mean, 0.0 if 0 in shape else norm)
+        columns = statistics_columns(low, high, mean, 0.0 if 0 in tensor.form.disk_shape else norm)
         if recorded.get("md5") is not None:
             columns["checksum"] = str(recorded["md5"])
         name = os.path.basename(str(recorded.get("data_name") or ""))
@@ -98,7 +119,7 @@ class Process:
             columns["excuse"] = "msprobe saved no values for this tensor, as for a meta tensor or the NZ layout"
         add_columns(tensor, columns)
 
-    def _unlisted(self, listed: list[Tensor]) -> list[Tensor]:
+    def _unlisted(self, listed: list[Tensor], order: list[str]) -> list[Tensor]:
         """msprobe saves tensors at once and their index later, so after a crash the last ones have no entry."""
         written: dict[str, int] = {}
         found = []
@@ -109,14 +130,25 @@ class Process:
                 written.setdefault(leaf.call, 0)
                 with suppress(OSError):  # opening it will say why
                     written[leaf.call] = max(written[leaf.call], os.stat(found[-1][0]).st_mtime_ns)
-        calls = dict.fromkeys([*self._calls, *sorted(written, key=written.__getitem__)])
+        recovered = None
+        with suppress(DumpError):  # copying the files changes their times, so construct.json is the better witness
+            recovered = order_by_hierarchy(written, self._home) if written else None
+        calls = dict.fromkeys([*order, *(recovered or sorted(written, key=written.__getitem__))])
+        witness = "construct.json" if recovered else "its modification time"
         positions = {call: position for position, call in enumerate(calls)}
         tensors = []
         for path, leaf in sorted(found, key=lambda file: positions[file[1].call]):
             tensors.append(leaf_tensor(parse_call(leaf.call), leaf, positions[leaf.call]))
             tensors[-1].path = path
-            tensors[-1].note = "no dump.json lists this file, so its order was taken from its modification time"
+            tensors[-1].note = f"no dump.json lists this file, so its order was taken from {witness}"
         return tensors
+
+
+@lru_cache(maxsize=4096)
+def _form(dtype: str, *lengths: Any) -> Form:
+    shape = tuple(map(int, lengths))
+    check_shape(shape)
+    return Form(dtype_name(dtype.removeprefix("torch_npu.")), shape)
 
 
 def _open(tensor: Tensor, path: str) -> None:
