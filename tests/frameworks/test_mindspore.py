@@ -6,6 +6,7 @@ import pytest
 import msacc_nb as ma
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.graphs.mindspore_ir import read_kernels
+from msacc_nb.readers.sources.mindspore.graph import Graph
 from tests.support.ge import write_dump
 from tests.support.mindspore import COLUMNS, START, write_ir, write_statistics, write_tensor
 
@@ -353,3 +354,58 @@ def test_files_win_over_their_statistics(leaf):
     )
     write_tensor(leaf, RELU, X)
     assert ma.read_dump(leaf).path.notna().tolist() == [True, False]
+
+
+def numbered_runs(tmp_path, actual, golden):
+    for run, numbers in (("actual", actual), ("golden", golden)):
+        for position, number in enumerate(numbers):
+            write_tensor(tmp_path / run, f"Default/Mul-op{number}", X * (position + 1), time=position)
+        write_tensor(tmp_path / run, RELU, X, time=9)
+    return tmp_path / "actual", tmp_path / "golden"
+
+
+def test_a_shifted_number_does_not_pair_where_the_counts_differ(tmp_path):
+    runs = numbered_runs(tmp_path, (1, 2, 3), (0, 1))
+    row = ma.compare(*runs).set_index("op").loc["Default_Mul-op1"].query("status != 'missing'").iloc[0]
+    assert row.status == "unmatched"
+    assert "3 such ops here and 2 in the golden" in row.reason
+    chosen = ma.compare(*runs, mapping={"Default_Mul-op1": "Default_Mul-op0"})
+    assert chosen.query("op == 'Default_Mul-op1' and status == 'compared'").max_abs_error.tolist() == [0]
+
+
+def test_a_run_that_stopped_early_pairs_by_number_and_says_so(tmp_path):
+    table = ma.compare(*numbered_runs(tmp_path, (0, 1), (0, 1, 2))).query("op_type == 'Mul'")
+    assert table.status.tolist() == ["compared", "compared", "missing"]
+    assert table.reason[:2].str.contains("2 such ops here and 3 in the golden").all()
+
+
+def test_a_sampled_tensor_says_so(leaf):
+    rank = leaf.parents[2]
+    (rank / ".dump_metadata").mkdir()
+    (rank / ".dump_metadata/data_dump.json").write_text('{"e2e_dump_settings": {"sample_mode": 1, "sample_num": 4}}')
+    whole = "<Tensor[Float32], (4)>"
+    write_ir(rank, [("ReLU(I64(0))", RELU, MATRIX), ("Abs(%0)", "Default/Abs-op0", whole)])
+    write_tensor(leaf, RELU, X.ravel()[[0, 1, 4, 5]], tail=".FRACTAL_NZ.Float32.npy")
+    write_tensor(leaf, "Default/Abs-op0", X.ravel()[:4], time=1)
+    alike = ma.compare(leaf, leaf)
+    assert alike.status.tolist() == ["compared", "compared"]
+    assert alike.reason.str.contains("sample_mode kept only 4 values").tolist() == [True, False]
+    row = ma.compare(leaf, {RELU: X}).iloc[0]
+    assert row.status == "error"
+    assert "sample_mode" in row.reason
+
+
+def test_a_network_input_is_told_from_a_weight(samples):
+    table = ma.read_dump(samples / "mindspore/golden", step=0).query("op_type == 'Parameter'")
+    assert table.query("label == 'input'").op.tolist() == ["x"]
+
+
+def test_many_iterations_cost_one_pass_over_the_graph(leaf, monkeypatch):
+    passes = []
+    identify = Graph.identify
+    monkeypatch.setattr(Graph, "identify", lambda *arguments: passes.append(1) or identify(*arguments))
+    write_ir(leaf.parents[2], [("ReLU(I64(0))", RELU, MATRIX)])
+    for step in range(5):
+        write_tensor(leaf.with_name(str(step)), RELU, X, time=step)
+    assert ma.read_dump(leaf.parent).op.tolist() == [RELU] * 5
+    assert len(passes) == 1

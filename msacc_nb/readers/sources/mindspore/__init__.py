@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from msacc_nb.readers.folder import Folder
 from msacc_nb.readers.sources.mindspore.graph import Graph
-from msacc_nb.readers.sources.mindspore.iteration import read_iteration
+from msacc_nb.readers.sources.mindspore.iteration import Iterations, read_iteration
 from msacc_nb.readers.sources.mindspore.names import Entry, parse_name
 from msacc_nb.readers.sources.mindspore.statistics import read_statistics
 from msacc_nb.readers.sources.mindspore.tree import SIDE_FOLDERS, locate
@@ -40,7 +40,7 @@ def read(folder: Folder) -> Iterator[Tensor]:
     for name in tables:
         entries += _lacking_files(read_statistics(folder.join(name)), entries)
     if (key := ("mindspore graph", root, number)) not in folder.memo:
-        folder.memo[key] = Graph(root, number)
+        folder.memo[key] = Iterations(Graph(root, number))
     for tensor in read_iteration(entries, folder.memo[key], folder.selection):
         tensor.scope, tensor.step, tensor.rank = scope, step, rank
         yield tensor

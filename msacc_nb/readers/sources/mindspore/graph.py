@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import orjson
 
 from msacc_nb.containers.ge_codes import file_safe
 from msacc_nb.core.dtypes import dtype_name
+from msacc_nb.errors import DumpError
 from msacc_nb.readers.graphs.mindspore_ir import Kernel, read_kernels
 from msacc_nb.readers.sources.mindspore.names import split_number
-from msacc_nb.readers.text import read_rows
+from msacc_nb.readers.text import read_json, read_rows
 
 
 class Identity(NamedTuple):
@@ -33,6 +35,7 @@ class Graph:
         kernels = read_kernels(ir) if root and os.path.isfile(ir) else []
         listed = _read_order(order) if root and os.path.isfile(order) else []
         self.number = number or 0
+        self.sample_size = _sample_size(root) if root else None
         self.kernels = {kernel.op.op: kernel for kernel in kernels}
         self.positions = {op: position for position, op in enumerate(dict.fromkeys(listed or self.kernels))}
         self.writers = {tensor: kernel.op.op for kernel in kernels for tensor in kernel.updates}
@@ -89,6 +92,8 @@ class Graph:
             attributes = {} if op.op_type == "Parameter" else op.attributes
             text = orjson.dumps(attributes, option=orjson.OPT_SORT_KEYS).decode() if attributes else ""
             self._columns[op.op] = {"op_attributes": text, "source": kernel.source}
+            if op.op_type == "Parameter" and not op.attributes["is_weight"]:
+                self._columns[op.op]["label"] = "input"
         return self._columns[op.op]
 
 
@@ -101,6 +106,15 @@ def _families(names: Iterable[str]) -> dict[str, list[str]]:
     for _, name, stem in numbered:
         families.setdefault(file_safe(stem), []).append(name)
     return families
+
+
+def _sample_size(root: str) -> int | None:
+    """How many values of each tensor the run kept, if its settings say that it did not keep all."""
+    with suppress(DumpError, LookupError, TypeError):
+        settings = read_json(os.path.join(root, ".dump_metadata", "data_dump.json"))["e2e_dump_settings"]
+        if settings["sample_mode"]:
+            return settings.get("sample_num", 100)
+    return None
 
 
 def _read_order(path: str) -> list[str]:

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache, partial
+from math import prod
 from operator import attrgetter
 
-from msacc_nb.core.form import Form
+from msacc_nb.core.form import Shape
 from msacc_nb.readers.folder import Selection
 from msacc_nb.readers.graphs.mindspore_ir import ARGUMENT_NAMES, Kernel
 from msacc_nb.readers.sources.mindspore.edges import Edges
@@ -14,14 +16,28 @@ from msacc_nb.readers.sources.mindspore.names import Entry
 from msacc_nb.tables.tensors import Tensor
 
 _ALIAS_RULE = "by the order of the -opN numbers in its scope, since MindSpore shifts them between builds"
+_SAMPLED = (
+    "sample_mode kept only {} values of this tensor, which compare only with a dump sampled alike. "
+    "Set it to 0 in both runs to compare them all"
+)
 _AT_CAPACITY = ("Unique", "UniqueConsecutive", "NonZero", "MaskedSelect")
 
 
-def read_iteration(entries: list[Entry], graph: Graph, selection: Selection) -> Iterator[Tensor]:
+class Iterations:
+    """Of one graph. They mostly dump the same few ops, so what takes a pass over the whole graph is remembered."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.identify = lru_cache(4)(lambda dtypes: graph.identify(dict(dtypes)))
+        self.edges = lru_cache(4)(partial(Edges, graph))
+
+
+def read_iteration(entries: list[Entry], iterations: Iterations, selection: Selection) -> Iterator[Tensor]:
+    graph = iterations.graph
     entries.sort(key=attrgetter("time"))
     dtypes = dict.fromkeys((entry.op for entry in entries), "")
     dtypes |= {entry.op: entry.dtype for entry in entries if entry.io == "output" and entry.slot == 0}
-    identities = graph.identify(dtypes)
+    identities = iterations.identify(frozenset(dtypes.items()))
     wanted = {name for name, it in identities.items() if selection.has_op(it.op, is_file_safe=not it.is_known)}
     tensors = [
         (tensor, when)
@@ -29,7 +45,7 @@ def read_iteration(entries: list[Entry], graph: Graph, selection: Selection) -> 
         if entry.op in wanted
         for tensor in opened(entry)
     ]
-    edges = Edges(graph, {f"{identities[entry.op].op}:{entry.io}:{entry.slot}" for entry, _ in tensors})
+    edges = iterations.edges(frozenset(f"{identities[entry.op].op}:{entry.io}:{entry.slot}" for entry, _ in tensors))
     training = {entry.op for entry, _ in tensors if (entry.slot, entry.extra.get("value")) == (5, "true")}
     for entry, when in tensors:
         op, is_known, note, alias = identities[entry.op]
@@ -37,9 +53,14 @@ def read_iteration(entries: list[Entry], graph: Graph, selection: Selection) -> 
         extra["graph"] = graph.number
         if alias:
             extra["alias"], extra["alias_rule"] = f"{alias}:{entry.io}:{entry.slot}", _ALIAS_RULE
+        shape, stored = _shapes(entry, kernel)
+        if form and form.disk_shape == (graph.sample_size,) and (shape is None or prod(shape) > prod(form.disk_shape)):
+            form = form._replace(shape=form.disk_shape, layout="ND", stored_shape=None)
+            note = "; ".join(filter(None, (note, _SAMPLED.format(graph.sample_size))))
+        elif form:
+            form = with_logical_shape(form, shape, stored)
         if kernel:
             extra |= graph.columns(kernel)
-            form = form and _informed(form, entry, kernel)
             extra |= edges.columns(kernel, entry.io, entry.slot)
         if "value" in extra:
             extra["label"] = ARGUMENT_NAMES.get(entry.op_type, {}).get(entry.slot)
@@ -79,11 +100,14 @@ def _moments(entries: list[Entry], identities: dict[str, Identity], graph: Graph
     return moments
 
 
-def _informed(form: Form, entry: Entry, kernel: Kernel) -> Form:
-    described = kernel.op.outputs if entry.io == "output" else kernel.operands
-    if entry.slot >= len(described):
-        return form
-    return with_logical_shape(form, described[entry.slot].shape, described[entry.slot].stored_shape)
+def _shapes(entry: Entry, kernel: Kernel | None) -> tuple[Shape | None, Shape | None]:
+    """The logical and the stored one, as far as the graph says."""
+    described = () if kernel is None else kernel.op.outputs if entry.io == "output" else kernel.operands
+    return (
+        (described[entry.slot].shape, described[entry.slot].stored_shape)
+        if entry.slot < len(described)
+        else (None, None)
+    )
 
 
 def _caveat(entry: Entry, kernel: Kernel | None, is_training: bool) -> str:
