@@ -3,13 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from msacc_nb.analysis.loading import iter_pair, pair_shape
-from msacc_nb.core.blocks import Box
-from msacc_nb.core.form import Shape, row_major_strides
+from msacc_nb.analysis.detail import Errors, element_errors
+from msacc_nb.analysis.loading import pair_shape
+from msacc_nb.analysis.slabs import pair_slabs
 from msacc_nb.errors import DumpError
 from msacc_nb.tables.storage import Row
 
-_MASKS_BELOW = -65_000  # float16's lowest value, and every wider type's
 _SUMS = ("mismatches", "zeros", "error_squares", "golden_squares")
 
 
@@ -43,10 +42,11 @@ def error_by_core(row: Row | pd.DataFrame, blockdim: int | None = None, *, per_c
     stops = np.append(starts[1:], total)
     sums = {name: np.zeros(len(starts)) for name in _SUMS}
     largest, first, last = np.zeros(len(starts)), np.full(len(starts), total), np.full(len(starts), -1)
-    for box, actual, golden in iter_pair(row):
-        index = _flat_indexes(box, shape)
-        core = np.searchsorted(starts, index, "right") - 1
-        error, terms = _terms(actual.ravel().astype(float), golden.ravel().astype(float), row)
+    done = 0
+    for actual, golden in pair_slabs(row):
+        errors = element_errors(row, actual, golden, done)
+        index, error, terms = errors.position, errors.abs_error, _terms(errors, row)
+        core, done = np.searchsorted(starts, index, "right") - 1, done + index.size
         for name, values in zip(_SUMS, terms, strict=True):
             sums[name] += np.bincount(core, values, len(starts))
         wrong = terms[0]
@@ -81,21 +81,14 @@ def _starts(total: int, blockdim: int | None, per_core: int | None) -> np.ndarra
     return np.arange(cores) * per_core if per_core else np.arange(cores) * total // cores
 
 
-def _flat_indexes(box: Box, shape: Shape) -> np.ndarray:
-    index = np.zeros((), np.int64)
-    for start, length, step in zip(box.start, box.shape, row_major_strides(shape), strict=True):
-        index = np.add.outer(index, np.arange(start, start + length) * step)
-    return index.ravel()
-
-
-def _terms(actual: np.ndarray, golden: np.ndarray, row: Row) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
-    """Each element's error, and what it adds to each of _SUMS."""
-    rtol, atol, masked = np.nan_to_num(np.array([row.get(name) for name in ("rtol", "atol", "masked")], float))
+def _terms(errors: Errors, row: Row) -> tuple[np.ndarray, ...]:
+    """What each element adds to each of _SUMS."""
+    rtol, atol = np.nan_to_num(np.array([row.get("rtol"), row.get("atol")], float))
+    error = errors.abs_error
     with np.errstate(all="ignore"):
-        same = (actual == golden) | (np.isnan(actual) & np.isnan(golden))
-        is_mask = (np.maximum(actual, golden) < _MASKS_BELOW) & ~same & bool(masked)
-        finite = np.isfinite(actual) & np.isfinite(golden) & ~is_mask
-        error = np.where(same | is_mask, 0, np.where(finite, abs(actual - golden), np.inf))
-        size = np.where(finite, abs(golden), 0)
+        actual, golden = errors.actual.astype(float), errors.golden.astype(float)
+        is_mask = (error == 0) & (actual != golden)
+        counts = np.isfinite(actual) & np.isfinite(golden) & ~is_mask
+        size = np.where(counts, abs(golden), 0)
         wrong = error > atol + rtol * size
-        return error, (wrong, wrong & (actual == 0), np.where(finite, error, 0) ** 2, size**2)
+        return wrong, wrong & (actual == 0), np.where(counts, error, 0) ** 2, size**2

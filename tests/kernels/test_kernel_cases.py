@@ -226,3 +226,20 @@ def test_any_value_anywhere_is_accepted_or_refused_cleanly(tmp_path_factory, dat
         assert validate(document, "case.json").parameters
     except ma.DumpError as error:
         assert "case.json" in str(error)
+
+
+@pytest.mark.parametrize("name", ["z", "golden"])
+def test_a_golden_folder_may_hold_the_inputs_too(tmp_path, name):
+    case = write_case(tmp_path, [tensor_entry("input", "x", data_path="./input_x.bin"), tensor_entry("output", "z")])
+    write_output(tmp_path, GOLDEN)
+    for stem in (name, "x", "input_x", "other"):
+        write_bin(tmp_path / f"data/{stem}.bin", GOLDEN if stem == name else -GOLDEN)
+    table = ma.compare(case, tmp_path / "data")
+    assert dict(zip(table.op, table.verdict, strict=True)) == {"z": "ok", "other": "unknown"}
+
+
+def test_golden_bin_is_not_guessed_among_several_outputs(tmp_path):
+    case = write_case(tmp_path, [tensor_entry("output", "y"), tensor_entry("output", "z")])
+    write_bin(tmp_path / "data/golden.bin", GOLDEN)
+    with pytest.raises(ValueError, match="No tensor of the actual dump has a golden"):
+        ma.compare(case, tmp_path / "data")

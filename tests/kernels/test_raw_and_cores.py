@@ -108,3 +108,8 @@ def test_cores_add_up_to_the_row(pairs, blockdim):
     assert cores["elements"].sum() == len(pairs)
     assert cores["mismatches"].sum() == round(row["mismatch_ratio"] * len(pairs))
     assert cores["max_abs_error"].max() == pytest.approx(row["max_abs_error"])
+
+
+def test_cores_keep_every_digit_of_a_wide_integer():
+    table = ma.compare({"z": np.int64([7, 7, 7, 2**53 + 1])}, {"z": np.int64([7, 7, 7, 2**53])})
+    assert ma.error_by_core(table, 2)[["mismatches", "max_abs_error"]].values.tolist() == [[0, 0], [1, 1]]

@@ -6,6 +6,9 @@ from pathlib import PurePosixPath
 
 from msacc_nb.readers.kernel_cases.validation import CaseFile, Parameter
 
+SOLE_GOLDEN = "golden.bin"
+"""What Huawei's scripts call the golden of a case with one output. It is the alias of both."""
+
 
 class CaseFiles:
     """The launcher had one working directory, so one `root` serves all relative paths.

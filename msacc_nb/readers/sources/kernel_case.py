@@ -1,11 +1,13 @@
 """The outputs of a kernel's test cases, typed by the JSON file that launched them."""
 
+import os
+from collections import Counter
 from collections.abc import Iterator
 
 from msacc_nb.core.form import Form
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.folder import Folder
-from msacc_nb.readers.kernel_cases.files import CaseFiles, file_fault
+from msacc_nb.readers.kernel_cases.files import SOLE_GOLDEN, CaseFiles, file_fault
 from msacc_nb.readers.kernel_cases.validation import MAX_CASE_BYTES, CaseFile, validate
 from msacc_nb.readers.text import parse_json, read_text
 from msacc_nb.tables.tensors import Tensor
@@ -35,7 +37,11 @@ def _outputs(case: CaseFile) -> Iterator[Tensor]:
     if not outputs:
         raise DumpError(f"{case.path} declares no output, so there is nothing to compare. Add one to param_desc.")
     files = CaseFiles(case)
+    counts, operands = Counter(output.case for output in outputs), _operand_files(case)
     for position, output in enumerate(outputs):
+        extra = {"blockdim": case.settings["blockdim"], "upstream": [], "operand_files": operands[output.case]}
+        if counts[output.case] == 1:
+            extra |= {"alias": SOLE_GOLDEN, "alias_rule": "as the golden of the case's only output"}
         path = files.path_of(output) or ""
         yield Tensor(
             output.name,
@@ -48,5 +54,14 @@ def _outputs(case: CaseFile) -> Iterator[Tensor]:
             scope=output.case,
             error=file_fault(output, path),
             note="; ".join(case.surprises[:3]),
-            extra={"blockdim": case.settings["blockdim"], "upstream": []},
+            extra=extra,
         )
+
+
+def _operand_files(case: CaseFile) -> dict[str, str]:
+    """For each case, the names of its inputs and of the files that it reads, joined by "/". They are no goldens."""
+    names: dict[str, set[str]] = {parameter.case: set() for parameter in case.parameters}
+    for parameter in case.parameters:
+        if parameter.param_type != "output" and parameter.path:
+            names[parameter.case] |= {parameter.name, os.path.splitext(os.path.basename(parameter.path))[0]}
+    return {name: "/".join(sorted(filter(None, stems))) for name, stems in names.items()}

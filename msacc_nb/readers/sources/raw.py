@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from msacc_nb.core.form import Form
 from msacc_nb.errors import explain
 from msacc_nb.readers.folder import Folder
+from msacc_nb.readers.kernel_cases.files import SOLE_GOLDEN
 from msacc_nb.readers.places import place_of
 from msacc_nb.tables.names import natural_key
 from msacc_nb.tables.tensors import Tensor
@@ -23,6 +24,8 @@ def read(folder: Folder) -> Iterator[Tensor]:
         op, path = os.path.splitext(name)[0], folder.join(name)
         if folder.selection.has_op(op, is_file_safe=True):
             tensor = Tensor(op, "output", 0, None, path, 0, (position,), "", scope, step, rank, True)
+            if name.lower() == SOLE_GOLDEN and not folder.given_file:
+                tensor.extra = {"alias": SOLE_GOLDEN}
             try:
                 tensor.form = Form("", (os.path.getsize(path),))
             except OSError as error:
