@@ -23,6 +23,7 @@ _MAGNITUDE = 2**63 - 1
 _KL_FLOOR = 2.0**-23
 _HUGE_MASK = -0.99e9
 _FLOAT16_MASK = -65504.0
+_MASK_WIDTH = 64  # a score that is added to the mask moves it by a step or two
 _FLOAT32_MASK = -3.38e38  # bfloat16's lowest is a little above float32's
 _SOFT_MASK = -9000.0  # -1e4 and below, however rounded
 
@@ -71,7 +72,9 @@ def unpack(packed: np.ndarray, first_bit: int, bits: int, high_first: bool, out:
 @njit(inline="always")
 def _mask_level(value: float, lowest: float) -> int:
     """2 at the floor of a float type, where a cast leaves a mask; 1 at any other mask constant; else 0."""
-    if value <= _FLOAT32_MASK or value == lowest or abs(value - _FLOAT16_MASK) < 64:
+    if lowest == -np.inf:  # an integer
+        return 0
+    if value <= _FLOAT32_MASK or value == lowest or abs(value - _FLOAT16_MASK) < _MASK_WIDTH:
         return 2
     return 1 if value <= _HUGE_MASK else 0
 
@@ -92,7 +95,7 @@ def screen(
     kept, first_bad = 0, -1
     for start in range(0, actual.size, _CHUNK):
         a, g = actual[start : start + _CHUNK], golden[start : start + _CHUNK]
-        low, high = np.float32(_FLOAT16_MASK + 64), np.float32(np.inf)
+        low, high = np.float32(_FLOAT16_MASK + _MASK_WIDTH), np.float32(np.inf)
         ordinary = True
         for i in range(a.size):
             ordinary &= (a[i] > low) & (a[i] < high) & (g[i] > low) & (g[i] < high)
@@ -108,7 +111,8 @@ def screen(
                     out[r.GOLDEN_NAN] += y != y
                     out[r.ACTUAL_INF] += abs(x) == high
                     out[r.GOLDEN_INF] += abs(y) == high
-                if x != y and _mask_level(x, lowest_a) + _mask_level(y, lowest_g) >= 3:
+                # Two values near -65504 may as well be ordinary ones, so they stay in the sums.
+                if abs(x - y) > 2 * _MASK_WIDTH and _mask_level(x, lowest_a) + _mask_level(y, lowest_g) >= 3:
                     out[r.MASKED] += 1
                     continue
                 if not finite:

@@ -180,3 +180,15 @@ def test_facts_about_the_error():
     assert row[list(facts)].to_dict() == pytest.approx(facts)
     masked = ma.compare({"op": f4(2, -1, -65504)}, {"op": f4(1, 2, -65504)}).iloc[0]
     assert (masked.cosine, masked.signal_error) == pytest.approx((1, 2**0.5))
+
+
+@pytest.mark.parametrize(
+    ("actual", "golden", "error"),
+    [
+        (np.int32(-65500), np.int32(-65540), 40),
+        (np.int64(-65504), np.int64(-2_000_065_504), 2e9),
+        (np.float32(-65450), np.float32(-65560), 110),
+    ],
+)
+def test_values_that_only_look_like_masks_stay_in_the_sums(actual, golden, error):
+    assert ma.metrics(actual, golden)[["max_abs_error", "rmse"]].tolist() == [error, error]
