@@ -5,7 +5,8 @@ import inspect
 import numpy as np
 
 import msacc_nb as ma
-from tests.support.ge import write_golden
+from msacc_nb.readers.sources.ge import binary
+from tests.support.ge import Dumped, write_dump, write_golden
 
 X = np.float32([1, 2, 3])
 
@@ -15,6 +16,13 @@ def test_an_ambiguous_golden_is_not_reported_as_a_crash(tmp_path):
     table = ma.compare({"a/b.c": X, "a.b/c": X}, tmp_path)
     assert table["status"].tolist() == ["unmatched"] * 2
     assert table["reason"].str.contains("ambiguous").all()
+
+
+def test_a_golden_that_was_saved_twice_is_pointed_out(tmp_path):
+    for number in (0, 1):
+        write_golden(tmp_path, "a", X, number=number)
+    first, second = ma.pair({"a": X}, tmp_path)["reason"]
+    assert not first and "remove the older files" in second
 
 
 def test_rows_of_a_result_can_be_compared_again(tmp_path):
@@ -27,3 +35,13 @@ def test_rows_of_a_result_can_be_compared_again(tmp_path):
 
 def test_compare_takes_every_argument_of_pair():
     assert inspect.signature(ma.pair).parameters.keys() <= inspect.signature(ma.compare).parameters.keys()
+
+
+def test_choosing_an_op_opens_only_its_files_in_a_golden_of_the_same_build(tmp_path, monkeypatch):
+    for side in ("device", "golden"):
+        for number, op in enumerate("abc"):
+            write_dump(tmp_path / side, op, [Dumped(X, origin=f"net/{op}")], number=number)
+    opened, read = [], binary.read_ge_header
+    monkeypatch.setattr(binary, "read_ge_header", lambda path: opened.append(path) or read(path))
+    assert ma.pair(tmp_path / "device", tmp_path / "golden", op="b")["status"].tolist() == ["compared"]
+    assert len(opened) == 2

@@ -13,6 +13,7 @@ from msacc_nb.readers.graphs.links import CONSTANTS, Link
 from msacc_nb.tables.op_catalog import classes_of
 
 _NO_TENSOR = "the actual dump has no tensor for this golden"
+_STALE = ". Runs pair oldest first, so if the goldens were saved twice into one folder, remove the older files"
 _STORAGE = (*CONSTANTS, "Data", "Variable")
 
 Unclaimed = tuple[int, Place, int]
@@ -88,7 +89,8 @@ def leftovers(
             explainers[place[0]] = _Explainer(golden, scopes.get(place[0]))
         gap = None if excuses[row] or not selection.has_place(*place[1:]) else explainers[place[0]].explain(row)
         if gap and selection.has_op(gap.op, is_file_safe=golden.file_safe[row]):
-            found.append(Leftover(row, place, after, gap.name, gap.reason, gap.is_run))
+            may_be_stale = golden.run[row] > 0 and golden.file_safe[row]
+            found.append(Leftover(row, place, after, gap.name, gap.reason + _STALE * may_be_stale, gap.is_run))
     return found
 
 

@@ -103,7 +103,7 @@ def pair(
     can_narrow = selection.ops and not (
         golden_graphs or quantisation.counterparts or any(mine.aliases) or "value_name" in mine.table
     )
-    theirs = _read_golden(golden, reading, wishes if can_narrow else None)
+    theirs = _read_golden(golden, reading, mine, wishes if can_narrow else None)
     if golden_graphs:
         apply_graph(theirs, golden_graphs)
     elif graphs and theirs.from_device and is_same_build(theirs, graphs):
@@ -151,19 +151,26 @@ def _graphs_and_pairs(graph: Graphs | None, mapping: NameMapping | None) -> tupl
     return graphs, Chosen.from_edits(table, graphs)
 
 
-def _read_golden(golden: Dump, selection: Selection, wishes: Wishes | None) -> Side:
+def _read_golden(golden: Dump, selection: Selection, actual: Side, wishes: Wishes | None) -> Side:
     """With `wishes`, only the files of the ops that are wished for are opened."""
     if wishes:
         ops = frozenset(file_safe(split_tensor_name(name)[0]) for names in set(wishes.names) for name in names)
         try:
             side = Side(read_selection(golden, replace(selection, file_safe_ops=ops)))
-            if side.size and not any(side.origin):  # else another build's op may hold a tensor under another name
+            # In another build, an op that was not opened may hold a tensor under another name.
+            if side.size and (not any(side.origin) or (not wishes.pinned and _has_twins(actual, side))):
                 return side
         except PathNotFoundError:
             raise
         except DumpError:
             pass  # none of them is there, and the error should show what is
     return Side(read_selection(golden, replace(selection, ops=None)))
+
+
+def _has_twins(actual: Side, golden: Side) -> bool:
+    origins = dict(zip(golden.name, golden.origin, strict=True))
+    rows = zip(actual.name, actual.origin, actual.io, strict=True)
+    return all(name in origins and (io == "input" or origins[name] == origin) for name, origin, io in rows)
 
 
 def _are_other_paths(*dumps: Dump) -> bool:
