@@ -1,5 +1,7 @@
 """Accept a tensor table that a user has filtered, edited, joined or brought back from Parquet."""
 
+import os
+
 import numpy as np
 import pandas as pd
 
@@ -44,6 +46,8 @@ def as_tensor_table(table: pd.DataFrame) -> pd.DataFrame:
         table[name] = (table[name] if name in table else pd.Series(pd.NA, table.index)).astype("Int64")
     if "path" not in table:
         table["path"] = None
+    elif table["path"].dtype == object:
+        table["path"] = table["path"].map(os.fspath, na_action="ignore").astype(object)
     if "order" not in table:
         table["order"] = np.arange(len(table))
     repeated = table["tensor"][table.duplicated(list(KEY))]

@@ -1,6 +1,7 @@
 """The columns that say how to load a tensor, to and from `Form` and `Stored`."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -77,7 +78,7 @@ def stored_of(table: pd.DataFrame, prefix: str = "") -> list[Stored]:
 def stored_in_row(row: Row, prefix: str = "") -> Stored:
     """`stored_of` for one row."""
     path, dtype, layout, storage = (
-        cell if isinstance(cell := row.get(prefix + name), str) else ""
+        os.fspath(cell) if isinstance(cell := row.get(prefix + name), str | os.PathLike) else ""
         for name in ("path", "dtype", "layout", "storage")
     )
     offset: Any = row.get(prefix + "offset")

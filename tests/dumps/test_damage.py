@@ -62,3 +62,10 @@ def test_a_tensor_table_survives_csv(tmp_path):
     ma.read_dump(tmp_path / "device").to_csv(tmp_path / "tensors.csv")
     table = ma.compare(pd.read_csv(tmp_path / "tensors.csv"), {"a": X, "a:output:1": np.float32(5)})
     assert table["max_abs_error"].tolist() == [1, 3]
+
+
+def test_a_row_made_by_hand_may_hold_a_path_object(tmp_path):
+    X.tofile(tmp_path / "x.bin")
+    row = {"tensor": "x:output:0", "path": tmp_path / "x.bin", "dtype": "float32", "shape": X.shape}
+    assert np.array_equal(ma.load_tensor(pd.Series(row)), X)
+    assert ma.compare(pd.DataFrame([row]), {"x": X + 2})["max_abs_error"].tolist() == [2]
