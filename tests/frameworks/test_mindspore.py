@@ -409,3 +409,14 @@ def test_many_iterations_cost_one_pass_over_the_graph(leaf, monkeypatch):
         write_tensor(leaf.with_name(str(step)), RELU, X, time=step)
     assert ma.read_dump(leaf.parent).op.tolist() == [RELU] * 5
     assert len(passes) == 1
+
+
+@pytest.mark.parametrize("index", [None, "1539995107.npy,Tanh.Default_a_long_na"])
+def test_a_hashed_file_that_lost_its_name_points_to_mapping_csv(leaf, index):
+    write_tensor(leaf, RELU, X)
+    np.save(leaf / "1539995107.npy", X)
+    if index:
+        (leaf / "mapping.csv").write_text(index)
+    table = ma.read_dump(leaf.parents[2])
+    assert table[["step", "rank"]].values.tolist() == [[0, 0], [0, 0]]
+    assert table.error.str.contains("mapping.csv is missing or cut short").sum() == 1

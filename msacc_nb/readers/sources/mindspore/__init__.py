@@ -15,6 +15,8 @@ from msacc_nb.tables.tensors import Tensor
 
 LOOKS_FOR = "MindSpore graph-mode dumps: TYPE.NAME.TASK.STREAM.TIME.IO.SLOT.FORMAT[.DTYPE].npy, or statistic.csv"
 
+_HASHED = re.compile(r"[0-9]{6,}\.npy")
+
 
 def read(folder: Folder) -> Iterator[Tensor]:
     if re.fullmatch("rank_[0-9]+", os.path.basename(folder.path)):
@@ -32,6 +34,8 @@ def read(folder: Folder) -> Iterator[Tensor]:
         if (root or "put." in full_name or "_shape_" in full_name)  # spares the other sources' files a parse
         and (entry := parse_name(full_name, folder.join(name), in_tree=bool(root)))
     }
+    if root and not folder.given_file:
+        files |= _nameless(folder)
     tables = [name for name in folder.files if _is_statistics(name, folder.given_file)]
     folder.take([*files, *tables])
     if not (is_wanted and (files or tables)):
@@ -44,6 +48,16 @@ def read(folder: Folder) -> Iterator[Tensor]:
     for tensor in read_iteration(entries, folder.memo[key], folder.selection):
         tensor.scope, tensor.step, tensor.rank = scope, step, rank
         yield tensor
+
+
+def _nameless(folder: Folder) -> dict[str, Entry]:
+    """The files whose over-long names were replaced by digits, where mapping.csv does not give them back."""
+    fault = f"{folder.join('mapping.csv')} is missing or cut short"
+    return {
+        name: Entry("", name.removesuffix(".npy"), 0, "output", error=f"{fault}, so {name} has no name. Copy it.")
+        for name, full_name in folder.named_files()
+        if _HASHED.fullmatch(name) and (full_name == name or not full_name.endswith(".npy"))
+    }
 
 
 def _is_statistics(name: str, is_given: bool) -> bool:
