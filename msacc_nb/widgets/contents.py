@@ -43,7 +43,7 @@ class Contents:
             "edges": lambda _: edges(self.sheet.table),
             "column": lambda column: encode(column, self.sheet.table[column], compact=self._compact),
             "plot": self._plot,
-            **dict.fromkeys(("tensor", "worst", "cores"), lambda argument: self._inspect(kind, argument)),
+            **dict.fromkeys(("tensor", "cores"), lambda argument: self._inspect(kind, argument)),
         }
         try:
             return makers[kind](argument)
@@ -113,9 +113,7 @@ class Contents:
         row = self.sheet.table.iloc[int(number)]
         paths = {side: cell_text(row.get(name)) for side, name in (("actual", "path"), ("golden", "golden_path"))}
         try:
-            if kind == "tensor":
-                return inspection.tensor_view(row, slicing)
-            return inspection.worst_view(row) if kind == "worst" else inspection.cores_view(row)
+            return inspection.tensor_view(row, slicing) if kind == "tensor" else inspection.cores_view(row)
         except DumpError as error:
             lost = [
                 side for side, path in paths.items() if path and not is_in_memory(path) and not os.path.exists(path)

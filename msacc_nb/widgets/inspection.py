@@ -7,13 +7,10 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.analysis.cores import error_by_core
-from msacc_nb.analysis.detail import worst_elements
 from msacc_nb.analysis.views.reduction import Reduction, reduce_values
 from msacc_nb.analysis.views.slicing import Slicing, channel_axis, slicing_of
 from msacc_nb.analysis.views.values import Values
 from msacc_nb.plots import cells, spreads
-
-WORST_COUNT = 20
 
 
 def slicing_text(slicing: Slicing) -> str:
@@ -53,6 +50,7 @@ def tensor_view(row: pd.Series, slicing: str = "") -> dict[str, Any]:
         "hasCores": values.has_golden and _core_count(row) > 1,
         "index": view.index.astype(np.uint32) if prod(values.shape) < 2**32 else view.index,
         "digits": [side.astype(str).tolist() for side in sides] if values.is_wide_integer else None,
+        "worst": _worst(view, values),
         "heatmaps": cells.heatmaps(view),
         "axes": [spreads.along_axis(view, axis) for axis in range(len(values.shape))],
         "tellingAxis": spreads.telling_axis(view, channel_axis(values.shape, row.get("layout"))),
@@ -82,23 +80,16 @@ def _warning(view: Reduction, values: Values) -> str:
     return f"{counts}; the first is at {list(map(int, np.unravel_index(view.first_broken, values.shape)))}."
 
 
-def worst_view(row: pd.Series) -> dict[str, Any]:
+def _worst(view: Reduction, values: Values) -> list[dict[str, Any]]:
     """As text, since JavaScript would round an int64."""
-    worst = worst_elements(row, WORST_COUNT)
-    worst = worst[worst["abs_error"] != 0]
-    lines = zip(
-        *(worst[name].tolist() for name in ("coordinates", "actual", "golden", "abs_error", "rel_error")), strict=True
-    )
-    show = _exact if pd.isna(row.get("quant_scale")) else "{:.7g}".format  # scaling adds digits that mean nothing
-    return {
-        "elements": [
-            {
-                "at": list(map(int, at)),
-                "cells": [show(a), _exact(g), f"{error:.4g}", f"{relative:.3g}".replace("nan", "")],
-            }
-            for at, a, g, error, relative in lines
-        ]
-    }
+    if view.worst is None:
+        return []
+    show = _exact if pd.isna(values.row.get("quant_scale")) else "{:.7g}".format  # scaling adds meaningless digits
+    lines = zip(view.worst.coordinates(values.shape), *(column.tolist() for column in view.worst[1:]), strict=True)
+    return [
+        {"at": at, "cells": [show(actual), _exact(golden), f"{error:.4g}", f"{relative:.3g}".replace("nan", "")]}
+        for at, actual, golden, error, relative in lines
+    ]
 
 
 def _exact(value: complex) -> str:

@@ -82,8 +82,8 @@ class Parcels:
         if not self._add(f"tensor/{row}/", view) or "problem" in view:
             return
         self.inspected.append(row)
-        wanted = {f"worst/{row}": view["hasGolden"], f"cores/{row}": view["hasCores"]}
-        for name, is_wanted in (wanted | {f"tensor/{row}/{view['closeUp']}": view["closeUp"]}).items():
+        wanted = {f"cores/{row}": view["hasCores"], f"tensor/{row}/{view['closeUp']}": view["closeUp"]}
+        for name, is_wanted in wanted.items():
             if is_wanted:
                 self._add(name, self._read(name))
 

@@ -33,6 +33,9 @@ def check_against_numpy(actual, golden, axes, ranges):
         np.testing.assert_allclose(profile.mean, [part.mean(dtype=float) for part in parts], rtol=1e-4)
         np.testing.assert_array_equal(profile.worst, [part.max() for part in parts])
     assert view.error.size <= CELLS
+    largest = np.sort(error, axis=None)[::-1][:20]
+    np.testing.assert_allclose(view.worst.abs_error, largest, rtol=1e-6)
+    np.testing.assert_array_equal(np.abs(actual - golden).ravel()[view.worst.position], largest)
 
 
 @given(st.data())
@@ -90,7 +93,7 @@ def test_matching_infinities_and_masks_are_no_error():
 def test_wide_integers_keep_every_digit():
     view = reduced(np.array([2**53 + 1, -(2**63)]), np.array([2**53, 2**63 - 1]))
     assert view.error.tolist() == [[1, 2.0**64]]
-    assert view.actual[0, 0] == 2**53 + 1
+    assert view.actual[0, 0] == view.worst.actual[1] == 2**53 + 1
 
 
 @pytest.mark.parametrize(

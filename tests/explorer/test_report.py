@@ -58,7 +58,7 @@ def test_values_can_be_left_out(tmp_path):
     table = ma.compare({"x": golden + np.array([0, 0, 1, 0])}, {"x": golden})
     assert "1.2345678912345" in all_text(ma.to_html(table, tmp_path / "with.html"))
     path = ma.to_html(table, tmp_path / "without.html", values=False)
-    assert not [name for name in parcels_in(path) if name.startswith(("tensor/", "worst/"))]
+    assert not [name for name in parcels_in(path) if name.startswith("tensor/")]
     assert "None are embedded" in path.read_text("utf-8")
 
 

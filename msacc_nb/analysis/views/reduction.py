@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from msacc_nb.analysis.detail import Errors, element_errors
 from msacc_nb.analysis.views.slicing import Slicing
 from msacc_nb.analysis.views.values import Block, Values
 
@@ -13,6 +14,7 @@ CELLS = 128 * 160
 """The most cells in a picture."""
 SAMPLE = 1 << 16
 """The most elements behind a histogram."""
+WORST = 20
 _LONGEST_SIDE = 512
 _POSITION_BITS = np.uint64(32)
 
@@ -49,6 +51,8 @@ class Reduction:
     broken: dict[str, int]
     """How many elements are "NaN", "inf" or "finite" where the golden is not."""
     first_broken: int | None
+    worst: Errors | None
+    """The elements that differ most, if any differ."""
 
     @property
     def is_exact(self) -> bool:
@@ -60,8 +64,10 @@ def reduce_values(values: Values, slicing: Slicing) -> Reduction:
     cells, profiles = _Cells(values, slicing), _Profiles(slicing)
     share, random = SAMPLE / prod(slicing.shape), np.random.default_rng(0)
     samples, broken, firsts = [], dict.fromkeys(("NaN", "inf", "finite"), 0), []
+    worst = None
     for block in values.blocks(slicing):
         cells.add(block)
+        worst = _with_worst(worst, block, values) if values.has_golden else None
         size = block.error.size
         picks = slice(None) if share >= 1 else random.integers(size, size=round(size * share))
         samples.append(np.array([side.ravel()[picks] for side in block.sides], np.float64))
@@ -83,7 +89,21 @@ def reduce_values(values: Values, slicing: Slicing) -> Reduction:
         np.concatenate(samples, axis=1),
         broken,
         min(firsts, default=None),
+        worst,
     )
+
+
+def _with_worst(worst: Errors | None, block: Block, values: Values) -> Errors | None:
+    """As `worst_elements`, but with no second pass: after the first blocks, hardly an element beats the list."""
+    bar = worst.abs_error[-1] if worst is not None and len(worst.position) == WORST else 0
+    with np.errstate(over="ignore"):
+        positions = np.flatnonzero(~(block.error <= bar))
+    if not positions.size or bar == np.inf:
+        return worst
+    actual, golden = (side.ravel()[positions] for side in block.sides)
+    found = element_errors(values.row, actual, golden, 0).worst(WORST, "absolute")
+    found = found._replace(position=_flat_index(block, positions[found.position], values))
+    return found.joined(worst).worst(WORST, "absolute")
 
 
 def _flat_index(block: Block, positions: np.ndarray | np.intp, values: Values) -> np.ndarray:

@@ -39,7 +39,6 @@ export function inspector(store) {
   const element = h("section.ma-inspector", title, notice, body);
   let view = null;
   let wanted = ""; // the slicing to show; "" is the whole tensor
-  let listedRow = null;
 
   function show(slicing) {
     wanted = slicing;
@@ -94,7 +93,7 @@ export function inspector(store) {
     return profile.draw(view.axes[axis], { dragmode: false });
   }
 
-  function drawWorst({ elements, problem }) {
+  function drawWorst(elements) {
     const line = ({ at, cells }) =>
       h(
         "button.ma-element",
@@ -107,9 +106,9 @@ export function inspector(store) {
     );
     fill(
       worst,
-      elements?.length
+      elements.length
         ? h("div.ma-elements", header, elements.map(line))
-        : h("p.ma-message", problem ?? "Every element equals the golden."),
+        : h("p.ma-message", "Every element equals the golden."),
     );
   }
 
@@ -147,7 +146,7 @@ export function inspector(store) {
   });
 
   async function drawHeatmaps(row) {
-    if (row !== listedRow) fill(worst);
+    if (!wanted) drawWorst(view.worst); // the list stays while the user goes through its elements
     panels.worst.hidden = panels.scatter.hidden = !view.hasGolden;
     panels.cores.hidden = !view.hasCores;
     fill(notice);
@@ -171,14 +170,11 @@ export function inspector(store) {
       () => histograms.draw(view.histograms, fixed),
       () => view.hasGolden && scatter.draw(view.againstGolden, fixed),
     ];
-    const listWorst = async () => {
-      drawWorst(await take(`worst/${row}`));
-      const { figure, problem } = view.hasCores ? await take(`cores/${row}`) : {};
-      await (figure ? cores.draw(figure, fixed) : problem && cores.say(problem));
-      listedRow = row;
+    const drawCores = async () => {
+      const { figure, problem } = await take(`cores/${row}`);
+      await (figure ? cores.draw(figure, fixed) : cores.say(problem));
     };
-    if (row !== listedRow) listedRow = null;
-    return view.hasGolden && listedRow === null ? [...steps, listWorst] : steps;
+    return view.hasCores && !wanted ? [...steps, drawCores] : steps;
   }
 
   store.on(["selected", "_revision"], () => {

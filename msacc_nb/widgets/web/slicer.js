@@ -62,5 +62,5 @@ export function zoomed({ shape, slicing }, spans) {
   return slicingText({ ...slicing, ranges });
 }
 
-/** A slicing so small that each element has a cell, centred on `at`. A scalar has no coordinates. */
-export const closeUp = ({ slicing }, at) => `${slicing.down ?? ""},${slicing.across};@${at.join(",") || 0}`;
+/** A slicing so small that each element has a cell, centred on `at`. */
+export const closeUp = ({ slicing }, at) => `${slicing.down ?? ""},${slicing.across};@${at.join(",")}`;
