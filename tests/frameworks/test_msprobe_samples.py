@@ -221,4 +221,6 @@ def test_construct_json_orders_the_files_of_a_cut_index(runs, faulty):
     (faulty / "dump.json").write_text('{"task": "ten')
     table = ma.compare(faulty / "dump_tensor_data", runs / "fp32_tensor").query("status == 'compared'")
     assert forward_calls(table) == forward_calls(ma.read_dump(runs / "fp32_tensor"))
-    assert ma.diagnose(table).op[0] == NORM
+    assert ma.diagnose(table).op.tolist() == [NORM]
+    (faulty / "construct.json").write_text('{"Functi')
+    assert len(ma.read_dump(faulty / "dump_tensor_data")) == 55

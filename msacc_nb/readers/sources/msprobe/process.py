@@ -38,8 +38,11 @@ class Process:
         self._files, self._only_files = set(files), only_files
 
     def tensors(self, selection: Selection) -> list[Tensor]:
-        # With no calls, the JSON files may all be cut short.
-        parents, groups = (read_parents(self._home), read_stack_groups(self._home)) if self._calls else ({}, [])
+        parents, groups = {}, []
+        # With no calls, a crash may have cut all the JSON files, and the user wants the tensors without them.
+        with suppress(*([] if self._calls else [DumpError])):
+            parents = read_parents(self._home)
+            groups = read_stack_groups(self._home)
         sources: dict[str, str] = {}
         for names, frames in groups:
             sources |= dict.fromkeys(names, source_of(map(str, frames)))
