@@ -10,7 +10,7 @@ import numpy as np
 from msacc_nb.core.form import Shape
 from msacc_nb.core.placement import LayoutError, Placement
 
-BLOCK_ELEMENTS = 1 << 17
+BLOCK_ELEMENTS = 1 << 19
 """The usual box: large enough to hide Python's share, small enough to stay in cache."""
 MAX_BLOCK_ELEMENTS = 1 << 21
 """A box grows up to this while its stored runs are short."""
