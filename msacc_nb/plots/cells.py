@@ -80,9 +80,9 @@ def _title(text: str, left: float) -> Spec:
 def _index_axis(number: int | None, span: tuple[int, int], **settings: object) -> Spec:
     whole_numbers = {"dtick": 1} if span[1] - span[0] < 8 else {}
     shown = [span[0] - 0.5, span[1] - 0.5]
-    return axis(
-        f"axis {number}", range=shown, showgrid=False, tickformat=",d", automargin=False, **whole_numbers, **settings
-    )
+    spec = axis(f"axis {number}", range=shown, showgrid=False, tickformat=",d", automargin=False, **settings)
+    del spec["title"]["standoff"]  # with fixed margins, it would put the title among the tick labels
+    return spec | whole_numbers
 
 
 def _ring(view: Reduction, place: Spec, x_axis: str) -> list[Spec]:

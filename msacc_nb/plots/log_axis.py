@@ -6,7 +6,7 @@ import numpy as np
 
 from msacc_nb.plots.style import Spec, axis
 
-_LIMIT = 30  # decades either way; the browser gets heights as float32
+_LIMIT = 28  # decades either way; the browser gets heights as float32, and the lanes lie further out
 
 
 class LogAxis:

@@ -15,6 +15,7 @@ BUCKETS = 500
 MOST_MARKS = 2000
 """Suspects are never thinned, up to this many."""
 _MOST_LABELS = 40
+_NOISE_STEPS = 100
 
 
 class Series(NamedTuple):
@@ -50,6 +51,9 @@ def points(table: pd.DataFrame, metric: str, by: str | None = None) -> Points:
     beside = beside if is_change else np.where(beside >= 10.0**scale.low, beside, np.nan)
     x, groups = _grouped(table, by, values) if by else (positions(table).astype(float), [])
     order = np.argsort(x, kind="stable")
+    if not is_change and len(table) > 2 * BUCKETS:  # mixed dtypes would hatch the plot, so the line follows the top
+        top = pd.Series(beside).groupby(x * _NOISE_STEPS // len(table)).transform("max").to_numpy()
+        beside = np.where(np.isnan(beside), np.nan, top)
 
     def series(style: Spec, chosen: np.ndarray, y: np.ndarray, keep: bool = False) -> list[Series]:
         rows = order[(chosen & ~np.isnan(y))[order]]

@@ -25,6 +25,7 @@ COLOURS = {
     "error": PURPLE,
     "missing": BLUE,
     "unmatched": GREY,
+    "not-run": GREY,
     "compared": GREEN,
     "many-to-many": PURPLE,
     "many-to-one": BLUE,

@@ -1,7 +1,7 @@
 """What every widget of the explorer has in common: its table, its links, and its line to the browser."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,7 +9,8 @@ import anywidget
 import numpy as np
 import pandas as pd
 import traitlets as t
-from IPython.display import display
+from IPython.core.getipython import get_ipython
+from IPython.display import HTML, display
 
 from msacc_nb.analysis.loading import load_pair, load_tensor
 from msacc_nb.analysis.relocation import relocate
@@ -17,13 +18,11 @@ from msacc_nb.analysis.views.kinds import choose_metric
 from msacc_nb.errors import DumpError
 from msacc_nb.widgets import assets
 from msacc_nb.widgets.contents import VIEWS, Contents
+from msacc_nb.widgets.delivery import first_parcels, messages, parcel_of
 from msacc_nb.widgets.parcels import pack
 from msacc_nb.widgets.sheet import DISMISSED, NOTE, Sheet, TableLike
 from msacc_nb.widgets.state import SHARED, State, notes_by_row, rows_of
 from msacc_nb.widgets.static import static_html, static_text
-
-MESSAGE_BYTES = 1 << 20
-_SMALL_TABLE = 20_000  # rows; up to here, what a click needs is sent before it is asked for
 
 Folder = str | os.PathLike[str] | None
 
@@ -59,6 +58,7 @@ class Component(anywidget.AnyWidget, State):
         self._open = table._contents if isinstance(table, Component) else Contents(Sheet(table))
         sheet = self._sheet
         self._group: list[Component] = [self]
+        self._pushed: set[str] = set()
         notes, dismissed = sheet.annotations()
         leads = self._contents.finding["leads"]
         super().__init__(
@@ -80,6 +80,8 @@ class Component(anywidget.AnyWidget, State):
                 if not self.has_trait(name):
                     raise TypeError(f"{type(self).__name__} has no setting {name!r}.")
                 setattr(self, name, value)
+            if get_ipython():  # type: ignore[no-untyped-call]
+                self._push()  # a box does not tell its children when it is displayed
         except Exception:
             self.close()
             raise
@@ -123,6 +125,13 @@ class Component(anywidget.AnyWidget, State):
 
         return to_html(self, path, **options)
 
+    def static_view(self) -> HTML:
+        """The finding and the overview as plain HTML, which hides once this widget paints.
+
+        A widget that is displayed by itself shows its own. Display this beside a box, for readers with no kernel.
+        """
+        return HTML(static_html(self._contents, self.metric, ("finding", "overview"), self._static))  # type: ignore[no-untyped-call]
+
     def close(self) -> None:
         """Remove every view, and let go of the table."""
         if self.comm is not None:
@@ -146,43 +155,30 @@ class Component(anywidget.AnyWidget, State):
         """The static view is an output of its own, since a trusted notebook never shows a widget's fallback."""
         html = static_html(self._contents, self.metric, self.PARTS, self._static)
         display({"text/html": html, "text/plain": static_text(self._contents)}, raw=True)
-        # Requests wait while the kernel is busy, so whatever the first paint needs goes ahead of them.
-        for name in self._first_parcels():
-            self._send_parcel(name, self._parcel(name), pushed=True)
+        self._push()
+        self._pushed.clear()  # the page may have been reloaded before the next display
         bundle, metadata = self._repr_mimebundle_() or ({}, {})
         display({**bundle, "text/plain": "Run this cell to explore."}, metadata=metadata, raw=True)
 
-    def _first_parcels(self) -> Iterator[str]:
-        contents, is_small = self._contents, len(self._sheet) <= _SMALL_TABLE
-        yield from ("code", "summary")
-        columns = ["tensor", contents.summary["category"], contents.summary["mainColumn"]]
-        columns += ["position", *self.columns * ("table" in self.PARTS)]
-        columns += (contents.details + contents.summary["facets"]) * is_small
-        yield from (f"column/{name}" for name in dict.fromkeys(columns) if name)
-        yield from ("aliases", "edges") * is_small
-        if {"overview", "inspector"} & set(self.PARTS):
-            yield from ("plotly", f"plot/{self.view}/{self.metric or ''}")
-
-    def _parcel(self, name: str) -> bytes:
-        if name == "code":
-            return assets.code_parcel()
-        return assets.plotly_parcel(1) if name == "plotly" else pack(self._contents.get(name))
+    def _push(self) -> None:
+        for name in first_parcels(self._contents, self.PARTS, self.columns, f"{self.view}/{self.metric or ''}"):
+            if name not in self._pushed:
+                self._pushed.add(name)
+                self._send_parcel(name, parcel_of(self._contents, name), pushed=True)
 
     def _on_request(self, _: Any, request: dict[str, Any], buffers: Any) -> None:
         name = request["name"]
         try:
             if name == "relocate":
                 self.relocate(request.get("actual") or None, request.get("golden") or None)
-            parcel = pack({}) if name == "relocate" else self._parcel(name)
+            parcel = pack({}) if name == "relocate" else parcel_of(self._contents, name)
         except Exception as error:  # the page would wait for ever, and a traceback here reaches no cell
             parcel = pack({"problem": str(error) if isinstance(error, DumpError) else repr(error)})
         self._send_parcel(name, parcel)
 
     def _send_parcel(self, name: str, parcel: bytes, *, pushed: bool = False) -> None:
-        starts = range(0, len(parcel), MESSAGE_BYTES)
-        for part, start in enumerate(starts):
-            header = {"name": name, "part": part, "parts": len(starts), "pushed": pushed}
-            self.send(header, [parcel[start : start + MESSAGE_BYTES]])
+        for header, buffers in messages(name, parcel, pushed=pushed):
+            self.send(header, buffers)
 
 
 def link(*components: Component) -> None:

@@ -16,11 +16,13 @@ from msacc_nb.widgets.sheet import Sheet
 
 MOST_LEADS = 50
 _EXAMPLES = 5
+_NOT_RUN = "not-run"
 
 _GAPS = {
     "error": "could not be read, or their shapes cannot agree",
     "missing": "are in the golden, but the run did not dump them",
     "unmatched": "have no golden to compare with",
+    _NOT_RUN: "belong to ops that the device never runs, such as constants, reshapes and ops that the compiler removed",
     "unknown": "were compared but not judged",
 }
 
@@ -35,16 +37,28 @@ def finding(sheet: Sheet) -> dict[str, Any]:
     leads, count = _leads(sheet, find(sheet)) if find else ([], 0)
     shares = _shares(sheet)
     names = {share["name"] for share in shares}
-    is_clean = kind in (COMPARISON, REGRESSIONS) and names <= {"ok", "same", "improved"}
+    is_clean = (
+        kind in (COMPARISON, REGRESSIONS) and names - {_NOT_RUN} <= {"ok", "same", "improved"} and names != {_NOT_RUN}
+    )
     is_doubtful = bool(names & {"error", "missing", "affected"}) or (kind is COMPARISON and "ok" not in names)
     return {
         "headline": _headline(sheet, shares),
         "tone": "bad" if count else "good" if is_clean else "warning" if is_doubtful else "neutral",
-        "remarks": remarks(table) if kind is COMPARISON else [],
+        "remarks": (remarks(table) if kind is COMPARISON else []) + _harmless(shares),
         "leads": leads,
         "leadCount": count,
         "shares": shares,
     }
+
+
+def _harmless(shares: list[dict[str, Any]]) -> list[str]:
+    """They lower the headline's count, which would otherwise read as a crash."""
+    counts = [share["count"] for share in shares if share["name"] == _NOT_RUN]
+    return [
+        f"The device runs nothing for {_counted(count, 'golden tensor')}, as is usual for constants, reshapes and "
+        "removed ops. No dump holds those, so the gap is harmless."
+        for count in counts
+    ]
 
 
 def _headline(sheet: Sheet, shares: list[dict[str, Any]]) -> str:
@@ -115,11 +129,16 @@ def _shares(sheet: Sheet) -> list[dict[str, Any]]:
     names = pd.Series(texts(table[column]), dtype=object)
     if is_judged := sheet.kind is COMPARISON:
         names = names.where(table["status"].isin(["compared"]) | (names != "unknown"), texts(table["status"]))
+    relations = pd.Series(texts(table["relation"]) if "relation" in table else "", names.index, dtype=object)
+    is_not_run = (names == "missing") & (relations == _NOT_RUN)
     shares = []
-    for name, rows in names.groupby(names).indices.items():
-        filters = {column: [name]}
+    for name, rows in names.groupby(names.mask(is_not_run, _NOT_RUN)).indices.items():
+        status = "missing" if name == _NOT_RUN else name
+        filters = {column: [status]}
         if is_judged and name in _GAPS:
-            filters = {"verdict": ["unknown"], "status": ["compared" if name == "unknown" else name]}
+            filters = {"verdict": ["unknown"], "status": ["compared" if name == "unknown" else status]}
+        if status == "missing" and is_not_run.any():
+            filters["relation"] = sorted(set(relations.iloc[rows]))
         share = {"name": name or "other", "count": len(rows), "colour": COLOURS.get(name, GREY), "filters": filters}
         if name in _GAPS:
             share |= {"meaning": _GAPS[name], "examples": [_example(sheet, row) for row in rows[:_EXAMPLES].tolist()]}

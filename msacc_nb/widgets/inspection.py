@@ -84,10 +84,12 @@ def _worst(view: Reduction, values: Values) -> list[dict[str, Any]]:
     """As text, since JavaScript would round an int64."""
     if view.worst is None:
         return []
-    show = _exact if pd.isna(values.row.get("quant_scale")) else "{:.7g}".format  # scaling adds meaningless digits
+    show, show_golden = ((lambda value: str(int(value))) if is_integer else _exact for is_integer in values.is_integer)
+    if pd.notna(values.row.get("quant_scale")):
+        show = "{:.7g}".format  # scaling adds meaningless digits
     lines = zip(view.worst.coordinates(values.shape), *(column.tolist() for column in view.worst[1:]), strict=True)
     return [
-        {"at": at, "cells": [show(actual), _exact(golden), f"{error:.4g}", f"{relative:.3g}".replace("nan", "")]}
+        {"at": at, "cells": [show(actual), show_golden(golden), f"{error:.4g}", f"{relative:.3g}".replace("nan", "")]}
         for at, actual, golden, error, relative in lines
     ]
 

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import orjson
 
-_ALIGNMENT = 8
-
 
 def pack(content: Any, level: int = 1) -> bytes:
-    """Gzip of: the length of some JSON, that JSON, and the bytes of each NumPy array that it stands in for."""
+    """Gzip of: the length of some JSON, that JSON, and the bytes of each NumPy array that it stands in for.
+
+    An array has the lowest byte of every element first, then the next, and so on, which compresses far better.
+    """
     buffers: list[bytes] = []
     size = 0
 
@@ -20,13 +21,10 @@ def pack(content: Any, level: int = 1) -> bytes:
         if not isinstance(value, np.ndarray):
             return value.item()
         array = value.astype(np.float64) if value.dtype.kind in "iu" and value.itemsize == 8 else value
-        buffers.append(_padded(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes(), b"\0"))
+        flat = array.astype(array.dtype.newbyteorder("<"), copy=False).ravel()
+        buffers.append(flat.view(np.uint8).reshape(-1, flat.itemsize).T.tobytes())
         start, size = size, size + len(buffers[-1])
         return {"$array": array.dtype.name, "shape": array.shape, "start": start}
 
-    header = _padded(orjson.dumps(content, default=stand_in), b" ")
+    header = orjson.dumps(content, default=stand_in)
     return gzip.compress(b"".join([struct.pack("<Q", len(header)), header, *buffers]), level, mtime=0)
-
-
-def _padded(data: bytes, filler: bytes) -> bytes:
-    return data + filler * (-len(data) % _ALIGNMENT)

@@ -54,7 +54,8 @@ class Sheet:
     def default_columns(self) -> list[str]:
         """The tensor, and those of this kind's usual columns that tell rows apart."""
         names = [name for name in self.kind.columns or self.table if name != "position" and self.has_values(name)]
-        same = {name for name in Key._fields[:3] if name in names and self.table[name].nunique(dropna=False) == 1}
+        dull = {*Key._fields[:3], "status"} - {self.kind.category}
+        same = {name for name in dull if name in names and self.table[name].nunique(dropna=False) == 1}
         return list(dict.fromkeys(["tensor", *(name for name in names if name not in same)]))
 
     def annotations(self) -> tuple[dict[Key, str], frozenset[Key]]:

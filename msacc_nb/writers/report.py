@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import orjson
+import pandas as pd
 
 from msacc_nb import __version__
 from msacc_nb.analysis.diagnosis.summary import place_of
@@ -152,6 +153,11 @@ def _script(name: str, parcel: bytes) -> str:
     return f'<script type="application/gzip" data-parcel="{escape(name)}">{b64encode(parcel).decode()}</script>'
 
 
+def _span(tolerances: pd.Series) -> str:
+    low, high = tolerances.min(), tolerances.max()
+    return f"{low:.3g}" if low == high else f"{low:.3g} to {high:.3g}, by row"
+
+
 def _about(contents: Contents, parcels: Parcels, paths: bool) -> list[tuple[str, str]]:
     table = contents.sheet.table
     keys = map(contents.sheet.keys.at, parcels.inspected)
@@ -160,7 +166,7 @@ def _about(contents: Contents, parcels: Parcels, paths: bool) -> list[tuple[str,
     statistics = "The table holds statistics, such as each tensor's range, and evidence may quote a value."
     tools = [f"{name} {version(name)}" for name in ("numpy", "pandas", "plotly")]
     settings = [
-        f"{name} " + ", ".join(f"{value:g}" for value in sorted(table[name].dropna().unique())[:6])
+        f"{name} {_span(table[name])}"
         for name in ("rtol", "atol")
         if contents.sheet.has_values(name) and table[name].dtype.kind == "f"
     ]

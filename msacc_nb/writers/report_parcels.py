@@ -14,6 +14,7 @@ INSPECTED = 5
 _RARE_PLOT_BUDGET = 2_500_000  # statistics other than errors get a plot only in a report that is small anyway
 _BYTES_A_NUMBER, _BYTES_A_POINT = 3, 6  # about the least that each packs into
 _LEVEL = 6
+_NAMES = ("op", "golden_tensor", "origins")  # each is as large as the tensors' names, and says little more
 
 
 class Parcels:
@@ -30,15 +31,16 @@ class Parcels:
     def fill(self, columns: list[str], metric: str | None, rows: list[int]) -> None:
         """`columns` and `metric` are shown first, and `rows` get inspector views."""
         summary, sheet = self._contents.summary, self._contents.sheet
-        essential = filter(None, ("tensor", summary["category"], summary["mainColumn"], "position"))
+        essential = filter(None, ("tensor", summary["category"], summary["mainColumn"], "position", *summary["facets"]))
         for name in (*(f"column/{column}" for column in essential), f"plot/order/{metric or ''}"):
             self.by_name[name] = pack(self._contents.get(name), _LEVEL)
         self._add_columns(columns)
         for row in rows:
             self._add_tensor(row)
+        self._add_columns([name for name in summary["details"] if name not in _NAMES])
         self._add("aliases")
         self._add("edges")
-        self._add_columns([*summary["facets"], *summary["details"]])
+        self._add_columns(summary["details"])
         self._add_plots(metric or "", BUDGET)
         self._add_columns([name for name in summary["columns"] if sheet.has_values(name)])
         filled = [name for name in summary["metrics"] if name not in sheet.table or sheet.has_values(name)]
@@ -51,11 +53,11 @@ class Parcels:
     def _replace_summary(self, metrics: list[str]) -> None:
         """The page offers only what the file holds."""
         summary = dict(self._contents.summary)
-        summary |= {"metrics": metrics, "hasValues": "path" in self._source.sheet.table}
+        summary |= {"metrics": metrics, "hasValues": "path" in self._source.sheet.table, "held": self.inspected}
         kept = summary["columns"] = {
             name: about for name, about in summary["columns"].items() if f"column/{name}" in self.by_name
         }
-        summary |= {name: [column for column in summary[name] if column in kept] for name in ("details", "facets")}
+        summary["details"] = [name for name in summary["details"] if name in kept]
         self.by_name["summary"] = pack(summary if "op_type" in kept else summary | {"classes": {}}, _LEVEL)
 
     def _add(self, name: str, content: Any = None, *, least: int = 0, budget: int | None = None) -> bool:

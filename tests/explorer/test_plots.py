@@ -118,3 +118,9 @@ def test_extreme_values_can_be_drawn(array, golden):
         figure = plot(table)
         assert figure.data or figure.layout.annotations
     assert heights(plots.overview(table))["x"] > 0
+
+
+def test_the_noise_of_a_long_table_of_mixed_dtypes_is_a_line_and_not_a_hatching():
+    table = long_table(5000).assign(noise=np.resize([2e-4, 2e-4, 3e-5], 5000))
+    (line,) = [trace for trace in plots.overview(table).data if trace.name == "rounding noise"]
+    assert len(set(line.y)) == 1

@@ -54,6 +54,23 @@ def test_cells_that_span_several_blocks(axes):
     check_against_numpy(actual, golden, axes, [(0, 3), (5, 700), (3, 530)])
 
 
+@pytest.mark.parametrize("shape", [(400_000, 2), (3, 90_000, 3), (700, 1000)])
+def test_short_last_axes_and_an_error_that_keeps_growing(shape):
+    golden = np.random.default_rng(2).standard_normal(shape, np.float32)
+    actual = golden + np.linspace(0, 1, golden.size, dtype=np.float32).reshape(shape)
+    check_against_numpy(actual, golden, (len(shape) - 2, len(shape) - 1), [])
+
+
+def test_scattered_nan_and_inf_are_counted_listed_first_and_left_out_of_profiles():
+    golden = np.zeros((300, 400), np.float32)
+    actual = golden + 0.5
+    actual[7::2, ::3], actual[8, 1], golden[9, 2] = np.nan, np.inf, np.inf
+    view = reduced(actual, golden)
+    assert view.broken == {"NaN": np.isnan(actual).sum(), "inf": 1, "finite": 1}
+    assert view.worst.position.tolist() == list(range(2800, 2860, 3))
+    assert all((profile.mean == 0.5).all() for profile in view.profiles)
+
+
 def test_tiled_dump_gives_the_elements_of_the_logical_tensor(table):
     row = table[table["verdict"] == "suspect"].iloc[0]
     values = Values(row)

@@ -81,6 +81,12 @@ def test_a_long_table_drops_columns_to_stay_small_and_says_so(tmp_path, monkeypa
     np.testing.assert_allclose(unpack(parcels["column/rel_l2_error"])["numbers"], table["rel_l2_error"], rtol=1e-7)
 
 
+def test_names_that_fill_the_budget_do_not_push_out_the_filters(tmp_path, monkeypatch):
+    monkeypatch.setattr(report_parcels, "BUDGET", 1000)
+    parcels = parcels_in(ma.to_html(long_table(50).assign(step=np.arange(50) % 2), tmp_path / "report.html"))
+    assert {"column/op_type", "column/step"} <= parcels.keys()
+
+
 def test_it_does_not_overwrite_a_dump_or_hide_a_write_error(table, tmp_path):
     with pytest.raises(ma.DumpError, match="never written to"):
         ma.to_html(table, table["path"][0])

@@ -31,9 +31,10 @@ def show(browser, tmp_path):
 
 def test_plot_table_and_graph_select_each_other(show, table, run):
     view = show(table)
-    expect(view.page.locator(".msacc-static")).to_be_hidden()
+    expect(view.page.get_by_text(run.culprit).first).to_be_visible()  # no hidden copy comes first
     expect(view.selected).to_contain_text(run.culprit)
     view.expect_inspected(run.culprit)
+    expect(view.inspector).to_contain_text("Other axes and slices need")
     view.button("Zoom to worst").click()
     expect(view.inspector).to_contain_text("Exact values")
 
@@ -44,6 +45,8 @@ def test_plot_table_and_graph_select_each_other(show, table, run):
     producer = table.query("step == 1 and op == @run.culprit and io == 'input'")["upstream"].iloc[0][0]
     expect(view.selected).to_contain_text(producer)
     expect(view.inspector).to_contain_text("does not hold this tensor's values")
+    view.inspector.get_by_role("button", name=run.culprit).first.click()
+    expect(view.inspector.locator(".ma-worst")).to_be_visible()
 
     ring = view.overview.locator(".ma-ring")
     before = ring.get_attribute("style")
@@ -79,6 +82,18 @@ def test_filters_and_sorting_agree_with_python(show, table):
     check(filters=widget.filters | {"op_class": ["cast"]})
 
 
+def test_sorting_agrees_with_python_on_signs_zeros_ties_and_blanks(show):
+    values = [0.0, np.nan, -0.0, 1 + 2e-16, 1.0, -np.inf, 1e-300, -1e-300, np.inf, -2.5, 0.0, -2.25, np.nan, 1e300]
+    widget = ma.explore(long_table(len(values)).assign(mine=values), columns=["mine"])
+    view = show(widget)
+    for direction in ("ascending", "descending"):
+        header = view.grid.get_by_role("columnheader", name="mine")
+        header.click()
+        expect(header).to_have_attribute("aria-sort", direction)
+        widget.sort = ("mine", direction)
+        assert view.names() == widget.to_frame()["tensor"].tolist()
+
+
 def test_brushing_filters_the_table(show):
     view = show(long_table(101))
     view.drag(view.overview.locator(".nsewdrag"), (0.3, 0.5), (0.5, 0.5))
@@ -107,6 +122,7 @@ def test_awkward_names_and_numbers_show_as_they_are(show, awkward):
     assert {f"{name}:output:0" for name in (HOSTILE, CHINESE, LONG)} <= set(view.names())
     expect(view.inspector.locator(".ma-worst")).to_contain_text("90071992547409939007199254740992")
     expect(view.row("tiny")).to_contain_text("1.00e-8")
+    expect(view.row("lonely")).to_contain_text("unmatched")
     expect(view.root.locator(".ma-finding .ma-note")).to_have_text(HOSTILE)
     view.row("nan").click()
     expect(view.inspector).to_contain_text("1 NaN, 1 inf; the first is at [1]")
@@ -145,6 +161,8 @@ def test_other_kinds_of_table(show, run, table, tmp_path):
     expect(show(long_table(3).assign(rel_l2_error=np.nan, cosine=np.nan)).overview).to_contain_text(
         "No row has a value"
     )
+    expect(show(ma.read_dump(run.actual)).inspector).to_contain_text("holds no tensor values")
+    expect(show(long_table(1).assign(cosine=1 - 1e-15)).rows).to_contain_text("0.999999999")
     mapping = ma.read_mapping(run.graph).dropna(ignore_index=True)
     view = show(mapping)
     view.row(mapping["tensor"][3]).click()

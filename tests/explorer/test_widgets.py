@@ -11,6 +11,7 @@ import traitlets
 
 import msacc_nb as ma
 from msacc_nb.widgets import Explorer, Finding, Inspector, Key, Neighbourhood, Overview, Table, component, link
+from msacc_nb.widgets.delivery import parcel_of
 from tests.support.tables import HOSTILE, LONG, long_table, unpack
 
 
@@ -180,7 +181,7 @@ def test_every_kind_of_table_gives_every_parcel(run, table, tmp_path):
         summary = contents.get("summary")
         names = ["aliases", "edges", *(f"column/{name}" for name in summary["columns"])]
         names += [f"plot/{view}/{metric}" for view in summary["views"] for metric in summary["metrics"][:2]]
-        assert all(unpack(widget._parcel(name)) for name in names + ["tensor/0/"] * bool(len(one)))
+        assert all(unpack(parcel_of(contents, name)) for name in names + ["tensor/0/"] * bool(len(one)))
         assert summary["rowCount"] == len(widget.to_frame()) == len(one)
         assert ma.to_html(one.head(30), tmp_path / "report.html").stat().st_size > 1e6
 
@@ -196,6 +197,38 @@ def test_a_saved_notebook_holds_the_finding_but_no_data_or_library(table, run, m
     assert "application/vnd.jupyter.widget-view+json" in view
     assert len(json.dumps([outputs, widget.get_state()])) < 30_000
     assert max(sizes) < 2e6 < sum(sizes) * 2
+
+
+def test_what_was_sent_at_the_start_is_not_sent_again_until_a_second_display(table, monkeypatch):
+    names = []
+    monkeypatch.setattr(component, "get_ipython", object)
+    monkeypatch.setattr(component, "display", lambda *_, **__: None)
+    monkeypatch.setattr(Table, "send", lambda _, header, buffers: names.append(header["name"]))
+    widget, counts = Table(table), []
+    for _ in range(3):
+        counts.append(names.count("summary"))
+        widget._ipython_display_()
+    assert counts == [1, 1, 2]
+
+
+def test_ops_that_the_device_never_runs_are_a_harmless_gap():
+    ones = {name: [1.0] for name in ("a", "constant", "crashed")}
+    table = ma.compare({"a": [1.0]}, ones)
+    table["relation"] = np.where(table["op"] == "constant", "not-run", "")
+    widget = ma.explore(table)
+    shares = {share["name"]: share["filters"] for share in ask(widget, "summary")["finding"]["shares"]}
+    for name, op in (("not-run", "constant"), ("missing", "crashed")):
+        widget.filters = shares[name]
+        assert widget.to_frame()["op"].tolist() == [op]
+    found = ask(ma.explore(table[table["op"] != "crashed"]), "summary")["finding"]
+    assert found["tone"] == "good"
+    assert "harmless" in found["remarks"][-1]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int64"])
+def test_integers_are_listed_as_integers(dtype):
+    table = ma.compare({"x": np.array([10, 10], dtype)}, {"x": np.array([9, 14], dtype)})
+    assert ask(ma.explore(table), "tensor/0/")["worst"][0]["cells"][:3] == ["10", "14", "4"]
 
 
 def test_closing_frees_the_table(table):

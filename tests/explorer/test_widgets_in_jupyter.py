@@ -34,6 +34,10 @@ def setup(table, tmp_path_factory):
     return f"import msacc_nb as ma, pandas as pd\ntable = pd.read_parquet({str(path)!r})"
 
 
+def hold_until(gate):
+    return f"import os, time\nwhile not os.path.exists({str(gate)!r}): time.sleep(0.05)"
+
+
 @pytest.mark.parametrize("app", ["lab", "notebook"])
 def test_clicks_reach_python_and_python_reaches_the_page(jupyter, page, setup, table, run, app):
     with jupyter.notebook(page, [setup, "w = ma.explore(table); w"], app) as kernel:
@@ -71,8 +75,7 @@ def test_clicks_reach_python_and_python_reaches_the_page(jupyter, page, setup, t
 
 def test_it_paints_while_the_kernel_is_busy_and_again_after_a_reload(jupyter, page, setup, tmp_path):
     gate = tmp_path / "gate"
-    hold = f"import os, time\nwhile not os.path.exists({str(gate)!r}): time.sleep(0.05)"
-    with jupyter.notebook(page, [setup, "w = ma.explore(table); w", hold]) as kernel:
+    with jupyter.notebook(page, [setup, "w = ma.explore(table); w", hold_until(gate)]) as kernel:
         view = ExplorerPage(page)
         try:
             expect(view.selected).to_be_visible()
@@ -86,6 +89,20 @@ def test_it_paints_while_the_kernel_is_busy_and_again_after_a_reload(jupyter, pa
         page.reload()
         expect(view.rows.first).to_contain_text("pool")
         expect(view.overview.locator(".point").first).to_be_attached()
+
+
+def test_a_box_paints_while_the_kernel_is_busy_and_hides_its_static_view(jupyter, page, setup, tmp_path):
+    gate = tmp_path / "gate"
+    box = "from ipywidgets import VBox\nw = ma.explore(table)\ndisplay(w.static_view(), VBox([w]))"
+    with jupyter.notebook(page, [setup, box + "\n" + hold_until(gate)]):
+        view = ExplorerPage(page)
+        try:
+            expect(view.selected).to_be_visible()
+            expect(view.overview.locator(".ma-ring")).to_be_visible()
+            expect(page.locator("[class^=msacc-static]")).to_contain_text("suspect")
+            expect(page.locator("[class^=msacc-static]")).to_be_hidden()
+        finally:
+            gate.touch()
 
 
 def test_two_explorers_two_views_and_a_dashboard(jupyter, page, setup):

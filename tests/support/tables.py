@@ -38,8 +38,9 @@ def unpack(parcel):
     def revive(value):
         if "$array" not in value:
             return value
-        count = int(np.prod(value["shape"]))
-        return np.frombuffer(data, value["$array"], count, 8 + length + value["start"]).reshape(value["shape"])
+        dtype, count = np.dtype(value["$array"]), int(np.prod(value["shape"]))
+        planes = np.frombuffer(data, np.uint8, count * dtype.itemsize, 8 + length + value["start"])
+        return np.frombuffer(planes.reshape(dtype.itemsize, count).T.tobytes(), dtype).reshape(value["shape"])
 
     return json.loads(data[8 : 8 + length], object_hook=revive)
 

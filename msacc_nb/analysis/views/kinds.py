@@ -22,7 +22,7 @@ _WHERE = ("scope", "step", "rank")
 COMPARISON = Kind(
     "comparison",
     "verdict",
-    ("verdict", "rel_l2_error", "cosine", "max_abs_error", "op_type", *_WHERE, "dtype", "shape"),
+    ("verdict", "status", "rel_l2_error", "cosine", "max_abs_error", "op_type", *_WHERE, "dtype", "shape", "reason"),
 )
 REGRESSIONS = Kind(
     "regressions",

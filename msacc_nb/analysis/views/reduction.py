@@ -16,6 +16,8 @@ SAMPLE = 1 << 16
 """The most elements behind a histogram."""
 WORST = 20
 _LONGEST_SIDE = 512
+_STRETCH = 256
+_SHORT = 16  # NumPy starts a loop for each run along the last axis, which costs more than a run this short
 _POSITION_BITS = np.uint64(32)
 
 
@@ -63,7 +65,7 @@ class Reduction:
 def reduce_values(values: Values, slicing: Slicing) -> Reduction:
     cells, profiles = _Cells(values, slicing), _Profiles(slicing)
     share, random = SAMPLE / prod(slicing.shape), np.random.default_rng(0)
-    samples, broken, firsts = [], dict.fromkeys(("NaN", "inf", "finite"), 0), []
+    samples, broken, firsts = [], np.zeros(3, np.int64), []
     worst = None
     for block in values.blocks(slicing):
         cells.add(block)
@@ -73,9 +75,8 @@ def reduce_values(values: Values, slicing: Slicing) -> Reduction:
         samples.append(np.array([side.ravel()[picks] for side in block.sides], np.float64))
         where = None if np.isfinite(block.error.max()) else ~np.isfinite(block.error)
         if where is not None:
-            found = block.sides[0][where]
-            for name, test in (("NaN", np.isnan), ("inf", np.isinf), ("finite", np.isfinite)):
-                broken[name] += int(test(found).sum())
+            kinds = [int(np.count_nonzero(test(block.sides[0]) & where)) for test in (np.isnan, np.isinf)]
+            broken += [*kinds, np.count_nonzero(where) - sum(kinds)]
             firsts.append(int(_flat_index(block, np.argmax(where), values)))
         profiles.add(block, where)
     return Reduction(
@@ -87,7 +88,7 @@ def reduce_values(values: Values, slicing: Slicing) -> Reduction:
         cells.index,
         profiles.finished(),
         np.concatenate(samples, axis=1),
-        broken,
+        dict(zip(("NaN", "inf", "finite"), broken.tolist(), strict=True)),
         min(firsts, default=None),
         worst,
     )
@@ -96,9 +97,17 @@ def reduce_values(values: Values, slicing: Slicing) -> Reduction:
 def _with_worst(worst: Errors | None, block: Block, values: Values) -> Errors | None:
     """As `worst_elements`, but with no second pass: after the first blocks, hardly an element beats the list."""
     bar = worst.abs_error[-1] if worst is not None and len(worst.position) == WORST else 0
+    if bar == np.inf:
+        return worst
+    error = block.error.ravel()
     with np.errstate(over="ignore"):
-        positions = np.flatnonzero(~(block.error <= bar))
-    if not positions.size or bar == np.inf:
+        is_candidate = ~(error <= bar)
+    if np.count_nonzero(is_candidate) >= WORST * _STRETCH:
+        # Each stretch's peak is another element, so the list's last is at least as large as that many peaks.
+        peaks = np.maximum.reduceat(error, np.arange(0, error.size, _STRETCH))
+        is_candidate &= ~(error < np.sort(np.where(np.isnan(peaks), np.inf, peaks))[-WORST])
+    positions = np.flatnonzero(is_candidate)
+    if not positions.size:
         return worst
     actual, golden = (side.ravel()[positions] for side in block.sides)
     found = element_errors(values.row, actual, golden, 0).worst(WORST, "absolute")
@@ -117,7 +126,7 @@ def _in_buckets(ufunc: np.ufunc, array: np.ndarray, axis: int, offset: int, step
     if step == 1:
         return array, runs
     edges = np.maximum(np.arange(runs.start, runs.stop) * step - offset, 0)
-    if axis == array.ndim - 1:
+    if axis == array.ndim - 1 or array.shape[-1] < _SHORT:
         return ufunc.reduceat(array, edges, axis=axis), runs
     # reduceat walks an outer axis one element at a time, which is several times as slow as this.
     return np.stack([ufunc.reduce(part, axis) for part in np.split(array, edges[1:], axis)], axis), runs
@@ -160,7 +169,9 @@ class _Cells:
         keys <<= _POSITION_BITS
         keys |= self._countdown[:size].reshape(keys.shape)
         others = tuple(axis for axis in range(keys.ndim) if axis not in (down, across))
-        keys = keys.squeeze(others) if all(keys.shape[axis] == 1 for axis in others) else keys.max(others)
+        for axis in others:
+            keys = keys.max(axis, keepdims=True) if keys.shape[axis] > 1 else keys
+        keys = keys.squeeze(others)
         keys = keys[None] if down is None else keys.T if down > across else keys
         offsets = [0 if axis is None else block.start[axis] - ranges[axis][0] for axis in (down, across)]
         keys, rows = _in_buckets(np.maximum, keys, 0, offsets[0], self.steps[0])
@@ -176,7 +187,9 @@ class _Profiles:
         self._sums, self._worst, self._broken = ([np.zeros(count) for count in points] for _ in range(3))
 
     def add(self, block: Block, broken: np.ndarray | None) -> None:
-        error = block.error if broken is None else np.where(broken, 0, block.error)
+        error = block.error
+        if broken is not None:  # zeroing the bits has no branch, unlike np.where, and scattered NaNs defeat prediction
+            error = (error.view(f"u{error.itemsize}") * ~broken).view(error.dtype)
         self._fold(np.maximum, error, block, self._worst)
         with np.errstate(over="ignore"):
             self._fold(np.add, error if error.max() < 1e30 else error.astype(np.float64), block, self._sums)
@@ -184,10 +197,14 @@ class _Profiles:
             self._fold(np.add, broken.astype(np.float32), block, self._broken)
 
     def _fold(self, ufunc: np.ufunc, array: np.ndarray, block: Block, totals: list[np.ndarray]) -> None:
-        for axis, step in enumerate(self._steps):
-            rows = array.reshape(len(array), -1)
+        axes, longest = list(range(array.ndim)), int(np.argmax(array.shape))
+        if array.size < _SHORT * array.shape[longest]:  # a long list of points or boxes: turn it on its side
+            axes.append(axes.pop(longest))
+            array = np.ascontiguousarray(array.transpose(axes))
+        for axis in axes:
+            rows, offset = array.reshape(len(array), -1), block.start[axis] - self._slicing.ranges[axis][0]
             line = ufunc.reduce(rows, 1) if rows.shape[1] > 1 else rows[:, 0]
-            line, points = _in_buckets(ufunc, line, 0, block.start[axis] - self._slicing.ranges[axis][0], step)
+            line, points = _in_buckets(ufunc, line, 0, offset, self._steps[axis])
             totals[axis][points] = ufunc(totals[axis][points], line)
             if array.ndim > 1:
                 array = ufunc.reduce(array, 0) if len(array) > 1 else array[0]

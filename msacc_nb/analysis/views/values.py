@@ -42,10 +42,10 @@ class Values:
         if not prod(shape):
             raise DumpError(f"This tensor is empty: its shape is {list(shape)}.")
         self._is_scalar, self.shape = not shape, shape or (1,)
-        # float64 cannot tell neighbouring integers apart above 2^53.
-        self.is_wide_integer = all(probe.dtype.kind in "iu" for probe in probes) and any(
-            probe.dtype.itemsize == 8 for probe in probes
-        )
+        self.is_integer = [probe.dtype.kind in "iub" for probe in probes]
+        """Of each side."""
+        is_wide = all(probe.dtype.kind in "iu" for probe in probes) and any(probe.itemsize == 8 for probe in probes)
+        self.is_wide_integer = is_wide and not _fits_float64(row)
         self.dtypes = [probe.dtype if self.is_wide_integer else np.dtype("float64") for probe in probes]
         self._has_masks = bool(pd.notna(row.get("masked")) and row.get("masked"))
 
@@ -84,6 +84,12 @@ class Values:
         if self._has_masks:
             error.flat[mask_positions(self.row, actual.ravel().astype(float), golden.ravel().astype(float))] = 0
         return Block(start, sides, error)
+
+
+def _fits_float64(row: Row) -> bool:
+    """Above 2^53 it cannot tell neighbouring integers apart."""
+    ends = [row.get(f"{side}_{end}") for side in ("actual", "golden") for end in ("min", "max")]
+    return all(pd.notna(end) and abs(end) < 2**52 for end in ends)
 
 
 def _nothing(shape: Shape, row: Row) -> list[slice] | None:

@@ -40,8 +40,10 @@ export async function mount(el, model, channel) {
         names.map((name) => PARTS[name](store)),
       ),
     );
+    // A notebook owns its outputs and may draw them again, so there the static view is only hidden.
     const twin = `.${model.get("_static")}`;
-    root.append(h("style", `${twin}, .jp-OutputArea-child:has(> * > ${twin}) { display: none !important; }`));
+    if (!channel.isLive) document.querySelector(twin).remove();
+    else root.append(h("style", `${twin}, .jp-OutputArea-child:has(> * > ${twin}) { display: none !important; }`));
   } catch (error) {
     root.append(h("p.ma-message", `The table cannot be shown: ${error.message}`));
   }

@@ -10,6 +10,7 @@ export function number(value, digits = 3) {
   if (Number.isInteger(value) && size < 1e9) return String(value);
   if (size < 1e-3 || size >= 1e7) return value.toExponential(digits - 1).replace("e+", "e");
   const nines = size < 1 ? Math.floor(-Math.log10(1 - size)) : 0;
+  if (nines >= 9) return value < 0 ? "-0.999999999" : "0.999999999";
   return value.toPrecision(Math.min(Math.max(digits, nines + 2, Math.ceil(Math.log10(size))), 10));
 }
 

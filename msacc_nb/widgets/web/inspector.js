@@ -10,6 +10,7 @@ const PANEL_HEIGHT = 180;
 
 export function inspector(store) {
   const { isLive, take, has } = store.channel;
+  const { held = [] } = store.summary; // the rows whose values a report embeds
   const [title, controls, status, notice] = [
     "div.ma-controls",
     "div.ma-controls.ma-slicer",
@@ -76,8 +77,8 @@ export function inspector(store) {
       title,
       h("span.ma-label", "Tensor"),
       row !== null && name(store.cell("tensor", row)),
-      view && h("span.ma-quiet.ma-shape", view.shape.join("×")),
-      h("span.ma-hint", view && "Drag to zoom"),
+      view && h("span.ma-quiet.ma-shape", `shape ${view.shape.join("×")}`),
+      h("span.ma-hint", view && `Drag to ${isLive ? "zoom" : "magnify"}, double-click to reset`),
       canZoom &&
         h("button", { onclick: () => show(view.closeUp) }, view.hasGolden ? "Zoom to worst" : "Zoom to largest"),
       view && wanted && h("button", { onclick: showWhole }, "Whole tensor"),
@@ -116,16 +117,19 @@ export function inspector(store) {
     [view, body.hidden] = [null, true];
     element.setAttribute("aria-busy", false);
     drawTitle(row);
-    fill(notice, h("p.ma-message", problem), isLive && lost?.length && relocationForm(store, lost));
+    fill(notice, h("p.ma-message", problem), isLive ? lost?.length && relocationForm(store, lost) : heldTensors());
+  }
+
+  function heldTensors() {
+    const choice = (row) => h("button", { onclick: () => store.set({ selected: row }) }, name(store.cell("tensor", row)));
+    return held.length && h("div.ma-held", h("span.ma-quiet", "Tensors in this report"), held.map(choice));
   }
 
   function whyNot(row) {
-    if (row === null) return "Select a row to see its values.";
     if (!store.summary.hasValues) return "This table has no tensor values to show.";
-    return (
-      !has(`tensor/${row}/`) &&
-      "The report does not hold this tensor's values. The end of the page says which it holds."
-    );
+    if (isLive) return row === null && "Select a row to see its values.";
+    if (has(`tensor/${row}/`)) return false;
+    return held.length ? "The report does not hold this tensor's values." : "The report holds no tensor values.";
   }
 
   const refresh = latest(async (isStale) => {
@@ -158,7 +162,8 @@ export function inspector(store) {
       );
     await heatmaps.draw(view.heatmaps);
     drawTitle(row);
-    fill(status, view.warning && h("b.ma-warning", `${view.warning} `), h("span.ma-quiet", view.caption));
+    const limits = !isLive && view.closeUp && " Other axes and slices need the dumps, and explore() in a notebook.";
+    fill(status, view.warning && h("b.ma-warning", `${view.warning} `), h("span.ma-quiet", view.caption, limits));
     sampleNote.textContent = view.sampled ? `of ${count(view.sampled)} random elements` : "";
     element.setAttribute("aria-busy", false);
   }

@@ -10,6 +10,12 @@ const ARRAYS = {
   float64: Float64Array,
 };
 
+function interleave(planes, bytes, size) {
+  for (let byte = 0, from = 0; byte < size; byte++) {
+    for (let to = byte; to < bytes.length; to += size) bytes[to] = planes[from++];
+  }
+}
+
 /** Undoes parcels.py. */
 async function unpack(parts) {
   const buffer = await new Response(
@@ -25,7 +31,8 @@ async function unpack(parts) {
       return value;
     }
     const [lines, width] = value.shape;
-    const flat = new ARRAYS[value.$array](buffer, 8 + length + value.start, lines * (width ?? 1));
+    const flat = new ARRAYS[value.$array](lines * (width ?? 1));
+    interleave(new Uint8Array(buffer, 8 + length + value.start), new Uint8Array(flat.buffer), flat.BYTES_PER_ELEMENT);
     return width ? Array.from({ length: lines }, (_, line) => flat.subarray(line * width, (line + 1) * width)) : flat;
   };
   return typeof content === "string" ? content : revive(content);

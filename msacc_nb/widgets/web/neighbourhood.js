@@ -63,7 +63,9 @@ export function neighbourhood(store) {
         .match(/:(input|output):(\d+)$/)
         ?.slice(1)
         .join(" ") ?? "output";
-    return h("span.ma-clipped", slot, store.cell("label", row) && h("span.ma-tag", store.cell("label", row)));
+    // Where fusion changed, a table of regressions has the op's tensor twice.
+    const tag = store.cell("label", row) || (store.cell("change", row) === "removed" && "removed");
+    return h("span.ma-clipped", slot, tag && h("span.ma-tag", tag));
   };
 
   const draw = latest(async (isStale) => {

@@ -8,11 +8,10 @@ export function columnsNeeded(filters, sort) {
 
 /** What a column sorts and filters by. A row with a stray NaN or inf is as bad as can be. */
 function ranking(store, name) {
-  const { numbers, codes } = store.columns.get(name);
+  const column = store.columns.get(name);
   const [worse, broken] = [store.summary.columns[name].worse, store.broken(name)];
-  return numbers && worse && broken
-    ? numbers.map((value, row) => (broken[row] ? worse * Infinity : value))
-    : (numbers ?? codes);
+  if (!(column.numbers && worse && broken)) return column.numbers ?? column.codes;
+  return (column.ranking ??= column.numbers.map((value, row) => (broken[row] ? worse * Infinity : value)));
 }
 
 function keepMatching(passes, store, words) {
@@ -54,27 +53,41 @@ export function passing(store, search, filters) {
 
 /** All rows in order. Ties keep the table's order, and rows with no value come last either way. */
 export function sortedRows(store, sort) {
-  const rows = new Uint32Array(store.summary.rowCount).map((_, row) => row);
+  let rows = new Uint32Array(store.summary.rowCount);
+  for (let row = 0; row < rows.length; row++) rows[row] = row;
   if (!sort || !store.has(sort[0])) return rows;
-  const sign = sort[1] === "descending" ? -1 : 1;
-  const keys = new Float64Array(ranking(store, sort[0])).map((value) => sign * value);
-  // Sorting numbers with no comparator, then finding each row's place, is several times as quick as sorting rows.
-  const [sorted, taken] = [keys.toSorted(), new Uint32Array(keys.length)];
-  for (let row = 0; row < keys.length; row++) {
-    const place = firstPlace(sorted, keys[row]);
-    rows[place + taken[place]++] = row;
-  }
+  const digits = sortKeys(ranking(store, sort[0]), sort[1] === "descending" ? -1 : 1);
+  for (let digit = 0; digit < 4; digit++) rows = sortedByDigit(rows, digits, digit);
   return rows;
 }
 
-function firstPlace(sorted, key) {
-  const isBlank = Number.isNaN(key);
-  let low = 0;
-  let high = sorted.length;
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if (isBlank ? !Number.isNaN(sorted[middle]) : sorted[middle] < key) low = middle + 1;
-    else high = middle;
+/** Four 16-bit digits a row, lowest first, that order as the values do. A radix sort is far quicker than comparing. */
+function sortKeys(values, sign) {
+  const numbers = new Float64Array(values);
+  const words = new Int32Array(numbers.buffer);
+  for (let row = 0; row < numbers.length; row++) {
+    const value = (numbers[row] = sign * numbers[row] + 0); // adding 0 turns -0 into 0
+    if (Number.isNaN(value)) words[2 * row] = words[2 * row + 1] = -1;
+    else {
+      words[2 * row] ^= value < 0 ? -1 : 0;
+      words[2 * row + 1] ^= value < 0 ? -1 : 1 << 31;
+    }
   }
-  return low;
+  return new Uint16Array(numbers.buffer);
+}
+
+function sortedByDigit(rows, digits, digit) {
+  const [places, sorted] = [new Uint32Array(2 ** 16 + 1), new Uint32Array(rows.length)];
+  for (let at = digit; at < digits.length; at += 4) places[digits[at] + 1]++;
+  for (let value = 1; value < places.length; value++) places[value] += places[value - 1];
+  for (let place = 0; place < rows.length; place++) sorted[places[digits[4 * rows[place] + digit]]++] = rows[place];
+  return sorted;
+}
+
+/** Those of `rows` that pass. A typed array's own `filter` is several times as slow. */
+export function kept(rows, passes) {
+  const found = new Uint32Array(rows.length);
+  let count = 0;
+  for (let place = 0; place < rows.length; place++) if (passes[rows[place]]) found[count++] = rows[place];
+  return found.subarray(0, count);
 }

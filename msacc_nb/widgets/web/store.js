@@ -1,13 +1,13 @@
 // One view's access to the widget's traits, the table's columns and the rows that the filters leave.
 
-import { columnsNeeded, passing, sortedRows } from "./rows.js";
+import { columnsNeeded, kept, passing, sortedRows } from "./rows.js";
 
 export class Store {
   #model;
   #cleanups = [];
   #rowListeners = [];
-  #orders = new Map();
-  #sort;
+  #order = {}; // all rows, and the sort that they are in
+  #conditions; // what `passes` was made for
   #turn = 0;
 
   /** The loaded columns by name: { numbers } or { codes, values }. */
@@ -73,14 +73,13 @@ export class Store {
   close() {
     for (const cleanup of this.#cleanups.splice(0)) cleanup();
     this.columns.clear();
-    this.#orders.clear();
   }
 
   /** A parcel that never changes. All views of the widget share it. */
   fetch(name) {
-    const { kept, take } = this.channel;
-    if (!kept.has(name)) kept.set(name, take(name));
-    return kept.get(name);
+    const { channel } = this;
+    if (!channel.kept.has(name)) channel.kept.set(name, channel.take(name));
+    return channel.kept.get(name);
   }
 
   has(name) {
@@ -112,11 +111,11 @@ export class Store {
     const [search, filters, sort] = ["search", "filters", "sort"].map((trait) => this.get(trait));
     await this.load(columnsNeeded(filters, sort));
     if (turn !== this.#turn) return;
-    const passes = passing(this, search, filters);
-    const isSortedOnly = passes.every((flag, row) => flag === this.passes[row]) && `${sort}` !== this.#sort;
-    [this.passes, this.#sort] = [passes, `${sort}`];
-    if (!this.#orders.has(`${sort}`)) this.#orders.set(`${sort}`, sortedRows(this, sort));
-    this.rows = this.#orders.get(`${sort}`).filter((row) => passes[row]);
+    const conditions = JSON.stringify([search, filters, Boolean(search && this.aliases.values)]);
+    const isSortedOnly = conditions === this.#conditions;
+    if (!isSortedOnly) [this.passes, this.#conditions] = [passing(this, search, filters), conditions];
+    if (this.#order.sort !== `${sort}`) this.#order = { sort: `${sort}`, rows: sortedRows(this, sort) };
+    this.rows = kept(this.#order.rows, this.passes);
     for (const listener of this.#rowListeners) listener(isSortedOnly);
   }
 }
