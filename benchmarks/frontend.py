@@ -74,10 +74,15 @@ def large_tensors(elements: int, folder: Path) -> pd.DataFrame:
     random = np.random.default_rng(0)
     for side in ("actual", "golden"):
         (folder / side).mkdir()
-    for number, shape in enumerate([(8,), (elements // 4096, 4096), (elements // 200_704, 64, 56, 56), (elements,)]):
+    matrix = (elements // 4096, 4096)
+    shapes = [(8,), matrix, (elements // 200_704, 64, 56, 56), (elements,), (elements // 4, 4), matrix]
+    for number, shape in enumerate(shapes):
         golden = random.standard_normal(shape, np.float32)
+        actual = golden.astype(np.float16)
+        if number == len(shapes) - 1:
+            actual[golden > 0.5] = np.nan
         np.save(folder / "golden" / f"big{number}.npy", golden)
-        np.save(folder / "actual" / f"big{number}.npy", golden.astype(np.float16))
+        np.save(folder / "actual" / f"big{number}.npy", actual)
     return ma.compare(folder / "actual", folder / "golden", progress=False)
 
 
@@ -102,7 +107,7 @@ def live(browser, jupyter: Jupyter, stored: Path, measure) -> int:
         page.add_init_script(TIMER)
         page.on("websocket", lambda socket: socket.on("framereceived", lambda frame: sizes.append(len(frame))))
         setup = f"import msacc_nb as ma, pandas as pd\ntable = pd.read_pickle({str(stored)!r})\n"
-        setup += "ma.explore; ma.load_pair(table.iloc[0]); ma.metrics([1.0], [1.0]);  # as after compare()"
+        setup += "ma.explore; ma.metrics(*ma.load_pair(table.iloc[0]));  # as after compare()"
         with jupyter.notebook(page, [setup, "ready = True"]) as kernel:
             kernel.expect("'ready' in globals()", True)
             measure(page, page.evaluate(RUN_LAST_CELL))
@@ -124,9 +129,8 @@ def main() -> None:
         page.locator(".ma-overview .point").first.wait_for()
         for row, shape in list(enumerate(tensors["shape"]))[1:]:
             page.wait_for_timeout(1500)
-            report(
-                f"inspector: click to first view of {list(shape)}", f"{page.evaluate(INSPECT, row):.0f} ms", "300 ms"
-            )
+            what = f"{list(shape)}" + " with NaNs" * bool(tensors["actual_nan"][row])
+            report(f"inspector: click to first view of {what}", f"{page.evaluate(INSPECT, row):.0f} ms", "300 ms")
 
     print("| Measure | Result | Goal |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch, Jupyter(scratch) as jupyter, chromium() as browser:

@@ -80,7 +80,7 @@ class Component(anywidget.AnyWidget, State):
                 if not self.has_trait(name):
                     raise TypeError(f"{type(self).__name__} has no setting {name!r}.")
                 setattr(self, name, value)
-            if get_ipython():  # type: ignore[no-untyped-call]
+            if get_ipython():
                 self._push()  # a box does not tell its children when it is displayed
         except Exception:
             self.close()
@@ -130,7 +130,7 @@ class Component(anywidget.AnyWidget, State):
 
         A widget that is displayed by itself shows its own. Display this beside a box, for readers with no kernel.
         """
-        return HTML(static_html(self._contents, self.metric, ("finding", "overview"), self._static))  # type: ignore[no-untyped-call]
+        return HTML(static_html(self._contents, self.metric, ("finding", "overview"), self._static))
 
     def close(self) -> None:
         """Remove every view, and let go of the table."""

@@ -76,7 +76,7 @@ def reduce_values(values: Values, slicing: Slicing) -> Reduction:
         where = None if np.isfinite(block.error.max()) else ~np.isfinite(block.error)
         if where is not None:
             kinds = [int(np.count_nonzero(test(block.sides[0]) & where)) for test in (np.isnan, np.isinf)]
-            broken += [*kinds, np.count_nonzero(where) - sum(kinds)]
+            broken += [*kinds, int(np.count_nonzero(where)) - sum(kinds)]
             firsts.append(int(_flat_index(block, np.argmax(where), values)))
         profiles.add(block, where)
     return Reduction(

@@ -88,7 +88,7 @@ class Values:
 
 def _fits_float64(row: Row) -> bool:
     """Above 2^53 it cannot tell neighbouring integers apart."""
-    ends = [row.get(f"{side}_{end}") for side in ("actual", "golden") for end in ("min", "max")]
+    ends = [row.get(f"{side}_{end}", np.nan) for side in ("actual", "golden") for end in ("min", "max")]
     return all(pd.notna(end) and abs(end) < 2**52 for end in ends)
 
 

@@ -82,6 +82,8 @@ export function grid(store) {
         note && h("span.ma-tag.ma-has-note", { title: note }, "note"),
       );
     }
+    // Beside a verdict, a green badge would read as a pass.
+    if (column === "status" && value === "compared" && store.has("verdict")) return h("div.ma-quiet", settings, value);
     if (CATEGORY.test(column) && value) {
       const isDismissed = column === store.summary.category && store.get("dismissed").includes(row);
       return h(
