@@ -55,8 +55,10 @@ def run_grid(table: pd.DataFrame, metric: str) -> RunGrid:
     }
     places = list(range(0, len(rows), 1 + len(rows) // _MOST_LABELS))
     titles = [", ".join(map("{} {}".format, names, distinct[place * down])) or "this run" for place in places]
+    # plotly would make up ranges when the explorer's filters leave no cell.
+    title, width = f"{height_label(table, metric)} of each tensor, in execution order", rows.shape[1] * int(across)
     settings = {
-        "xaxis": axis(f"{height_label(table, metric)} of each tensor, in execution order", showgrid=False),
-        "yaxis": axis(tickvals=places, ticktext=titles, autorange="reversed", showgrid=False),
+        "xaxis": axis(title, range=[-0.5, width - 0.5], showgrid=False),
+        "yaxis": axis(tickvals=places, ticktext=titles, range=[len(rows) - 0.5, -0.5], showgrid=False),
     }
     return RunGrid({"data": [trace], "layout": layout(**settings)}, rows)

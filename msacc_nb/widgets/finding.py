@@ -19,11 +19,11 @@ _EXAMPLES = 5
 _NOT_RUN = "not-run"
 
 _GAPS = {
-    "error": "could not be read, or their shapes cannot agree",
-    "missing": "are in the golden, but the run did not dump them",
-    "unmatched": "have no golden to compare with",
-    _NOT_RUN: "belong to ops that the device never runs, such as constants, reshapes and ops that the compiler removed",
-    "unknown": "were compared but not judged",
+    "error": "Unreadable, or with shapes that cannot agree",
+    "missing": "In the golden, but not dumped by the run",
+    "unmatched": "With no golden to compare with",
+    _NOT_RUN: "Never run by the device, like constants, reshapes and ops that the compiler removed",
+    "unknown": "Compared but not judged",
 }
 
 

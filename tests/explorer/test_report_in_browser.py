@@ -111,6 +111,19 @@ def test_brushing_filters_the_table(show):
     view.expect_row_count(101)
 
 
+def test_a_healthy_table_with_a_gap_and_an_argument(show):
+    table = long_table(40).assign(step=np.arange(40) // 20, status="compared", value="0.1", golden_value="1e-12")
+    table.loc[3, ["status", "verdict", "rel_l2_error", "cosine"]] = "missing", "unknown", np.nan, np.nan
+    view = show(table)
+    assert view.row("layer3:").get_by_text("unknown").evaluate("e => e.scrollWidth <= e.clientWidth")
+    view.rows.first.click()
+    expect(view.neighbourhood).to_contain_text("0.1 · golden 1e-12")
+    view.search.fill("no such name")
+    view.root.get_by_role("tab", name="By step and rank").click()
+    expect(view.overview.locator(".ytick text").first).to_contain_text("step")
+    expect(view.overview.locator(".xtick text").first).to_have_text("0")
+
+
 def test_a_kernel_case_shows_error_by_core(show):
     table = ma.compare({"x": np.r_[np.ones(48), np.zeros(16)]}, {"x": np.ones(64)})
     panel = show(table.assign(blockdim=4)).inspector.locator(".ma-panel", has_text="By core")

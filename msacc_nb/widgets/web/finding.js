@@ -31,7 +31,7 @@ export function finding(store) {
       "div.ma-gap",
       h(
         "p",
-        `${count(total)} of the tensors ${meaning}.`,
+        `${meaning}: ${count(total)} of ${count(store.summary.rowCount)}.`,
         total > examples.length && " Select any row of the table to see its reason.",
       ),
       examples.map(({ row, name: tensor, reason }) =>

@@ -47,6 +47,7 @@ export function grid(store) {
           .values.slice(0, 500)
           .reduce((most, text) => Math.max(most, text.length), 0);
     if (column === "tensor") return `minmax(${Math.min(Math.max(longest * 7.3 + 24, 160), 270)}px, 3fr)`;
+    if (CATEGORY.test(column)) return `${Math.max(column.length * 6.2 + 28, Math.max(longest, 8) * 7 + 30)}px`; // a badge
     if (WIDE.has(column)) return "minmax(200px, 2fr)";
     return `${Math.round(Math.max(column.length * 6.2 + 28, Math.min(longest * 7 + 26, 170), worse < 0 ? 100 : numeric && (worse || column.length > 4) ? 84 : 0))}px`;
   }

@@ -144,6 +144,7 @@ function facts(text) {
     ["Problem", text("error")],
     ["Reason", text("reason")],
     ["Evidence", text("evidence")],
+    ["Value", joined(text("value"), text("golden_value") && `golden ${text("golden_value")}`)],
     ["Tensor", joined(text("dtype"), text("shape"), text("layout"))],
     ["Run", joined(text("scope"), labelled("step"), labelled("rank"))],
     ["Golden", joined(text("golden_tensor"), text("golden_dtype"))],

@@ -50,7 +50,7 @@ export function toolbar(store) {
 }
 
 function describe(name, wanted) {
-  if (Array.isArray(wanted)) return `${name}: ${wanted.join(", ")}`;
+  if (Array.isArray(wanted)) return `${name}: ${wanted.map((value) => (value === "" ? "(none)" : value)).join(", ")}`;
   const [min, max] = [wanted.min, wanted.max].map((bound) => (bound === undefined ? "" : number(bound)));
   return min && max ? `${name}: ${min} to ${max}` : min ? `${name} ≥ ${min}` : `${name} ≤ ${max || "inf"}`;
 }
