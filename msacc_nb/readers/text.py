@@ -92,7 +92,7 @@ def read_rows(path: PathLike, is_first_row: Callable[[Sequence[str]], bool], exp
             if start is not None:
                 rows = _rows(text, separator)[start:]
                 indent = _indent(rows[0])
-                return [row[indent:] for row in rows] if indent else rows
+                return [row[indent:] for row in rows if any(row[indent:])] if indent else rows
         except csv.Error as error:
             raise DumpError(f"{path} is not valid CSV ({error}). Save it again as CSV.") from None
     raise DumpError(f"{path} has no row with {expected}. Check that it is the right file, and save it as CSV.")
