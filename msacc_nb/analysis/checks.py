@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.analysis.comparison import compare, metrics
-from msacc_nb.analysis.diagnosis.signals import is_among
+from msacc_nb.analysis.diagnosis.signals import is_among, is_missing
 from msacc_nb.analysis.diagnosis.summary import finding
 from msacc_nb.analysis.diagnosis.verdicts import assessed
 from msacc_nb.analysis.loading import load_pair, load_tensor
@@ -49,7 +49,7 @@ def assert_healthy(actual: Dump, golden: Dump | None = None, *, allow_missing: b
     if golden is None and options:
         raise DumpError(f"{some(options)} can only apply to two dumps. Pass the golden too, or use judge().")
     table = assessed(actual) if golden is None else compare(actual, golden, **{"progress": False, **options})
-    unchecked = is_among(table, "status", "error", *(() if allow_missing else ("missing",)))
+    unchecked = is_among(table, "status", "error") | (is_missing(table) & (not allow_missing))
     is_flagged = is_among(table, "verdict", "suspect", "affected")
     if is_flagged.any() or unchecked.any() or not is_among(table, "verdict", "ok").any():
         raise AssertionError(finding(table))

@@ -51,7 +51,11 @@ def regressions(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
         "joined_by": [*joined_by, *[""] * len(removed)],
         **{name: np.where(is_current, np.array(words(new, name), object), "") for name in ("kind", "evidence")},
     }
-    joined = pd.DataFrame(columns).take(_merged_order(partner, removed, len(before))).reset_index(drop=True)
+    joined = pd.DataFrame(columns)
+    # A fused op can keep the name of a member that is gone, and a row's name must stay its own.
+    is_namesake = joined.duplicated([*_PLACE, "tensor"]) & ~is_current
+    joined.loc[is_namesake, "tensor"] += " (before)"
+    joined = joined.take(_merged_order(partner, removed, len(before))).reset_index(drop=True)
     joined.insert(len(_FROM_EITHER), "order", np.arange(len(joined)))
     return joined
 

@@ -135,3 +135,13 @@ def test_a_dump_that_does_not_reproduce_the_failure(tmp_path):
     assert ma.check_reproduction(table, golden["y"] * 1.0003).reproduces
     with pytest.raises(ma.DumpError, match="No output has 5 elements"):
         ma.check_reproduction(table, np.zeros(5))
+
+
+def test_a_golden_that_the_device_never_runs_is_not_missed():
+    golden = {"x": f32(1, 2), "view": f32(1, 2), "y": f32(2, 4)}
+    actual = {"x": golden["x"], "y": golden["y"]}
+    table = ma.compare(actual, golden, graph=graph(x="Data", view="Reshape x", y="Mul view"))
+    ma.assert_healthy(table)
+    assert "missing" not in ma.finding(table)
+    with pytest.raises(AssertionError, match="1 missing from the run"):
+        ma.assert_healthy(actual, golden, graph=graph(x="Data", view="Relu x", y="Mul view"))

@@ -147,8 +147,28 @@ def test_a_tiny_error_keeps_its_digits():
 
 def test_a_changed_top_class_is_told():
     table = ma.compare({"y": f32(5, 5.01, 1)}, {"y": f32(5.01, 5, 1)})
-    for text in (table["evidence"][0], ma.finding(table), ma.top_k(table, "y")["evidence"][0]):
+    for text in (
+        table["evidence"][0],
+        ma.finding(table),
+        ma.top_k(table, "y")["evidence"][0],
+        *ma.diagnose(table)["evidence"],
+    ):
         assert "top class changed from 0 to 1, by a margin of 0.01" in text
+    assert table["verdict"][0] == "suspect"
+
+
+def test_a_top_class_that_rounding_changes_is_no_fault():
+    row = one(np.float16([5, 5.002, 1]), f32(5.0019, 5.001, 1))
+    assert row.verdict == "ok"
+    assert "top class changed" in row.evidence
+
+
+@pytest.mark.parametrize(("shape", "index"), [((1_000_000,), [500_003]), ((1000, 1000), [500, 3])])
+def test_a_lone_wrong_element_is_located(shape, index):
+    golden = normal(*shape)
+    actual = golden.copy()
+    actual[tuple(index)] = 50
+    assert f"the element at {index} is 50 where" in one(actual, golden).evidence
 
 
 @pytest.mark.parametrize("shape", SHAPES[1:])

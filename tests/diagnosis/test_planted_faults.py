@@ -85,3 +85,13 @@ def test_msprobe_layer_norm_with_the_wrong_epsilon(samples, mode):
 @pytest.mark.parametrize("mode", ["tensor", "stats"])
 def test_msprobe_bfloat16_training_is_healthy(samples, mode):
     ma.assert_healthy(samples / f"msprobe/bf16_{mode}", samples / f"msprobe/fp32_{mode}")
+
+
+def test_statistics_of_a_sum_that_cancels_are_noise(samples):
+    runs = samples / "ascend/statistics"
+    assert suspects(ma.compare(runs / "dump_data0", runs / "dump_data1")) == ["Default/GeLU-op0"]
+
+
+def test_a_mindspore_input_is_not_called_a_weight(samples):
+    steps = samples / "mindspore/golden/rank_0/TinyNet/0"
+    assert ma.diagnose(ma.compare(steps / "1", steps / "0"))["evidence"][0].startswith("the inputs differ")

@@ -21,6 +21,7 @@ def test_a_fused_op_joins_on_its_golden(fused):
     after = ma.compare(run, golden, graph=ops, mapping={fused: "relu"})
     joined = ma.regressions(before, after)
     assert changes(joined) == [("x", "same"), ("conv", "removed"), ("bn", "removed"), (fused, "regressed")]
+    assert joined["tensor"].is_unique
     last = joined.iloc[-1]
     assert last[["tensor_before", "joined_by", "starts"]].tolist() == ["relu:output:0", "golden_tensor", True]
     assert last[["rel_l2_error_before", "rel_l2_error_after"]].tolist() == pytest.approx([0.001, 0.2], rel=1e-3)

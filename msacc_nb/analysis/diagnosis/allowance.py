@@ -13,7 +13,7 @@ GROWTH = 5.0
 
 # Accelerators multiply float32 in 11-bit formats by default, so formless error of that size is no fault in any type.
 _HALF_PRECISION = 6e-4
-_FLOAT32_KERNEL = 2e-5  # what a different order of summing, or a fast exp, leaves in float32
+FLOAT32_KERNEL = 2e-5  # what a different order of summing, or a fast exp, leaves in float32
 _FLOAT64_KERNEL = 1e-7
 _ACROSS_GAP = 1.5
 _STATISTICS_SLACK = 4.0  # a summary's error is a lower bound, and an input's can be near 0 by chance
@@ -46,8 +46,8 @@ class Allowances:
     def __init__(self, signals: Signals, lineage: Lineage) -> None:
         self._signals, self._lineage = signals, lineage
         self.upstream = lineage.worst(signals.carried)
-        kernel = np.where(signals.epsilon < 1e-10, _FLOAT64_KERNEL, _FLOAT32_KERNEL)
-        self.rounding = np.maximum(signals.noise, np.where(signals.quantised, _FLOAT32_KERNEL, kernel))
+        kernel = np.where(signals.epsilon < 1e-10, _FLOAT64_KERNEL, FLOAT32_KERNEL)
+        self.rounding = np.maximum(signals.noise, np.where(signals.quantised, FLOAT32_KERNEL, kernel))
         self.rounding = np.hypot(self.rounding, lineage.hidden_noise)
         self.floor = np.maximum(1.5 * self.rounding, _HALF_PRECISION)
         self.floor[signals.summarised] *= _STATISTICS_SLACK
@@ -61,7 +61,7 @@ class Allowances:
         upstream = max((float(signals.carried[parent]) for parent in parents), default=0.0)
         amplified = upstream
         for position, parent in enumerate(parents):
-            if signals.differs[parent]:
+            if signals.differs[parent] or signals.summarised[parent]:  # equal summaries may hide rounding
                 is_near = not lineage.guessed[row] or position < _NEAREST
                 if is_near or signals["elements"][parent] == signals["elements"][row]:
                     amplified = max(amplified, self._amplified(row, parent, traits))
@@ -86,7 +86,8 @@ class Allowances:
         carry = (
             absolute / signals.rms[row] if signals.rms[row] else absolute / signals["rmse"][row] * signals.error[row]
         )
-        ways = [error, min(carry, _MOST_CANCELLED * error) if "accumulating" in traits else carry]
+        is_weighted = "accumulating" in traits and not (signals.summarised[parent] and "matrix" not in traits)
+        ways = [error, min(carry, _MOST_CANCELLED * error) if is_weighted else carry]
         if signals["golden_std"][parent] > 0:
             ways.append(absolute / signals["golden_std"][parent])
         if "summing" in traits:
@@ -105,8 +106,8 @@ class Allowances:
         """An op that multiplies no matrices and is known to have exact inputs, unless far worse error is about."""
         signals, lineage = self._signals, self._lineage
         return bool(
-            self.rounding[row] <= _FLOAT32_KERNEL
-            and upstream <= _FLOAT32_KERNEL
+            self.rounding[row] <= FLOAT32_KERNEL
+            and upstream <= FLOAT32_KERNEL
             and not (lineage.guessed[row] or lineage.bridged[row] or signals.summarised[row])
             and signals.text("op_type")[row]
             and traits.isdisjoint({"accumulating", "cast", "fused", "exponential", "summing"})

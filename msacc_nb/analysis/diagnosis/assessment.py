@@ -35,7 +35,7 @@ def _evidence(table: pd.DataFrame, by_tolerance: bool, read_files: bool) -> dict
     excuse_receivers(signals, trace)
     set_aside_unreached(signals, lineage, trace)
     put_causes_first(signals, lineage, trace)
-    remark_on_outputs(signals, lineage, examiner, trace)
+    remark_on_outputs(signals, lineage, examiner, trace, by_tolerance)
     figures = {
         "upstream_error": trace.upstream,
         "noise": signals.noise,

@@ -1,6 +1,7 @@
 """Read the values of a few candidates, within a budget, and find the structure of their error."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from math import prod
 from typing import TypeVar
 
@@ -8,11 +9,12 @@ import numpy as np
 
 from msacc_nb.analysis.cores import error_by_core
 from msacc_nb.analysis.diagnosis.allowance import Allowance
-from msacc_nb.analysis.diagnosis.pattern import Pattern, explains, near_one
-from msacc_nb.analysis.diagnosis.probes import grid, lanes, rearrangement, stretches
+from msacc_nb.analysis.diagnosis.pattern import Pattern
+from msacc_nb.analysis.diagnosis.probes import evenness, grid, lanes, line, rearrangement, stretches
 from msacc_nb.analysis.diagnosis.probes.nonfinite import golden_peak
 from msacc_nb.analysis.diagnosis.probes.plateau import measure_plateau
-from msacc_nb.analysis.diagnosis.probes.sample import Cells, Sample, read_sample, without_masks
+from msacc_nb.analysis.diagnosis.probes.sample import Cells, Sample, corner_start, read_corner, without_masks
+from msacc_nb.analysis.diagnosis.probes.spike import describe_worst
 from msacc_nb.analysis.diagnosis.signals import Signals
 from msacc_nb.analysis.diagnosis.table_patterns import Clamp, clamp_of, describe_clamp
 from msacc_nb.analysis.loading import iter_pair, pair_shape
@@ -34,6 +36,7 @@ _CELLS = (
     *_LOADING,
     *(f"golden_{name}" for name in _LOADING),
 )
+_KEPT = 16
 _LEAST_SCANNED = 1 << 24
 _LONGEST_TAIL = 1 << 20
 
@@ -45,20 +48,31 @@ class Examiner:
         self._signals = signals
         self._columns = {name: signals.table[name].array for name in _CELLS if name in signals.table}
         self._read_files = read_files and "golden_path" in signals.table
+        # An op's sample is also the next few ops' input.
+        self._opened, self.corner = lru_cache(_KEPT)(self._open), lru_cache(_KEPT)(self._corner)
         self._scans_left = max(_LEAST_SCANNED, 0.1 * np.nansum(signals["elements"]))
 
     def read(self, row: int, probe: Callable[[Cells, Shape], Result]) -> Result | None:
         """The probe's answer, or None for a row whose values cannot be had."""
         if not self._read_files:
             return None
-        cells = {name: column[row] for name, column in self._columns.items()}
         try:
-            return probe(cells, pair_shape(cells))
+            return probe(*self._opened(row))
         except DumpError:
             return None
 
+    def _open(self, row: int) -> tuple[Cells, Shape]:
+        cells = {name: column[row] for name, column in self._columns.items()}
+        return cells, pair_shape(cells)
+
     def sample(self, row: int, limit: int = SAMPLE) -> Sample | None:
-        return self.read(row, lambda cells, shape: read_sample(cells, shape, limit))
+        start = self.read(row, lambda _, shape: corner_start(shape, limit))
+        if start is None:
+            return None
+        return self.corner(row, start) if limit <= SAMPLE else self._corner(row, start)
+
+    def _corner(self, row: int, start: tuple[int, ...]) -> Sample | None:
+        return self.read(row, lambda cells, shape: read_corner(cells, shape, start))
 
     def whole(self, row: int) -> Sample | None:
         return self.sample(row, LARGEST_LOADED) if self._signals["elements"][row] <= LARGEST_LOADED else None
@@ -68,6 +82,10 @@ class Examiner:
         thorough = thorough and self._may_scan(row)
         found = self.read(row, lambda cells, shape: list(self._probe(row, cells, shape, allowance, look, thorough)))
         return [pattern for pattern in found or () if pattern]
+
+    def across_lanes(self, row: int, probe: evenness.Probe) -> list[evenness.Agreement]:
+        sample = self.sample(row)
+        return probe(*without_masks(sample.actual, sample.golden)) if sample else []
 
     def overflow(self, row: int, pattern: Pattern) -> Pattern:
         """Add whether the true values are too large for the dtype, or something inside the op went wrong."""
@@ -82,6 +100,16 @@ class Examiner:
             cause = f"the golden is at most {peak:.4g} there, so a step inside the op overflows or is undefined"
         return pattern._replace(evidence=f"{pattern.evidence}; {cause}")
 
+    def spike(self, row: int) -> Pattern | None:
+        """Name the worst element, if it holds a good part of a larger tensor's error."""
+        signals = self._signals
+        squared = signals["rmse"][row] ** 2 * signals["elements"][row]
+        share = signals["max_abs_error"][row] ** 2 / squared
+        if not (share > max(0.05, 30 / signals["elements"][row]) and self._may_scan(row)):
+            return None
+        worst = self.read(row, lambda cells, _: describe_worst(_blocks(cells), squared))
+        return Pattern("unknown", f"relative error {signals.error[row]:.3g}; {worst}", share) if worst else None
+
     def _may_scan(self, row: int) -> bool:
         """The first scan may be of any size."""
         if self._scans_left <= 0:
@@ -93,7 +121,9 @@ class Examiner:
         self, row: int, cells: Cells, shape: Shape, allowance: Allowance, look: int, thorough: bool
     ) -> Iterator[Pattern | None]:
         signals = self._signals
-        sample = read_sample(cells, shape, look)
+        sample = self.sample(row, look)
+        if sample is None:
+            return
         actual, golden = without_masks(sample.actual, sample.golden)
         if not actual.size:
             return
@@ -190,17 +220,11 @@ def _blocks(cells: Cells) -> Iterator[lanes.Block]:
 
 
 def _flat_end(cells: Cells, shape: Shape, limit: int) -> tuple[np.ndarray, np.ndarray]:
-    sample = read_sample(cells, shape, limit, contiguous=True)
+    sample = read_corner(cells, shape, corner_start(shape, limit, contiguous=True))
     return without_masks(sample.actual.ravel(), sample.golden.ravel())
 
 
 def _masked_scale(actual: np.ndarray, golden: np.ndarray) -> Pattern | None:
     """The table's fit includes the mask constants, which swamp it."""
-    error = np.subtract(actual, golden, dtype=float)
-    total, kept = np.square(error).sum(), np.count_nonzero((actual != 0) | (golden != 0))
-    slope, mean = (error * golden).sum() / np.square(golden, dtype=float).sum(), error.sum() / max(kept, 1)
-    share, kind, formula = max(
-        (slope * (error * golden).sum() / total, "scale", f"{near_one(1 + slope)} × golden"),
-        (mean * error.sum() / total, "offset", f"golden {mean:+.3g}"),
-    )
-    return Pattern(kind, f"outside the mask, actual ≈ {formula}, {explains(share)}", share) if share > 0.7 else None
+    found = line.factor_or_constant(actual, golden)
+    return found._replace(evidence=f"outside the mask, {found.evidence}") if found else None

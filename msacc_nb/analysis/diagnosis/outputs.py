@@ -2,22 +2,36 @@
 
 import numpy as np
 
+from msacc_nb.analysis.diagnosis.allowance import FLOAT32_KERNEL, GROWTH
 from msacc_nb.analysis.diagnosis.examiner import SAMPLE, Examiner
 from msacc_nb.analysis.diagnosis.lineage import Lineage
-from msacc_nb.analysis.diagnosis.signals import Signals
+from msacc_nb.analysis.diagnosis.signals import Signals, is_among
 from msacc_nb.analysis.diagnosis.trace import Trace
+from msacc_nb.analysis.diagnosis.traits import traits_of
 from msacc_nb.analysis.top_k import describe_change, rank_agreement
 
 _MOST_OUTPUTS = 8
 
 
-def remark_on_outputs(signals: Signals, lineage: Lineage, examiner: Examiner, trace: Trace) -> None:
+def remark_on_outputs(signals: Signals, lineage: Lineage, examiner: Examiner, trace: Trace, by_tolerance: bool) -> None:
     """Covers the last few small outputs that nothing consumes. `top_k` serves any other."""
     is_last = signals.is_output & ~lineage.consumed & ~lineage.has_children & signals.differs
     is_scores = ~signals.integer & ~signals.broken & (signals["elements"] > 1) & (signals["elements"] <= SAMPLE)
+    is_scores &= ~is_among(signals.table, "direction", "backward")
     for row in np.flatnonzero(is_last & is_scores)[-_MOST_OUTPUTS:].tolist():
         sample = examiner.sample(row)
         if sample is None or np.squeeze(sample.actual).ndim > 2:
             continue
         scores = (np.squeeze(side).reshape(-1, np.squeeze(side).shape[-1]) for side in sample[:2])
-        trace.remark(row, describe_change(rank_agreement(*scores, k=1)))
+        if change := describe_change(rank_agreement(*scores, k=1)):
+            trace.remark(row, change)
+            if not (by_tolerance or trace.inherited[row]):
+                _hold_to_float32(signals, trace, row)
+
+
+def _hold_to_float32(signals: Signals, trace: Trace, row: int) -> None:
+    """Once it changes the answer, a float32 run is no longer allowed half precision's error in its last op."""
+    coarsest = np.nanmax(signals.noise[signals.place == signals.place[row]], initial=0)
+    if coarsest < FLOAT32_KERNEL and "accumulating" not in traits_of(signals, row):
+        excess = signals.error[row] / (GROWTH * (trace.upstream[row] + FLOAT32_KERNEL))
+        trace.excess[row] = max(trace.excess[row], excess)

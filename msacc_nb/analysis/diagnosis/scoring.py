@@ -1,5 +1,6 @@
 """How far one row's error exceeds what its inputs and its dtype explain, and the structure that it has."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -55,12 +56,20 @@ class Scorer:
         best = max(telling, key=lambda pattern: pattern.fit, default=None)
         if best and signals.broken[row] and excess >= 1:
             return Score(table_patterns.CERTAIN, self._examiner.overflow(row, best))
+        is_one_element = signals["max_abs_error"][row] ** 2 > 0.9 * signals["rmse"][row] ** 2 * signals["elements"][row]
+        if excess >= 1 and (not best or (best.kind == "channel" and is_one_element)):
+            best = self._examiner.spike(row) or best
         return Score(min(excess, _MOST_EXCESS), best)
 
     def _weigh(
         self, row: int, patterns: list[Pattern], tainted: list[int], formless: float
     ) -> tuple[float, list[Pattern]]:
-        new = new_patterns(self._signals, row, patterns, tainted, self._all_patterns) if tainted else patterns
+        across_lanes = partial(self._examiner.across_lanes, row)
+        new = (
+            new_patterns(self._signals, row, patterns, tainted, self._all_patterns, across_lanes)
+            if tainted
+            else patterns
+        )
         new = [self._if_first_plateau(row, pattern) for pattern in new]
         excess = max([formless, *(pattern.excess for pattern in new)])
         return excess, new + [pattern for pattern in patterns if tainted and (not new or pattern.share > 0.8)]

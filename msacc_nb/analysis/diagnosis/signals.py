@@ -56,6 +56,11 @@ def is_broken(table: pd.DataFrame) -> np.ndarray:
     return (numbers(table, "nonfinite_mismatches") > 0) | np.isinf(numbers(table, "max_abs_error"))
 
 
+def is_missing(table: pd.DataFrame) -> np.ndarray:
+    """A golden that the run should have matched: not a constant, nor an op that the compiler removed."""
+    return is_among(table, "status", "missing") & ~is_among(table, "relation", "not-run")
+
+
 class Signals:
     """`signals["rmse"]` is that column as floats, and `signals.text("op")` a list."""
 
@@ -142,7 +147,7 @@ class Signals:
     def _read_dtypes(self) -> None:
         mine, theirs = (_dtype_facts(self.table, name) for name in ("dtype", "golden_dtype"))
         step = np.nan_to_num(np.abs(self["quant_scale"]))
-        self.epsilon = np.fmax(mine[0], theirs[0])
+        self.epsilon, self.golden_epsilon = np.fmax(mine[0], theirs[0]), theirs[0]
         self.smallest, self.largest = np.fmax(mine[1], step / 50), mine[2]
         self.quantised = step > 0
         self.integer = (mine[3] > 0) & ~self.quantised

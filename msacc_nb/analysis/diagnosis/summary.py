@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from msacc_nb.analysis.diagnosis.signals import error_of, is_among, words
+from msacc_nb.analysis.diagnosis.signals import error_of, is_among, is_missing, words
 from msacc_nb.analysis.diagnosis.suspects import diagnose, suspect_rows
 from msacc_nb.analysis.diagnosis.verdicts import assessed
 
@@ -73,7 +73,7 @@ def _changed_outputs(table: pd.DataFrame) -> list[str]:
 def _not_judged(table: pd.DataFrame) -> list[str]:
     groups = {
         "could not be compared": (is_among(table, "status", "error"), "reason"),
-        "missing from the run": (is_among(table, "status", "missing"), "reason"),
+        "missing from the run": (is_missing(table), "reason"),
         "with no golden": (is_among(table, "status", "unmatched"), "reason"),
         "expected to differ": (_is_compared(table) & is_among(table, "verdict", "unknown"), "evidence"),
     }

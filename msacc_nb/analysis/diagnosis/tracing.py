@@ -12,7 +12,9 @@ from msacc_nb.analysis.diagnosis.discrete import judge_flips
 from msacc_nb.analysis.diagnosis.examiner import Examiner
 from msacc_nb.analysis.diagnosis.lineage import Lineage
 from msacc_nb.analysis.diagnosis.pattern import Pattern
-from msacc_nb.analysis.diagnosis.scoring import Scorer
+from msacc_nb.analysis.diagnosis.replay.replayer import Inputs, Replayer
+from msacc_nb.analysis.diagnosis.scoring import Score, Scorer
+from msacc_nb.analysis.diagnosis.second_faults import likely_inputs, only_follows
 from msacc_nb.analysis.diagnosis.signals import Signals, is_among
 from msacc_nb.analysis.diagnosis.trace import Origin, Trace
 from msacc_nb.analysis.diagnosis.traits import is_model_input, traits_of, weight_name
@@ -32,6 +34,7 @@ class Tracer:
         self._signals, self._lineage, self._examiner = signals, lineage, examiner
         self._allowances = Allowances(signals, lineage)
         self._scorer = Scorer(signals, lineage, self._allowances, examiner)
+        self._replayer = Replayer(signals, lineage, examiner)
         self._candidates = choose(signals, lineage, self._allowances)
         self._has_tolerance = by_tolerance & ~np.isnan(signals["mismatch_ratio"])
         self._carrying: dict[int, Origin] = {}
@@ -114,7 +117,7 @@ class Tracer:
                 return 0
             self._describe(row, self._scorer.score(row, [], [], 0).pattern if signals.exact[row] else None)
             return _EXACT_EXCESS
-        excess, pattern = self._scorer.score(row, parents, tainted, look)
+        excess, pattern = self._score(row, parents, tainted, look)
         self._describe(row, pattern)
         if pattern and not pattern.signature and self._spreads(pattern, tainted):
             excess = min(excess, 0.5)
@@ -130,6 +133,18 @@ class Tracer:
             self._carrying[row] = Origin(row, np.inf, 0)
             return 0
         return excess
+
+    def _score(self, row: int, parents: list[int], tainted: list[int], look: int) -> Score:
+        """Behind a fault, a replay settles what the error's size and structure can only suggest."""
+        signals = self._signals
+        if only_follows(signals, row, likely_inputs(signals, row, tainted) if self._lineage.guessed[row] else tainted):
+            return Score(0, None)
+        if tainted and look:
+            suspects = [parent for parent in tainted if self._carrying[parent].row == parent]
+            allowance = self._allowances.of(row, parents)
+            if replayed := self._replayer.score(row, Inputs(parents, tainted, suspects), allowance, look):
+                return replayed
+        return self._scorer.score(row, parents, tainted, look)
 
     def _spreads(self, pattern: Pattern, tainted: list[int]) -> bool:
         """A wrong tail goes on as the last rows or the last item, at every op behind it."""

@@ -8,6 +8,7 @@ from msacc_nb.tables.op_catalog import classes_of, weight_label
 
 SOURCE_TYPES = ("Data", "RefData", "Const", "Constant", "Parameter", "Variable", "Placeholder", "Input", "GetNext")
 
+_MATRIX = r"conv|matmul|gemm|linear|dense|^b?mm$|addmm|einsum"
 _HINTS = {
     # The output's relative error is the input's absolute error.
     "exponential": r"softmax|exp(?!and|ert)|sigmoid|tanh|attention|attn|entropy|sin(?!gle)|cos|lstm|gru|softplus",
@@ -17,7 +18,8 @@ _HINTS = {
     "singular": r"div|recip|rsqrt|log(?!it|ical)|pow|inv|^tan$",
     "summing": r"sum|grad|backward|backprop",
     "tie_breaking": r"arg_?m(ax|in)|top_?k|sort|nms|greater|less|equal|^(gt|lt|ge|le|eq|ne|max|min)$",
-    "accumulating": r"conv|matmul|gemm|linear|dense|^b?mm$|addmm|einsum",
+    "accumulating": _MATRIX,
+    "matrix": _MATRIX,
     # A wrong factor in the input counts twice.
     "multiplying": r"mul|square|pow|var|attention|einsum|bmm|elu|swish|silu|exp|softmax",
     "weight": r"weight|bias|parameter|^const|^variable",
@@ -42,7 +44,7 @@ def weight_name(signals: Signals, row: int) -> str:
     """What the row is called if it is a weight, or ""."""
     op_type, label = signals.text("op_type")[row], signals.text("label")[row]
     if signals.is_output[row]:
-        return "weight" if op_type in SOURCE_TYPES and "weight" in _traits(op_type) else ""
+        return "weight" if op_type in SOURCE_TYPES and "weight" in _traits(op_type) and label != "input" else ""
     return label if "weight" in _traits(label) else weight_label(op_type, int(signals["slot"][row]))
 
 

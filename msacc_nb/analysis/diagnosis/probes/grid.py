@@ -27,7 +27,7 @@ def thinned(values: np.ndarray) -> np.ndarray:
 def short_mantissa(actual: np.ndarray, golden: np.ndarray, epsilon: float, allowance: Allowance) -> Pattern | None:
     actual, golden = thinned(actual), thinned(golden)
     bits = mantissa_bits(actual)
-    if 2.0**-bits < 3 * epsilon or mantissa_bits(golden) < bits + 2 or len(np.unique(actual[:512])) < 8:
+    if 2.0**-bits < 3 * epsilon or mantissa_bits(golden) < bits + 2 or len(np.unique(actual[:512])) < 4:
         return None
     fraction, exponent = np.frexp(golden)
     rounded = np.ldexp(np.round(fraction * 2.0 ** (bits + 1)), exponent - bits - 1)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from msacc_nb.analysis.diagnosis.pattern import Pattern
 from msacc_nb.analysis.diagnosis.probes.lanes import Block
 
 
@@ -21,3 +22,12 @@ def measure_plateau(blocks: Iterable[Block], limit: float, sign: int, other_limi
         beyond = beyond[beyond > 0]
         count, total, squares = count + beyond.size, total + beyond.sum(), squares + np.square(beyond).sum()
     return count, squares + at_other, bool(squares * count > 1.05 * total**2)
+
+
+def clamped(actual: np.ndarray, golden: np.ndarray) -> Pattern | None:
+    """From values alone, on the side where the actual's range falls furthest short."""
+    sides = ((actual.max(), golden.max(), 1, actual.min()), (actual.min(), golden.min(), -1, actual.max()))
+    limit, reach, sign, other_limit = max(sides, key=lambda side: (side[1] - side[0]) * side[2])
+    count, squares, varies = measure_plateau([((), actual, golden)], limit, sign, other_limit)
+    evidence = f"{count:,} of {actual.size:,} values stop at {limit:.5g} while the golden reaches {reach:.5g}"
+    return Pattern("saturation", evidence, squares / np.square(actual - golden).sum() + 0.02) if varies else None

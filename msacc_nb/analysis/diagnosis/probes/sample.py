@@ -26,25 +26,24 @@ class Sample(NamedTuple):
         return self.actual.shape == self.shape
 
 
-def last_corner(shape: Shape, limit: int, contiguous: bool = False) -> tuple[slice, ...]:
-    """A window of about `limit` elements that ends where the tensor does.
+def corner_start(shape: Shape, limit: int, contiguous: bool = False) -> tuple[int, ...]:
+    """The start of a window of about `limit` elements that ends where the tensor does.
 
     It keeps the likely channel axes whole for longest, unless it must be `contiguous`.
 
-    >>> last_corner((8, 64, 100, 100), 64_000)
-    (slice(7, 8, None), slice(0, 64, None), slice(90, 100, None), slice(0, 100, None))
+    >>> corner_start((8, 64, 100, 100), 64_000)
+    (7, 0, 90, 0)
     """
     lengths = list(shape)
     last = len(shape) - 1
     for axis in sorted(range(len(shape)), key=lambda axis: (axis == last, axis == 1 and last > 2 and not contiguous)):
         others = prod(lengths) // max(lengths[axis], 1)
         lengths[axis] = min(lengths[axis], max(limit // max(others, 1), 1))
-    return tuple(slice(whole - length, whole) for whole, length in zip(shape, lengths, strict=True))
+    return tuple(whole - length for whole, length in zip(shape, lengths, strict=True))
 
 
-def read_sample(row: Cells, shape: Shape, limit: int, contiguous: bool = False) -> Sample:
-    window = last_corner(shape, limit, contiguous)
-    start = tuple(part.start for part in window)
+def read_corner(row: Cells, shape: Shape, start: tuple[int, ...]) -> Sample:
+    window = tuple(map(slice, start, shape))
     lengths = tuple(part.stop - part.start for part in window)
     pair = None
     for box, actual, golden in iter_pair(row, window=window):

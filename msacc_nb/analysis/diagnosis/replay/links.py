@@ -1,0 +1,57 @@
+"""Fit the golden output to a formula's golden result, and predict the actual output from its actual result."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+_FEWEST_PER_LINE = 8
+_FEWEST_PER_CURVE = 32
+
+
+class Prediction(NamedTuple):
+    """A healthy op's output lies between these. They are NaN where the golden gives no guide."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+
+def predict(
+    known: np.ndarray, golden: np.ndarray, given: np.ndarray, tolerance: float, may_bend: bool
+) -> Prediction | None:
+    """None unless `golden` follows from `known` within `tolerance`, as a root mean square."""
+    every_axis = tuple(range(golden.ndim))
+    channel_axes = (golden.ndim - 1, 1)[: 2 if golden.ndim > 2 else golden.ndim - 1]
+    for axes in (every_axis, *(every_axis[:axis] + every_axis[axis + 1 :] for axis in channel_axes)):
+        if (line := _along_lines(known, golden, given, tolerance, axes)) is not None:
+            # A rectifier or a clip that the golden never reaches looks like a line.
+            line = np.where((known.min() <= given) & (given <= known.max()), line, np.nan) if may_bend else line
+            return Prediction(line, line)
+    return _along_curve(known, golden, given, tolerance) if may_bend else None
+
+
+def _along_lines(
+    known: np.ndarray, golden: np.ndarray, given: np.ndarray, tolerance: float, axes: tuple[int, ...]
+) -> np.ndarray | None:
+    """One line for each index of the axis that is not among `axes`."""
+    centre, level = known.mean(axes, keepdims=True), golden.mean(axes, keepdims=True)
+    if golden.size < _FEWEST_PER_LINE * level.size:
+        return None
+    x, y = known - centre, golden - level
+    variance = np.square(x).mean(axes, keepdims=True)
+    slope = (x * y).mean(axes, keepdims=True) / (variance + 1e-300)
+    if not np.square(y - slope * x).mean() <= tolerance**2:
+        return None
+    return np.where(variance > 1e-3 * np.median(variance), level + slope * (given - centre), np.nan)
+
+
+def _along_curve(known: np.ndarray, golden: np.ndarray, given: np.ndarray, tolerance: float) -> Prediction | None:
+    """Each value lies between those of its neighbours on the golden's curve."""
+    order = known.argsort(axis=None)
+    x, y = known.ravel()[order], golden.ravel()[order]
+    between = np.clip(y[1:-1], np.minimum(y[:-2], y[2:]), np.maximum(y[:-2], y[2:]))
+    if x.size < _FEWEST_PER_CURVE or not np.square(y[1:-1] - between).mean() <= tolerance**2:
+        return None
+    sides = [np.searchsorted(x, given, "right") - 1]
+    sides.append(sides[0] + (x[sides[0]] != given))
+    left, right = (np.append(y, np.nan)[side] for side in sides)  # past either end is the NaN
+    return Prediction(np.minimum(left, right), np.maximum(left, right))
