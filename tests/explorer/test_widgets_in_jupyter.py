@@ -125,8 +125,11 @@ def test_two_explorers_two_views_and_a_dashboard(jupyter, page, setup):
         page.mouse.click(*place)
         kernel.expect("grid.selected.step", 1)
         assert other.selected.text_content() == untouched
+        closed = first.grid.element_handle()
+        first.grid.press("End")
         kernel.run("grid.close()")
         expect(page.get_by_role("grid")).to_have_count(1)
+        closed.evaluate("e => e.dispatchEvent(new Event('scroll'))")  # one can still be queued, and must not raise
 
 
 def test_inspector_zooms_to_exact_values_and_follows_a_moved_dump(jupyter, page, tmp_path):

@@ -72,7 +72,7 @@ export class Store {
 
   close() {
     for (const cleanup of this.#cleanups.splice(0)) cleanup();
-    this.columns.clear();
+    this.root.remove(); // nothing else holds the store, and an event that is already queued still finds its columns
   }
 
   /** A parcel that never changes. All views of the widget share it. */
