@@ -5,9 +5,9 @@ import numpy as np
 from msacc_nb.analysis.diagnosis.allowance import FLOAT32_KERNEL, GROWTH
 from msacc_nb.analysis.diagnosis.examiner import SAMPLE, Examiner
 from msacc_nb.analysis.diagnosis.lineage import Lineage
-from msacc_nb.analysis.diagnosis.signals import Signals, is_among
+from msacc_nb.analysis.diagnosis.signals import Signals
 from msacc_nb.analysis.diagnosis.trace import Trace
-from msacc_nb.analysis.diagnosis.traits import traits_of
+from msacc_nb.analysis.diagnosis.traits import is_gradient, traits_of
 from msacc_nb.analysis.top_k import describe_change, rank_agreement
 
 _MOST_OUTPUTS = 8
@@ -17,9 +17,8 @@ def remark_on_outputs(signals: Signals, lineage: Lineage, examiner: Examiner, tr
     """Covers the last few small outputs that nothing consumes. `top_k` serves any other."""
     is_last = signals.is_output & ~lineage.consumed & ~lineage.has_children & signals.differs
     is_scores = ~signals.integer & ~signals.broken & (signals["elements"] > 1) & (signals["elements"] <= SAMPLE)
-    is_scores &= ~is_among(signals.table, "direction", "backward")
     for row in np.flatnonzero(is_last & is_scores)[-_MOST_OUTPUTS:].tolist():
-        sample = examiner.sample(row)
+        sample = None if is_gradient(signals, row) else examiner.sample(row)
         if sample is None or np.squeeze(sample.actual).ndim > 2:
             continue
         scores = (np.squeeze(side).reshape(-1, np.squeeze(side).shape[-1]) for side in sample[:2])

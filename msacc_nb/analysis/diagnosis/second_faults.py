@@ -25,11 +25,13 @@ def likely_inputs(signals: Signals, row: int, tainted: list[int]) -> list[int]:
     return [parent for i, parent in enumerate(tainted) if i < _NEAREST or elements[parent] == elements[row]]
 
 
-def only_follows(signals: Signals, row: int, inputs: list[int]) -> bool:
+def only_follows(signals: Signals, row: int, inputs: list[int], is_sampled: bool) -> bool:
     """Whether the row is one of these inputs again, or is not finite because one of them is out of range."""
     if signals.broken[row]:
         return any(_is_out_of_range(signals, parent) for parent in inputs)
-    return any(isclose(signals.error[row], signals.error[parent], rel_tol=1e-6) for parent in inputs)
+    # With no values to look at, nothing can be learnt from an error that has hardly changed.
+    closeness = 1e-6 if is_sampled else 0.05
+    return any(isclose(signals.error[row], signals.error[parent], rel_tol=closeness) for parent in inputs)
 
 
 def _is_out_of_range(signals: Signals, row: int) -> bool:
@@ -71,7 +73,7 @@ def new_patterns(
         is_local = pattern.kind in _LOCAL and has_grown and before < 0.7 and signals.error[row] > 0.02
         is_exact = pattern.signature not in ("", "zero") and (before < 0.5 or pattern.signature != "negated")
         if pattern.kind == "layout":
-            is_exact = is_exact and signals.error[row] > 1.3 * before and before < 0.9
+            is_exact = is_exact and signals.error[row] > 1.3 * signals.error[worst]
         if is_blank or not (is_local or is_exact):
             continue
         theirs = [other for parent in dict.fromkeys([worst, *inputs[:_NEAREST]]) for other in patterns_of(parent)]
@@ -95,7 +97,7 @@ def _shares_an_extreme(signals: Signals, row: int, parent: int) -> bool:
 
 def _may_cause(earlier: Pattern, pattern: Pattern, picks: bool) -> bool:
     if pattern.signature in ("", "zero"):
-        return earlier.kind in _LOCAL or earlier.kind == "saturation"
+        return earlier.kind in _LOCAL or (earlier.kind, pattern.kind) == ("saturation", "channel")
     if pattern.signature == "scaled":
         return earlier.kind in ("channel", "tail", "saturation")
     if pattern.signature == "dead":

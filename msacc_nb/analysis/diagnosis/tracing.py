@@ -137,7 +137,8 @@ class Tracer:
     def _score(self, row: int, parents: list[int], tainted: list[int], look: int) -> Score:
         """Behind a fault, a replay settles what the error's size and structure can only suggest."""
         signals = self._signals
-        if only_follows(signals, row, likely_inputs(signals, row, tainted) if self._lineage.guessed[row] else tainted):
+        likely = likely_inputs(signals, row, tainted) if self._lineage.guessed[row] else tainted
+        if only_follows(signals, row, likely, is_sampled=look > 0):
             return Score(0, None)
         if tainted and look:
             suspects = [parent for parent in tainted if self._carrying[parent].row == parent]

@@ -37,7 +37,12 @@ def traits_of(signals: Signals, row: int) -> frozenset[str]:
     """With no type, the end of the op's name stands in for it."""
     op = signals.text("op")[row]
     traits = _traits(signals.text("op_type")[row] or op.rpartition("/")[2])
-    return traits | _traits("backward") if ".backward" in op or ".parameters_grad" in op else traits
+    return traits | _traits("backward") if is_gradient(signals, row) else traits
+
+
+def is_gradient(signals: Signals, row: int) -> bool:
+    op = signals.text("op")[row]
+    return ".backward" in op or ".parameters_grad" in op
 
 
 def weight_name(signals: Signals, row: int) -> str:
