@@ -15,7 +15,8 @@ BLOCK_ELEMENTS = 1 << 19
 MAX_BLOCK_ELEMENTS = 1 << 21
 """A box grows up to this while its stored runs are short."""
 _LONG_RUN = 1 << 14
-_READ_THROUGH = 1 << 10  # a gap of this many elements costs less to read than to skip
+_SHORT_RUN = 1 << 10
+_READ_THROUGH = 1 << 13  # a gap of this many elements costs less to read than to skip
 _MAX_PADDING = 4  # a box of mostly padding shrinks, so that its stored size stays bounded
 _MAX_BUFFER = 1 << 23  # gaps are read only while the box's runs total no more than this
 
@@ -72,7 +73,7 @@ def plan_grid(placements: Sequence[Placement], shape: Shape | None = None) -> Gr
     for run, (axis, length) in sorted(zip(reach.tolist(), doublings, strict=True)):
         while box[axis] <= length:
             size = prod(box)
-            if 2 * size > limit or (size >= BLOCK_ELEMENTS and run >= _LONG_RUN):
+            if 2 * size > limit or (size * padding >= BLOCK_ELEMENTS and run >= _LONG_RUN):
                 return Grid(shape, tuple(box))
             box[axis] = min(2 * box[axis], shape[axis])
     return Grid(shape, tuple(box))
@@ -99,7 +100,7 @@ def plan_read(placement: Placement, box: Box) -> ReadPlan:
 def _plan(placement: Placement, box: Box) -> ReadPlan:
     if placement.row_major:
         runs, run_length, _ = _runs(box.start, box.shape, placement.strides, read_through=False)
-        if run_length > _READ_THROUGH or len(runs) == 1:
+        if run_length > _SHORT_RUN or len(runs) == 1:
             return ReadPlan(runs, run_length, None, None)
     rank = len(box.shape)
     ranges = [
@@ -150,7 +151,7 @@ def _as_matrix(terms: list[np.ndarray], shape: Shape) -> tuple[np.ndarray, np.nd
     spans = [[axis for axis, length in enumerate(term.shape) if length > 1] for term in terms]
     cuts = [cut for cut in range(len(shape) + 1) if not any(span[0] < cut <= span[-1] for span in spans)]
     # Short rows would starve the inner loop.
-    cut = min(cuts, key=lambda cut: 8 * prod(shape[:cut]) + prod(shape[cut:]))
+    cut = min(cuts, key=lambda cut: prod(shape[:cut]) * (2 if prod(shape[cut:]) >= 24 else 6) + prod(shape[cut:]))
     rows = np.zeros(shape[:cut] + (1,) * (len(shape) - cut), np.int64)
     columns = np.zeros((1,) * cut + shape[cut:], np.int64)
     for term, span in zip(terms, spans, strict=True):

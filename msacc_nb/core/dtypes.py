@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
 
+import ml_dtypes
 import numpy as np
 
 
@@ -24,11 +25,7 @@ class DType:
 
     @cached_property
     def numpy(self) -> np.dtype:
-        if self.numpy_name in _NUMPY_OWN:
-            return np.dtype(self.numpy_name)
-        import ml_dtypes  # it takes as long to import as pandas, and most runs never need it
-
-        return np.dtype(getattr(ml_dtypes, self.numpy_name))
+        return np.dtype(getattr(ml_dtypes, self.numpy_name, self.numpy_name))
 
     @property
     def has_table(self) -> bool:
@@ -74,7 +71,6 @@ def _opaque(**bits: int) -> list[DType]:
 
 
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-_NUMPY_OWN = {"bool", *_INTEGERS, "float16", "float32", "float64", "complex64", "complex128"}
 _STORED_AS_INTEGER = {
     **{f"q{name}": name for name in ("int8", "int16", "int32", "uint8", "uint16")},
     "dual_sub_int8": "int8",
@@ -150,8 +146,6 @@ def value_table(name: str) -> np.ndarray:
     dtype = dtype_of(name)
     word = np.dtype("uint16" if dtype.bits > 8 else "uint8")
     codes = (np.arange(256**word.itemsize) % (1 << dtype.bits)).astype(word)
-    if name == "bfloat16":  # too common to wait for ml_dtypes
-        return (codes.astype(np.uint32) << 16).view(np.float32)
     if dtype.decode:
         return dtype.decode(codes).astype(np.float32)
     with np.errstate(invalid="ignore"):  # signalling NaNs are among the codes
