@@ -31,15 +31,20 @@ import resource, sys, time
 import pandas  # first, which leaves the least room under the cap
 import msacc_nb as ma
 from msacc_nb import plots
+from msacc_nb.analysis.loading import job_of
+from msacc_nb.analysis.measuring.schedule import measure
 ma.compare({"x": [1.0]}, {"x": [1.0]})
 wall, cpu = time.perf_counter(), time.process_time()
-table = ma.compare(sys.argv[1], sys.argv[2], progress=False)
+measure([job_of(ma.pair(sys.argv[1], sys.argv[2]))])
 wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+start = time.perf_counter()
+table = ma.compare(sys.argv[1], sys.argv[2], progress=False)
+whole = time.perf_counter() - start
 found = len(ma.diagnose(table))
 start = time.perf_counter()
 plots.tensor_heatmaps(table.iloc[0]), plots.histograms(table.iloc[0])
 inspecting, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-print(f"{wall:.1f} s|{cpu / wall:.1f}|{found}|{inspecting:.1f} s|{peak:.0f} MB")
+print(f"{wall:.1f} s|{cpu / wall:.1f}|{whole:.1f} s|{found}|{inspecting:.1f} s|{peak:.0f} MB")
 """
 
 
@@ -90,8 +95,9 @@ def main():
                 "Layout",
                 "Shape",
                 "Both files",
-                "`compare`",
+                "Measuring",
                 "Cores busy",
+                "`compare`",
                 "Suspects",
                 "Inspector",
                 "Peak memory",
