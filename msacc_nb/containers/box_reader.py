@@ -13,6 +13,8 @@ from msacc_nb.core.form import Form
 from msacc_nb.core.placement import Placement
 
 FLOAT32, FLOAT64, _BYTE = np.dtype("float32"), np.dtype("float64"), np.dtype("uint8")
+_FEW = 1 << 14
+_CACHE_LINE = 64
 
 
 class _Buffers(threading.local):
@@ -27,7 +29,8 @@ def scratch(name: str, count: int, dtype: np.dtype) -> np.ndarray:
     """This thread's buffer of that name. It is overwritten by the next use of the name."""
     buffer = _buffers.by_name.get(name)
     if buffer is None or buffer.size < count * dtype.itemsize:
-        buffer = _buffers.by_name[name] = np.empty(count * dtype.itemsize + 64, _BYTE)
+        buffer = np.empty(count * dtype.itemsize + 2 * _CACHE_LINE, _BYTE)
+        buffer = _buffers.by_name[name] = buffer[-buffer.ctypes.data % _CACHE_LINE :]
     return np.ndarray(count, dtype, buffer)
 
 
@@ -43,38 +46,50 @@ class BoxReader:
         self._table = value_table(self.dtype.name) if self.dtype.has_table else None
         self._word = np.dtype(f"u{max(self.dtype.bits // 8, 1)}")
         self._swap = form.big_endian
-        self._names = [f"{side}:{use}" for use in ("stored", "untiled", "wide")]
+        self._names = [f"{side}:{use}" for use in ("stored", "untiled", "decoded", "wide")]
 
     def values(self, payload: Payload, box: Box) -> np.ndarray:
         """The box, flat, in the tensor's own type."""
-        codes = self._untiled(payload, box, None)
+        codes = self._untiled(payload, box)
         if self._table is not None and (self.dtype.decode or self.dtype.kind == "bool"):
             return self._table[codes].astype(self.dtype.numpy)
         return codes.view(self.dtype.numpy)
 
     def numbers(self, payload: Payload, box: Box) -> np.ndarray:
         """The box, flat, in a type that numpy and the kernel compute with: float32 for the small ones."""
-        numbers = self._untiled(payload, box, self._table)
-        return numbers if self._table is not None else numbers.view(self.dtype.numpy)
+        codes = self._untiled(payload, box)
+        if self._table is None:
+            return codes.view(self.dtype.numpy)
+        out = scratch(self._names[2], codes.size, FLOAT32)
+        if self.dtype.name == "float16":
+            kernels().widen_float16(codes, out.view(np.uint32))
+        elif self.dtype.name == "bfloat16":
+            kernels().widen_bfloat16(codes, out.view(np.uint32))
+        else:
+            kernels().look_up(codes, self._table, out)
+        return out
 
     def widened(self, numbers: np.ndarray) -> np.ndarray:
         if numbers.dtype == FLOAT64:
             return numbers
-        wide = scratch(self._names[2], numbers.size, FLOAT64)
+        wide = scratch(self._names[3], numbers.size, FLOAT64)
         with np.errstate(invalid="ignore"):  # a signalling NaN is data like any other
             wide[:] = numbers
         return wide
 
-    def _untiled(self, payload: Payload, box: Box, table: np.ndarray | None) -> np.ndarray:
+    def _untiled(self, payload: Payload, box: Box) -> np.ndarray:
         plan = plan_read(self.placement, box)
         codes = self._read(payload, plan)
-        if plan.rows is None and table is None:
+        if plan.rows is None or plan.columns is None:
             return codes
-        out = scratch(self._names[1], prod(box.shape), self._word if table is None else FLOAT32)
-        if plan.rows is None:
-            kernels().look_up(codes, table, out)
-        else:
-            kernels().untile(codes, plan.rows, plan.columns, table, out)
+        out = scratch(self._names[1], prod(box.shape), self._word)
+        group = min(plan.group, 8 // self._word.itemsize)
+        if group == 1 or out.size < _FEW:
+            kernels().untile(codes, plan.rows, plan.columns, out)
+        else:  # neighbours move as one wider word
+            word, step = f"u{group * self._word.itemsize}", np.uint64(group)
+            whole = codes[: codes.size // group * group]
+            kernels().untile(whole.view(word), plan.rows // step, plan.columns[::group] // step, out.view(word))
         return out
 
     def _read(self, payload: Payload, plan: ReadPlan) -> np.ndarray:

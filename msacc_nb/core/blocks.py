@@ -1,8 +1,7 @@
 """Cut a tensor into boxes that are cheap to read on every side, and plan the reading of one box."""
 
 from collections.abc import Sequence
-from functools import lru_cache
-from math import prod
+from math import gcd, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ _SHORT_RUN = 1 << 10
 _READ_THROUGH = 1 << 13  # a gap of this many elements costs less to read than to skip
 _MAX_PADDING = 4  # a box of mostly padding shrinks, so that its stored size stays bounded
 _MAX_BUFFER = 1 << 23  # gaps are read only while the box's runs total no more than this
+_MOST_PLANS, _LARGEST_KEPT_PLAN = 1024, 1 << 13
 
 
 class Box(NamedTuple):
@@ -83,18 +83,32 @@ class ReadPlan(NamedTuple):
     """Read `run_length` elements from each of `run_starts` into one buffer, back to back.
 
     Element (r, c) of the box, seen as a matrix, is then at `rows[r] + columns[c]` in the buffer.
-    With no rows and columns, the buffer is already the box.
+    With no rows and columns, the buffer is already the box. Elements lie together in aligned groups of `group`.
     """
 
     run_starts: list[int]
     run_length: int
     rows: np.ndarray | None
     columns: np.ndarray | None
+    group: int = 1
+
+
+_plans: dict[tuple[Placement, Box], ReadPlan] = {}
 
 
 def plan_read(placement: Placement, box: Box) -> ReadPlan:
     """Every index in the plan is checked to lie inside the buffer, since compiled code trusts it."""
-    return _remembered_plan(placement, box) if prod(box.shape) <= 1 << 16 else _plan(placement, box)
+    plan = _plans.get((placement, box))
+    if plan is None:
+        plan = _plan(placement, box)
+        if (
+            sum(len(part) for part in (plan.run_starts, plan.rows, plan.columns) if part is not None)
+            < _LARGEST_KEPT_PLAN
+        ):
+            if len(_plans) >= _MOST_PLANS:
+                _plans.clear()
+            _plans[placement, box] = plan
+    return plan
 
 
 def _plan(placement: Placement, box: Box) -> ReadPlan:
@@ -116,10 +130,17 @@ def _plan(placement: Placement, box: Box) -> ReadPlan:
     extents = [high - low + 1 for low, high in zip(lows, highs, strict=True)]
     runs, run_length, steps = _runs(lows, extents, placement.strides, read_through=True)
     terms = [(index - low) * step for index, low, step in zip(stored, lows, steps, strict=True) if index.size > 1]
-    return ReadPlan(runs, run_length, *_as_matrix(terms, box.shape))
+    rows, columns = _as_matrix(terms, box.shape)
+    return ReadPlan(runs, run_length, rows, columns, _group(rows, columns))
 
 
-_remembered_plan = lru_cache(maxsize=256)(_plan)
+def _group(rows: np.ndarray, columns: np.ndarray) -> int:
+    """
+    >>> _group(np.array([0, 4], "u8"), np.array([0, 1, 8, 9], "u8")), _group(np.array([1], "u8"), np.arange(2, dtype="u8"))
+    (2, 1)
+    """
+    starts = np.append(np.flatnonzero(np.diff(columns) != 1) + 1, 0)
+    return gcd(8, columns.size, *(int(np.bitwise_or.reduce(part)) for part in (starts, columns[starts], rows)))
 
 
 def _runs(

@@ -5,9 +5,11 @@ this file only: after reordering the fields in `record`, touch it.
 """
 
 import math
+from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import njit, types
+from numba.extending import intrinsic
 
 from msacc_nb.core import record as r
 
@@ -16,7 +18,7 @@ _OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
 _FINITE = {"reassoc", "contract", "nnan", "ninf", "nsz"}
 _PAIRS = ("f4[::1], f4[::1], none", "f8[::1], f8[::1], f8[::1]")
 
-_CHUNK = 2048
+_CHUNK = 4096
 _TILE_ROWS, _TILE_COLUMNS = 16, 256
 _ZERO_GOLDEN = 2.0**-52  # msaccucmp gives no relative error at or below this
 _MAGNITUDE = 2**63 - 1
@@ -24,19 +26,24 @@ _KL_FLOOR = 2.0**-23
 _HUGE_MASK = -0.99e9
 _FLOAT16_MASK = -65504.0
 _MASK_WIDTH = 64  # a score that is added to the mask moves it by a step or two
+_ORDINARY_ABOVE = _FLOAT16_MASK + _MASK_WIDTH
 _FLOAT32_MASK = -3.38e38  # bfloat16's lowest is a little above float32's
 _SOFT_MASK = -9000.0  # -1e4 and below, however rounded
 
 
-@njit(
-    [f"void(u{n}[::1], u8[::1], u8[::1], f4[::1], f4[::1])" for n in (1, 2)]
-    + [f"void(u{n}[::1], u8[::1], u8[::1], none, u{n}[::1])" for n in (1, 2, 4, 8)],
-    **_OPTIONS,
-)
-def untile(
-    source: np.ndarray, rows: np.ndarray, columns: np.ndarray, table: np.ndarray | None, out: np.ndarray
-) -> None:
-    """out[r, c] = table[source[rows[r] + columns[c]]], a tile at a time so that both sides stay in cache."""
+@intrinsic
+def _use_widest_vectors(_typing: object) -> tuple[Any, Any]:
+    """On Intel, LLVM keeps to half of AVX-512's width unless the function asks for more. Other CPUs ignore this."""
+
+    def add_attribute(_context: object, builder: Any, *_: object) -> None:
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')  # llvmlite's own add knows only plain names
+
+    return types.void(), add_attribute
+
+
+@njit([f"void(u{n}[::1], u8[::1], u8[::1], u{n}[::1])" for n in (1, 2, 4, 8)], **_OPTIONS)
+def untile(source: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    """out[r, c] = source[rows[r] + columns[c]], a tile at a time so that both sides stay in cache."""
     width = columns.size
     for top in range(0, rows.size, _TILE_ROWS):
         for left in range(0, width, _TILE_COLUMNS):
@@ -45,16 +52,31 @@ def untile(
                 base = rows[row]
                 target = out[row * width + left :]
                 for i in range(lane.size):
-                    if table is None:
-                        target[i] = source[base + lane[i]]
-                    else:
-                        target[i] = table[source[base + lane[i]]]
+                    target[i] = source[base + lane[i]]
 
 
 @njit([f"void(u{n}[::1], f4[::1], f4[::1])" for n in (1, 2)], **_OPTIONS)
 def look_up(source: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
     for i in range(out.size):
         out[i] = table[source[i]]
+
+
+# A lookup does not vectorise, so the two commonest types are widened by their bits.
+@njit("void(u2[::1], u4[::1])", **_OPTIONS)
+def widen_bfloat16(source: np.ndarray, out: np.ndarray) -> None:
+    _use_widest_vectors()
+    for i in range(out.size):
+        out[i] = np.uint32(source[i]) << 16
+
+
+@njit("void(u2[::1], u4[::1])", **_OPTIONS)
+def widen_float16(source: np.ndarray, out: np.ndarray) -> None:
+    _use_widest_vectors()
+    for i in range(out.size):
+        size = np.int32(source[i] & 0x7FFF)
+        subnormal = np.float32(np.float32(size) * np.float32(2.0**-24)).view(np.int32)
+        rebiased = np.int32((size << 13) + ((255 - 31 if size >= 0x7C00 else 127 - 15) << 23))
+        out[i] = (subnormal if size < 0x400 else rebiased) | (source[i] & 0x8000) << 16
 
 
 @njit("void(u1[::1], u8, u8, b1, u1[::1])", **_OPTIONS)
@@ -95,7 +117,7 @@ def screen(
     kept, first_bad = 0, -1
     for start in range(0, actual.size, _CHUNK):
         a, g = actual[start : start + _CHUNK], golden[start : start + _CHUNK]
-        low, high = np.float32(_FLOAT16_MASK + _MASK_WIDTH), np.float32(np.inf)
+        low, high = np.float32(_ORDINARY_ABOVE), np.float32(np.inf)
         ordinary = True
         for i in range(a.size):
             ordinary &= (a[i] > low) & (a[i] < high) & (g[i] > low) & (g[i] < high)
@@ -156,27 +178,35 @@ def _fold_extent(out: np.ndarray, side: int, low: float, high: float, total: flo
     out[r.ACTUAL_SUM + side] += total
 
 
-@njit([f"void({pair}, i8, f8[::1])" for pair in _PAIRS], fastmath=_FINITE, **_OPTIONS)
-def first_pass(actual: np.ndarray, golden: np.ndarray, residual: np.ndarray | None, kept: int, out: np.ndarray) -> None:
-    """The ranges and means, which the second pass scales and centres by."""
-    out[r.ELEMENTS] += actual.size
-    if kept == 0:
-        return
-    a_min = a_max = _rank(actual[0])
-    g_min = g_max = _rank(golden[0])
+@njit([f"b1({pair}, i8, b1, f8[::1])" for pair in _PAIRS], fastmath={"reassoc", "nsz"}, **_OPTIONS)
+def first_pass(
+    actual: np.ndarray, golden: np.ndarray, residual: np.ndarray | None, kept: int, is_screened: bool, out: np.ndarray
+) -> bool:
+    """The ranges and means, which the second pass scales and centres by.
+
+    Most blocks need no `screen`. For one that does and has had none, add nothing and return False.
+    """
+    _use_widest_vectors()
+    a_min = g_min = _rank(np.inf)
+    a_max = g_max = _rank(-np.inf)
     a_sum = g_sum = 0.0
-    max_abs = _rank(0.0)
+    max_abs = 0
     for i in range(kept):
         a, g = np.float64(actual[i]), np.float64(golden[i])
         a_min, a_max = min(a_min, _rank(a)), max(a_max, _rank(a))
         g_min, g_max = min(g_min, _rank(g)), max(g_max, _rank(g))
         a_sum += a
         g_sum += g
-        max_abs = max(max_abs, _rank(abs(_difference(a, g, residual, i))))
+        max_abs = max(max_abs, np.float64(abs(_difference(a, g, residual, i))).view(np.int64))
+    # A NaN ranks beyond one of the infinities.
+    if not is_screened and (min(a_min, g_min) <= _rank(_ORDINARY_ABOVE) or max(a_max, g_max) >= _rank(np.inf)):
+        return False
     _fold_extent(out, 0, _unrank(a_min), _unrank(a_max), a_sum)
     _fold_extent(out, 1, _unrank(g_min), _unrank(g_max), g_sum)
     out[r.MAX_ABS] = max(out[r.MAX_ABS], _unrank(max_abs))
+    out[r.ELEMENTS] += actual.size
     out[r.KEPT] += kept
+    return True
 
 
 @njit(fastmath=False, **_OPTIONS)
@@ -208,10 +238,11 @@ def _log_ratio(p: float, q: float) -> float:
     q_bits = np.float64(q).view(np.int64)
     octaves = (np.float64(p).view(np.int64) - q_bits + (1 << 51)) >> 52
     near = np.int64(q_bits + (octaves << 52)).view(np.float64)
-    z = (p - near) / (p + near)  # |z| <= 0.2, so nine terms of 2 atanh(z) reach 1e-14
+    z = (p - near) / (p + near)  # |z| <= 0.2, so eight terms of 2 atanh(z) reach 2e-13
     w = z * z
-    tail = 2 / 9 + w * (2 / 11 + w * (2 / 13 + w * (2 / 15 + w * (2 / 17))))
-    return np.int32(octaves) * 0.6931471805599453 + z * (2 + w * (2 / 3 + w * (2 / 5 + w * (2 / 7 + w * tail))))
+    v = w * w  # summing the terms in pairs halves the chain that each waits on
+    tail = (2 / 9 + w * (2 / 11)) + v * (2 / 13 + w * (2 / 15))
+    return np.int32(octaves) * 0.6931471805599453 + z * ((2 + w * (2 / 3)) + v * ((2 / 5 + w * (2 / 7)) + v * tail))
 
 
 @njit([f"void({pair}, i8, f8, f8, f8, f8[::1])" for pair in _PAIRS], fastmath=_FINITE, **_OPTIONS)
@@ -226,17 +257,21 @@ def second_pass(
     out: np.ndarray,
 ) -> None:
     """All the sums. `out` holds the whole tensor's first pass; `smallest` is the least that the actual type holds."""
+    _use_widest_vectors()
     if out[r.KEPT] == 0:
         return
     a_unit, a_centre, a_low, a_spread = _frame(out, 0)
     g_unit, g_centre, g_low, g_spread = _frame(out, 1)
     e_unit = out[r.ERROR_UNIT] = _unit(out[r.MAX_ABS])
-    a_min, a_max = out[r.ACTUAL_MIN], out[r.ACTUAL_MAX]
-    # Two loops over one chunk, since one loop's totals would not fit the registers.
+    # In the values' own type, which for float32 compares twice as many at once.
+    own = actual.dtype.type
+    a_min, a_max, least, zero = own(out[r.ACTUAL_MIN]), own(out[r.ACTUAL_MAX]), own(smallest), own(0)
+    # Each chunk stays in cache for the loops after the first.
     for start in range(0, kept, _CHUNK):
         first, stop = np.uint64(start), np.uint64(min(start + _CHUNK, kept))
 
-        s_a = s_g = s_aa = s_gg = s_ag = p_sum = q_sum = terms = 0.0
+        s_a = s_g = s_aa = s_gg = s_ag = p_sum = q_sum = terms = s_e = s_ee = s_abs = s_rel = 0.0
+        max_rel = mismatches = 0
         for i in range(first, stop):
             a, g = np.float64(actual[i]) * a_unit, np.float64(golden[i]) * g_unit
             x, y = a - a_centre, g - g_centre
@@ -249,30 +284,38 @@ def second_pass(
             p_sum += p
             q_sum += q
             terms += p * _log_ratio(p, q)
-        _add(out, r.SUM_A, (s_a, s_g, s_aa, s_gg, s_ag))
-        _add(out, r.KL_P, (p_sum, q_sum, terms))
 
-        s_e = s_ee = s_abs = s_rel = signal_ee = signal_gg = 0.0
-        max_rel = _rank(0.0)
-        mismatches = differing = at_extreme = underflows = 0
-        for i in range(first, stop):
-            a, g = np.float64(actual[i]), np.float64(golden[i])
-            error = _difference(a, g, residual, i)
+            g = np.float64(golden[i])
+            error = _difference(np.float64(actual[i]), g, residual, i)
             size, e = abs(error), error * e_unit
             s_e += e
             s_ee += e * e
-            s_abs += abs(e)
-            relative = size / max(abs(g), _ZERO_GOLDEN) if abs(g) > _ZERO_GOLDEN else 0.0
+            s_abs += size * e_unit
+            relative = size / abs(g) if abs(g) > _ZERO_GOLDEN else 0.0
             s_rel += relative
-            max_rel = max(max_rel, _rank(relative))
+            max_rel = max(max_rel, np.float64(relative).view(np.int64))
             mismatches += size > atol + rtol * abs(g)
-            masked = (g < _SOFT_MASK) & (size < -0.02 * g)
-            signal_e, signal_g = (0.0 if masked else e), (0.0 if masked else g * e_unit)
-            signal_ee += signal_e * signal_e
-            signal_gg += signal_g * signal_g
-            differing += size != 0
-            at_extreme += ((a == a_max) & (g > a)) | ((a == a_min) & (g < a))
-            underflows += (a == 0) & (g != 0) & (abs(g) < smallest)
+        _add(out, r.SUM_A, (s_a, s_g, s_aa, s_gg, s_ag))
+        _add(out, r.KL_P, (p_sum, q_sum, terms))
         _add(out, r.SUM_E, (s_e, s_ee, s_abs, s_rel, float(mismatches)))
-        _add(out, r.SIGNAL_EE, (signal_ee, signal_gg, float(differing), float(at_extreme), float(underflows)))
         out[r.MAX_REL] = max(out[r.MAX_REL], _unrank(max_rel))
+
+        differing = at_extreme = underflows = np.int32(0)
+        for i in range(first, stop):
+            a, g = actual[i], golden[i]
+            differs = a != g if residual is None else _difference(a, g, residual, i) != 0
+            differing = np.int32(differing + differs)
+            at_extreme = np.int32(at_extreme + (((a == a_max) & (g > a)) | ((a == a_min) & (g < a))))
+            underflows = np.int32(underflows + ((a == zero) & (g != zero) & (abs(g) < least)))
+        _add(out, r.DIFFERING, (float(differing), float(at_extreme), float(underflows)))
+
+        if out[r.GOLDEN_MIN] < _SOFT_MASK:  # otherwise all is signal
+            signal_ee = signal_gg = 0.0
+            for i in range(first, stop):
+                g = np.float64(golden[i])
+                error = _difference(np.float64(actual[i]), g, residual, i)
+                masked = (g < _SOFT_MASK) & (abs(error) < -0.02 * g)
+                signal_e, signal_g = (0.0 if masked else error * e_unit), (0.0 if masked else g * e_unit)
+                signal_ee += signal_e * signal_e
+                signal_gg += signal_g * signal_g
+            _add(out, r.SIGNAL_EE, (signal_ee, signal_gg))

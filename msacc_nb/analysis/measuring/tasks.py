@@ -59,6 +59,8 @@ def _first_pass(
     pair: OpenPair, recipe: Recipe, box: Box, record: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, int]:
     actual, golden, residual = pair.read(box)
+    if kernels().first_pass(actual, golden, residual, actual.size, False, record):
+        return actual, golden, residual, actual.size
     kept, first_bad = kernels().screen(actual, golden, residual, *recipe.lowest, record)
     if first_bad >= 0:
         index = zip(
@@ -66,7 +68,7 @@ def _first_pass(
         )
         flat = sum((int(within) + start) * step for within, start, step in index)
         record[r.FIRST_NONFINITE] = min(record[r.FIRST_NONFINITE], flat)
-    kernels().first_pass(actual, golden, residual, kept, record)
+    kernels().first_pass(actual, golden, residual, kept, True, record)
     return actual, golden, residual, kept
 
 
