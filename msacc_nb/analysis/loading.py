@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.analysis.measuring.jobs import Job, OpenPair, recipe_for
+from msacc_nb.analysis.measuring.threads import Result, in_shares
 from msacc_nb.containers.box_reader import BoxReader
 from msacc_nb.containers.memory import is_in_memory
 from msacc_nb.containers.npy import rewritten
@@ -24,6 +25,8 @@ from msacc_nb.tables.storage import Row, stored_in_row
 
 Window = Sequence[slice] | None
 """A range, with no step, on each leading axis."""
+Block = tuple[Shape, np.ndarray, np.ndarray]
+"""Its start, the actual and the golden."""
 
 
 def load_tensor(row: Row | pd.DataFrame, *, window: Window = None, stored: bool = False) -> np.ndarray:
@@ -60,24 +63,31 @@ def load_pair(row: Row | pd.DataFrame, *, window: Window = None) -> tuple[np.nda
 
 
 def pair_shape(row: Row | pd.DataFrame) -> Shape:
-    """The shape that `iter_pair` covers. A complex tensor has a last axis of two reals."""
+    """The shape that `scan_pair` covers. A complex tensor has a last axis of two reals."""
     job = job_of(row)
     with _explained(job.actual.path):
         return recipe_for(job).grid.shape
 
 
-def iter_pair(row: Row | pd.DataFrame, *, window: Window = None) -> Iterator[tuple[Box, np.ndarray, np.ndarray]]:
-    """Both tensors in blocks of bounded size: (where, actual, golden), both float32 or both float64.
+def scan_pair(
+    row: Row | pd.DataFrame, scan: Callable[[Iterator[Block]], Result], *, window: Window = None
+) -> list[Result]:
+    """`scan` of each share of a pair's blocks, which are of bounded size. A large pair's shares run on threads.
 
-    The arrays have the box's shape and may be changed. The thread's next read of any tensor overwrites them.
+    A block's arrays are both float32 or both float64. The thread's next read of any tensor overwrites them.
     """
     job = job_of(row)
+
+    def blocks(boxes: Iterator[Box]) -> Iterator[Block]:
+        with OpenPair(job, recipe) as pair:
+            for box in boxes:
+                actual, golden, _ = pair.read(box)
+                yield box.start, actual.reshape(box.shape), golden.reshape(box.shape)
+
     with _explained(job.actual.path):
         recipe = recipe_for(job)
-        with OpenPair(job, recipe) as pair:
-            for _, box in _boxes(recipe.placements, _region(recipe.grid.shape, window)):
-                actual, golden, _ = pair.read(box)
-                yield box, actual.reshape(box.shape), golden.reshape(box.shape)
+        boxes = [box for _, box in _boxes(recipe.placements, _region(recipe.grid.shape, window))]
+        return in_shares(lambda share: scan(blocks(share)), boxes)
 
 
 def job_of(row: Row | pd.DataFrame) -> Job:

@@ -136,7 +136,8 @@ def _plan(placement: Placement, box: Box) -> ReadPlan:
 
 def _group(rows: np.ndarray, columns: np.ndarray) -> int:
     """
-    >>> _group(np.array([0, 4], "u8"), np.array([0, 1, 8, 9], "u8")), _group(np.array([1], "u8"), np.arange(2, dtype="u8"))
+    >>> columns = np.array([0, 1, 8, 9], "u8")
+    >>> _group(np.array([0, 4], "u8"), columns), _group(np.array([0, 3], "u8"), columns)
     (2, 1)
     """
     starts = np.append(np.flatnonzero(np.diff(columns) != 1) + 1, 0)

@@ -190,7 +190,7 @@ def first_pass(
     a_min = g_min = _rank(np.inf)
     a_max = g_max = _rank(-np.inf)
     a_sum = g_sum = 0.0
-    max_abs = 0
+    max_abs = np.int64(0)
     for i in range(kept):
         a, g = np.float64(actual[i]), np.float64(golden[i])
         a_min, a_max = min(a_min, _rank(a)), max(a_max, _rank(a))
@@ -271,7 +271,7 @@ def second_pass(
         first, stop = np.uint64(start), np.uint64(min(start + _CHUNK, kept))
 
         s_a = s_g = s_aa = s_gg = s_ag = p_sum = q_sum = terms = s_e = s_ee = s_abs = s_rel = 0.0
-        max_rel = mismatches = 0
+        max_rel, mismatches = np.int64(0), 0
         for i in range(first, stop):
             a, g = np.float64(actual[i]) * a_unit, np.float64(golden[i]) * g_unit
             x, y = a - a_centre, g - g_centre
@@ -319,3 +319,24 @@ def second_pass(
                 signal_ee += signal_e * signal_e
                 signal_gg += signal_g * signal_g
             _add(out, r.SIGNAL_EE, (signal_ee, signal_gg))
+
+
+@njit([f"void(f{n}[::1], f{n}[::1], f8, f8[:, ::1], f8[:, ::1])" for n in (4, 8)], fastmath={"reassoc"}, **_OPTIONS)
+def sum_rows_and_columns(
+    actual: np.ndarray, golden: np.ndarray, scale: float, by_row: np.ndarray, by_column: np.ndarray
+) -> None:
+    """Sum error², golden² and error · golden over each row and each column of a flat matrix, times `scale`."""
+    width = by_column.shape[1]
+    errors, goldens, products = by_column[0], by_column[1], by_column[2]
+    for row in range(by_row.shape[1]):
+        a, g = actual[row * width : (row + 1) * width], golden[row * width : (row + 1) * width]
+        s_ee = s_gg = s_eg = 0.0
+        for i in range(a.size):
+            e, y = (np.float64(a[i]) - g[i]) * scale, g[i] * scale
+            errors[i] += e * e
+            goldens[i] += y * y
+            products[i] += e * y
+            s_ee += e * e
+            s_gg += y * y
+            s_eg += e * y
+        by_row[0, row], by_row[1, row], by_row[2, row] = s_ee, s_gg, s_eg

@@ -54,6 +54,17 @@ def test_cells_that_span_several_blocks(axes):
     check_against_numpy(actual, golden, axes, [(0, 3), (5, 700), (3, 530)])
 
 
+@pytest.mark.parametrize("axes", [(1, 2), (2, 0)])
+def test_shares_that_run_on_threads_are_merged(axes, small_blocks):
+    small_blocks(500)
+    actual, golden = np.random.default_rng(2).standard_normal((2, 7, 41, 53), np.float32)
+    check_against_numpy(actual, golden, axes, [(0, 7), (5, 40), (3, 53)])
+    actual[[1, 6], 3, 4] = np.nan
+    view = reduced(actual, golden, axes)
+    assert (view.broken["NaN"], view.first_broken) == (2, 41 * 53 + 3 * 53 + 4)
+    assert np.flatnonzero(view.profiles[0].broken).tolist() == [1, 6]
+
+
 @pytest.mark.parametrize("shape", [(400_000, 2), (3, 90_000, 3), (700, 1000)])
 def test_short_last_axes_and_an_error_that_keeps_growing(shape):
     golden = np.random.default_rng(2).standard_normal(shape, np.float32)
@@ -80,7 +91,7 @@ def test_tiled_dump_gives_the_elements_of_the_logical_tensor(table):
 
 
 def test_last_element_of_a_large_pair_shows_in_little_memory(tmp_path):
-    values = np.zeros(1 << 24, np.float32)
+    values = np.zeros(1 << 26, np.float32)
     np.save(tmp_path / "golden.npy", values)
     values[-1] = 1e-3
     np.save(tmp_path / "actual.npy", values)

@@ -1,6 +1,6 @@
 """Read the values of a few candidates, within a budget, and find the structure of their error."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from math import prod
 from typing import TypeVar
@@ -13,11 +13,20 @@ from msacc_nb.analysis.diagnosis.pattern import Pattern
 from msacc_nb.analysis.diagnosis.probes import evenness, grid, lanes, line, rearrangement, stretches
 from msacc_nb.analysis.diagnosis.probes.nonfinite import golden_peak
 from msacc_nb.analysis.diagnosis.probes.plateau import measure_plateau
-from msacc_nb.analysis.diagnosis.probes.sample import Cells, Sample, corner_start, read_corner, without_masks
+from msacc_nb.analysis.diagnosis.probes.sample import (
+    Cells,
+    Sample,
+    Scan,
+    corner_start,
+    read_corner,
+    scan_of_piece,
+    scan_of_whole,
+    without_masks,
+)
 from msacc_nb.analysis.diagnosis.probes.spike import describe_worst
 from msacc_nb.analysis.diagnosis.signals import Signals
 from msacc_nb.analysis.diagnosis.table_patterns import Clamp, clamp_of, describe_clamp
-from msacc_nb.analysis.loading import iter_pair, pair_shape
+from msacc_nb.analysis.loading import pair_shape
 from msacc_nb.core.form import Shape
 from msacc_nb.errors import DumpError
 
@@ -107,7 +116,7 @@ class Examiner:
         share = signals["max_abs_error"][row] ** 2 / squared
         if not (share > max(0.05, 30 / signals["elements"][row]) and self._may_scan(row)):
             return None
-        worst = self.read(row, lambda cells, _: describe_worst(_blocks(cells), squared))
+        worst = self.read(row, lambda cells, _: describe_worst(scan_of_whole(cells), squared))
         return Pattern("unknown", f"relative error {signals.error[row]:.3g}; {worst}", share) if worst else None
 
     def _may_scan(self, row: int) -> bool:
@@ -128,7 +137,7 @@ class Examiner:
         if not actual.size:
             return
         thorough = thorough and not sample.is_whole
-        piece = [(sample.start, actual, golden)]
+        piece = scan_of_piece((sample.start, actual, golden))
         if signals.masked[row]:
             yield _masked_scale(actual, golden)
         if self._has_golden_values(row) and (sample.is_whole or thorough or signals["elements"][row] <= 4 * SAMPLE):
@@ -136,9 +145,9 @@ class Examiner:
         clamp = clamp_of(signals, row)
         if clamp and signals["clipped"][row] >= 2 and clamp.lost > 2 * min(allowance.plain, 0.01):
             is_scanned = not sample.is_whole and (thorough or (clamp.lost > 0.1 and self._may_scan(row)))
-            yield self._plateau(row, clamp, _blocks(cells) if is_scanned else piece, allowance)
+            yield self._plateau(row, clamp, scan_of_whole(cells) if is_scanned else piece, allowance)
         unit = 1.0 if signals.masked[row] or 1e-6 < signals.rms[row] < 1e6 else signals.rms[row] or 1.0
-        all_lanes = lanes.sum_lanes(_blocks(cells) if thorough else piece, shape, unit)
+        all_lanes = lanes.sum_lanes(scan_of_whole(cells) if thorough else piece, shape, unit)
         yield lanes.channel(all_lanes, allowance, least=self._least_zeroed(row, allowance) / unit)
         if sample.is_whole:
             end = actual.ravel(), golden.ravel()
@@ -162,10 +171,10 @@ class Examiner:
             share = max(share, 2 * allowance.amplified)
         return max(100 * signals.smallest[row], share * signals.rms[row])
 
-    def _plateau(self, row: int, clamp: Clamp, blocks: Iterable[lanes.Block], allowance: Allowance) -> Pattern | None:
+    def _plateau(self, row: int, clamp: Clamp, scan: Scan, allowance: Allowance) -> Pattern | None:
         signals = self._signals
         other_limit = signals["actual_min" if clamp.sign > 0 else "actual_max"][row]
-        count, squares, varies = measure_plateau(blocks, clamp.limit, clamp.sign, other_limit)
+        count, squares, varies = measure_plateau(scan, clamp.limit, clamp.sign, other_limit)
         if not varies:
             return None
         share = min(squares / (signals["rmse"][row] ** 2 * signals["elements"][row]), 1)
@@ -193,7 +202,9 @@ class Examiner:
         whole = sample if sample.is_whole else self.whole(row)
         if whole is None:
             return self._layout_of_large(row, sample.shape)
-        actual, golden = (np.nan_to_num(side, posinf=0, neginf=0) for side in whole[:2])
+        actual, golden = (
+            side if np.isfinite(side.sum()) else np.nan_to_num(side, posinf=0, neginf=0) for side in whole[:2]
+        )
         is_scrambled = signals["correlation"][row] < 0.9
         return rearrangement.rearranged(actual, golden) or (
             rearrangement.reordered(actual, golden) if is_scrambled else None
@@ -212,11 +223,6 @@ class Examiner:
             correlation = f"their correlation is {signals['correlation'][row]:.2f}"
             return Pattern("layout", f"mean, spread and range match the golden's, but {correlation}", 0.9)
         return None
-
-
-def _blocks(cells: Cells) -> Iterator[lanes.Block]:
-    for box, actual, golden in iter_pair(cells):
-        yield (box.start, *without_masks(actual, golden))
 
 
 def _flat_end(cells: Cells, shape: Shape, limit: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,5 @@
 """Share the jobs out: small ones in batches, large ones in parts, so that every worker stays busy."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
@@ -14,6 +13,7 @@ import numpy as np
 from msacc_nb.analysis.measuring.jobs import Job, recipe_for
 from msacc_nb.analysis.measuring.progress import Progress
 from msacc_nb.analysis.measuring.tasks import Outcome, measure_part, measure_whole
+from msacc_nb.analysis.measuring.threads import thread_count
 from msacc_nb.containers.memory import is_in_memory
 from msacc_nb.core import record as r
 from msacc_nb.core.compiled import kernels
@@ -22,8 +22,6 @@ from msacc_nb.errors import explain
 
 PART_ELEMENTS = 1 << 22
 """About one task's work. It does not depend on the workers, so neither does the order of any sum."""
-MAX_THREADS = 16
-"""Each thread has its own buffers, and memory bandwidth runs out before this."""
 _FILE_COST = 1 << 13  # opening a pair costs as much as this many elements
 _TINY = 1 << 15  # below this, threads lose more to waiting for the GIL than they gain
 _CLUSTER_TASKS_IN_FLIGHT = 512
@@ -38,11 +36,6 @@ class _Task(NamedTuple):
     lane: str
     """Where it may run: "here" on the calling thread, "local" on our own threads, or on "any" executor."""
     deliver: Callable[[Outcome], None]
-
-
-def thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, MAX_THREADS)
 
 
 def measure(

@@ -1,6 +1,8 @@
 """One pass over a tensor, in bounded memory, that keeps whatever a picture of it must not lose."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from math import isqrt, prod
 from typing import NamedTuple
 
@@ -63,22 +65,10 @@ class Reduction:
 
 
 def reduce_values(values: Values, slicing: Slicing) -> Reduction:
-    cells, profiles = _Cells(values, slicing), _Profiles(slicing)
-    share, random = SAMPLE / prod(slicing.shape), np.random.default_rng(0)
-    samples, broken, firsts = [], np.zeros(3, np.int64), []
-    worst = None
-    for block in values.blocks(slicing):
-        cells.add(block)
-        worst = _with_worst(worst, block, values) if values.has_golden else None
-        size = block.error.size
-        picks = slice(None) if share >= 1 else random.integers(size, size=round(size * share))
-        samples.append(np.array([side.ravel()[picks] for side in block.sides], np.float64))
-        where = None if np.isfinite(block.error.max()) else ~np.isfinite(block.error)
-        if where is not None:
-            kinds = [int(np.count_nonzero(test(block.sides[0]) & where)) for test in (np.isnan, np.isinf)]
-            broken += [*kinds, int(np.count_nonzero(where)) - sum(kinds)]
-            firsts.append(int(_flat_index(block, np.argmax(where), values)))
-        profiles.add(block, where)
+    whole, *others = values.scan(slicing, lambda blocks: _Share(values, slicing, blocks))
+    for other in others:
+        whole.merge(other)
+    cells = whole.cells
     return Reduction(
         slicing,
         cells.steps,
@@ -86,12 +76,44 @@ def reduce_values(values: Values, slicing: Slicing) -> Reduction:
         cells.sides[1] if values.has_golden else None,
         cells.error,
         cells.index,
-        profiles.finished(),
-        np.concatenate(samples, axis=1),
-        dict(zip(("NaN", "inf", "finite"), broken.tolist(), strict=True)),
-        min(firsts, default=None),
-        worst,
+        whole.profiles.finished(),
+        np.concatenate(whole.samples, axis=1),
+        dict(zip(("NaN", "inf", "finite"), whole.broken.tolist(), strict=True)),
+        min(whole.firsts, default=None),
+        whole.worst,
     )
+
+
+class _Share:
+    """What one thread keeps of its blocks."""
+
+    def __init__(self, values: Values, slicing: Slicing, blocks: Iterator[Block]) -> None:
+        self.cells, self.profiles, self.broken = _Cells(values, slicing), _Profiles(slicing), np.zeros(3, np.int64)
+        self.samples: list[np.ndarray] = []
+        self.firsts: list[int] = []
+        self.worst: Errors | None = None
+        sampled = SAMPLE / prod(slicing.shape)
+        for block in blocks:
+            self.cells.add(block)
+            self.worst = _with_worst(self.worst, block, values) if values.has_golden else None
+            size, random = block.error.size, np.random.default_rng(block.start)
+            picks = slice(None) if sampled >= 1 else random.integers(size, size=round(size * sampled))
+            self.samples.append(np.array([side.ravel()[picks] for side in block.sides], np.float64))
+            where = None if np.isfinite(block.error.max()) else ~np.isfinite(block.error)
+            if where is not None:
+                kinds = [int(np.count_nonzero(test(block.sides[0]) & where)) for test in (np.isnan, np.isinf)]
+                self.broken += [*kinds, int(np.count_nonzero(where)) - sum(kinds)]
+                self.firsts.append(int(_flat_index(block, np.argmax(where), values)))
+            self.profiles.add(block, where)
+
+    def merge(self, later: "_Share") -> None:
+        self.cells.merge(later.cells)
+        self.profiles.merge(later.profiles)
+        self.samples += later.samples
+        self.firsts += later.firsts
+        self.broken += later.broken
+        if later.worst is not None:
+            self.worst = later.worst.joined(self.worst).worst(WORST, "absolute")
 
 
 def _with_worst(worst: Errors | None, block: Block, values: Values) -> Errors | None:
@@ -138,6 +160,11 @@ def _cell_steps(rows: int, columns: int) -> tuple[int, int]:
     return down, -(-columns // min(CELLS // -(-rows // down), _LONGEST_SIDE))
 
 
+@cache
+def _countdown(bits: int) -> np.ndarray:
+    return ~np.arange(1 << bits, dtype=np.uint32)
+
+
 class _Cells:
     def __init__(self, values: Values, slicing: Slicing) -> None:
         self._values, self._slicing = values, slicing
@@ -147,7 +174,6 @@ class _Cells:
         self._rank = np.full(grid, -1, np.int64)
         self.index, self.error = np.zeros(grid, np.int64), np.zeros(grid)
         self.sides = [np.zeros(grid, dtype) for dtype in values.dtypes]
-        self._countdown = np.empty(0, np.uint64)
 
     def add(self, block: Block) -> None:
         keys, cells = self._largest(block)
@@ -159,15 +185,21 @@ class _Cells:
         for kept, side in zip((self.error, *self.sides), (block.error, *block.sides), strict=True):
             kept[cells][better] = side.ravel()[positions]
 
+    def merge(self, later: "_Cells") -> None:
+        better = later._rank > self._rank
+        for kept, found in zip(self._grids(), later._grids(), strict=True):
+            kept[better] = found[better]
+
+    def _grids(self) -> list[np.ndarray]:
+        return [self._rank, self.index, self.error, *self.sides]
+
     def _largest(self, block: Block) -> tuple[np.ndarray, tuple[slice, slice]]:
         """Each cell's largest key. A key is the error's bits and then the element's place, so max gives argmax too."""
         size, (down, across, ranges) = block.error.size, self._slicing
-        if self._countdown.size < size:
-            self._countdown = (~np.arange(size, dtype=np.uint32)).astype(np.uint64)
         with np.errstate(over="ignore", under="ignore"):
             keys = block.error.astype(np.float32, copy=False).view(np.uint32).astype(np.uint64)
         keys <<= _POSITION_BITS
-        keys |= self._countdown[:size].reshape(keys.shape)
+        keys |= _countdown((size - 1).bit_length())[:size].reshape(keys.shape)
         others = tuple(axis for axis in range(keys.ndim) if axis not in (down, across))
         for axis in others:
             keys = keys.max(axis, keepdims=True) if keys.shape[axis] > 1 else keys
@@ -195,6 +227,12 @@ class _Profiles:
             self._fold(np.add, error if error.max() < 1e30 else error.astype(np.float64), block, self._sums)
         if broken is not None:
             self._fold(np.add, broken.astype(np.float32), block, self._broken)
+
+    def merge(self, later: "_Profiles") -> None:
+        for axis in range(len(self._steps)):
+            self._sums[axis] += later._sums[axis]
+            self._broken[axis] += later._broken[axis]
+            np.maximum(self._worst[axis], later._worst[axis], out=self._worst[axis])
 
     def _fold(self, ufunc: np.ufunc, array: np.ndarray, block: Block, totals: list[np.ndarray]) -> None:
         axes, longest = list(range(array.ndim)), int(np.argmax(array.shape))

@@ -1,6 +1,6 @@
 """A row's values and their error, block by block: of a pair, or of a tensor that has no golden."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import prod
 from typing import NamedTuple
 
@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.analysis.detail import exact_difference, mask_positions
-from msacc_nb.analysis.loading import iter_pair, load_pair, load_tensor, pair_shape
+from msacc_nb.analysis.loading import load_pair, load_tensor, pair_shape, scan_pair
+from msacc_nb.analysis.measuring.threads import Result, in_shares
 from msacc_nb.analysis.views.slicing import Slicing
 from msacc_nb.core.blocks import MAX_BLOCK_ELEMENTS, Grid
 from msacc_nb.core.form import Shape
@@ -49,14 +50,21 @@ class Values:
         self.dtypes = [probe.dtype if self.is_wide_integer else np.dtype("float64") for probe in probes]
         self._has_masks = bool(pd.notna(row.get("masked")) and row.get("masked"))
 
-    def blocks(self, slicing: Slicing) -> Iterator[Block]:
+    def scan(self, slicing: Slicing, function: Callable[[Iterator[Block]], Result]) -> list[Result]:
+        """`function` of each share of the blocks, in order."""
         if self.has_golden and not self.is_wide_integer:
-            for box, actual, golden in iter_pair(self.row, window=None if self._is_scalar else slicing.window):
-                yield self._block(box.start or (0,), (np.atleast_1d(actual), np.atleast_1d(golden)))
-            return
-        for box in Grid(slicing.shape, _slab(slicing.shape)).boxes():
-            box = box._replace(start=tuple(a + b for a, (b, _) in zip(box.start, slicing.ranges, strict=True)))
-            yield self._block(box.start, self._load(box.slices))
+            return scan_pair(
+                self.row,
+                lambda pairs: function(
+                    self._block(at or (0,), tuple(map(np.atleast_1d, sides))) for at, *sides in pairs
+                ),
+                window=None if self._is_scalar else slicing.window,
+            )
+        boxes = [
+            box._replace(start=tuple(a + b for a, (b, _) in zip(box.start, slicing.ranges, strict=True)))
+            for box in Grid(slicing.shape, _slab(slicing.shape)).boxes()
+        ]
+        return in_shares(lambda share: function(self._block(box.start, self._load(box.slices)) for box in share), boxes)
 
     def _load(self, window: tuple[slice, ...]) -> tuple[np.ndarray, ...]:
         if self.has_golden:

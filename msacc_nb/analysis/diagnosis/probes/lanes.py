@@ -1,20 +1,22 @@
 """Error that keeps to a few indices of one axis. Rounding spreads over all of them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from msacc_nb.analysis.diagnosis.allowance import Allowance
 from msacc_nb.analysis.diagnosis.pattern import Pattern, explains, near_one
+from msacc_nb.analysis.diagnosis.probes.sample import Scan
+from msacc_nb.analysis.loading import Block
+from msacc_nb.core.compiled import kernels
 from msacc_nb.core.form import Shape
 
 _LONGEST_AXIS = 1 << 18
 _STANDS_OUT = 6.0
 _FAR_WORSE = 12.0
-
-Block = tuple[tuple[int, ...], np.ndarray, np.ndarray]
-"""Its start, the actual and the golden."""
+_SHORTEST_ROW = 128
 
 
 class Lanes(NamedTuple):
@@ -27,24 +29,35 @@ class Lanes(NamedTuple):
     elements: np.ndarray
 
 
-def sum_lanes(blocks: Iterable[Block], shape: Shape, unit: float) -> list[Lanes]:
+def sum_lanes(scan: Scan, shape: Shape, unit: float) -> list[Lanes]:
     """The values are divided by `unit`, so that no square overflows."""
     axes = [axis for axis, length in enumerate(shape) if 1 < length <= _LONGEST_AXIS]
-    sums = {axis: np.zeros((4, shape[axis])) for axis in axes}
-    for start, actual, golden in blocks:
-        if unit != 1:
-            actual, golden = actual.astype(float) / unit, golden.astype(float) / unit
-        error = actual - golden
-        for index, term in enumerate((error * error, golden * golden, error * golden)):
-            for axis in reversed(range(term.ndim)):
-                length = term.shape[-1]
-                if axis in sums:
-                    lanes = slice(start[axis], start[axis] + length)
-                    rows = term.reshape(-1, length)
-                    sums[axis][index, lanes] += np.einsum("ij->j", rows)
-                    sums[axis][3, lanes] += error.size / length * (index == 0)
-                term = np.einsum("...j->...", term)
-    return [Lanes(axis, *totals) for axis, totals in sums.items()]
+
+    def sums(blocks: Iterator[Block]) -> dict[int, np.ndarray]:
+        totals = {axis: np.zeros((4, shape[axis])) for axis in axes}
+        for start, actual, golden in blocks:
+            for axis, terms in _terms_by_axis(actual, golden, unit, axes):
+                lanes = totals[axis][:, start[axis] : start[axis] + actual.shape[axis]]
+                lanes[:3] += terms
+                lanes[3] += actual.size / actual.shape[axis]
+        return totals
+
+    shares = scan(sums) if axes else []
+    return [Lanes(axis, *np.sum([share[axis] for share in shares], 0)) for axis in axes]
+
+
+def _terms_by_axis(
+    actual: np.ndarray, golden: np.ndarray, unit: float, axes: list[int]
+) -> Iterator[tuple[int, np.ndarray]]:
+    """The block is summed once as a matrix. Each axis is then among the rows or among the columns."""
+    shape, dtype = actual.shape, np.result_type(actual, golden, np.float32)
+    cut = max((axis for axis in range(len(shape)) if prod(shape[axis:]) >= _SHORTEST_ROW), default=0)
+    by_row, by_column = np.zeros((3, prod(shape[:cut]))), np.zeros((3, prod(shape[cut:])))
+    sides = (np.ascontiguousarray(side, dtype).ravel() for side in (actual, golden))
+    kernels().sum_rows_and_columns(*sides, 1 / unit, by_row, by_column)
+    for axis in axes:
+        terms, inner = (by_row, shape[axis + 1 : cut]) if axis < cut else (by_column, shape[axis + 1 :])
+        yield axis, np.einsum("tolr->tl", terms.reshape(3, -1, shape[axis], prod(inner)))
 
 
 def channel(all_lanes: list[Lanes], allowance: Allowance, least: float) -> Pattern | None:

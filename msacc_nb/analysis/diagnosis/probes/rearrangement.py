@@ -13,9 +13,8 @@ _MOST_AXES = 5
 
 def rearranged(actual: np.ndarray, golden: np.ndarray) -> Pattern | None:
     """Try each reversal and permutation of axes on scattered positions. Takes the whole tensors."""
-    positions = np.arange(actual.size)
-    if actual.size > _PROBED:
-        positions = np.random.default_rng(0).integers(0, actual.size, _PROBED)
+    size = actual.size
+    positions = np.random.default_rng(0).integers(0, size, _PROBED) if size > _PROBED else np.arange(size)
     values = actual.ravel()[positions].astype(float)
 
     def misfit(view: np.ndarray) -> float:

@@ -1,11 +1,13 @@
-"""A bounded piece of a pair of tensors."""
+"""The values that a probe looks at: a bounded piece of a pair of tensors, or all of it block by block."""
 
+from collections.abc import Callable, Iterator
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from msacc_nb.analysis.loading import iter_pair
+from msacc_nb.analysis.loading import Block, scan_pair
+from msacc_nb.analysis.measuring.threads import Result
 from msacc_nb.core.form import Shape
 
 _MASK = -9000.0
@@ -43,15 +45,34 @@ def corner_start(shape: Shape, limit: int, contiguous: bool = False) -> tuple[in
 
 
 def read_corner(row: Cells, shape: Shape, start: tuple[int, ...]) -> Sample:
-    window = tuple(map(slice, start, shape))
-    lengths = tuple(part.stop - part.start for part in window)
-    pair = None
-    for box, actual, golden in iter_pair(row, window=window):
-        pair = np.empty((2, *lengths), actual.dtype) if pair is None else pair
-        target = tuple(slice(a - b, a - b + n) for a, b, n in zip(box.start, start, box.shape, strict=True))
-        pair[0, ...][target], pair[1, ...][target] = actual, golden
-    pair = np.zeros((2, *lengths)) if pair is None else pair
-    return Sample(pair[0, ...], pair[1, ...], start, shape)
+    def copied(blocks: Iterator[Block]) -> list[Block]:
+        return [(at, actual.copy(), golden.copy()) for at, actual, golden in blocks]
+
+    blocks = [block for share in scan_pair(row, copied, window=tuple(map(slice, start, shape))) for block in share]
+    if len(blocks) == 1:
+        return Sample(*blocks[0][1:], start, shape)
+    pair = np.empty((2, *np.subtract(shape, start)), blocks[0][1].dtype if blocks else float)
+    for at, actual, golden in blocks:
+        target = tuple(slice(a - b, a - b + n) for a, b, n in zip(at, start, actual.shape, strict=True))
+        pair[0][target], pair[1][target] = actual, golden
+    return Sample(pair[0], pair[1], start, shape)
+
+
+class Scan(Protocol):
+    """Applies a function to each share of some blocks."""
+
+    def __call__(self, function: Callable[[Iterator[Block]], Result], /) -> list[Result]: ...
+
+
+def scan_of_piece(block: Block) -> Scan:
+    return lambda function: [function(iter([block]))]
+
+
+def scan_of_whole(row: Cells) -> Scan:
+    """Without masks."""
+    return lambda function: scan_pair(
+        row, lambda blocks: function((at, *without_masks(actual, golden)) for at, actual, golden in blocks)
+    )
 
 
 def without_masks(actual: np.ndarray, golden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

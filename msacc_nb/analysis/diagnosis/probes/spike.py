@@ -1,18 +1,26 @@
 """Error that a few scattered elements hold."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from operator import itemgetter
 
 import numpy as np
 
 from msacc_nb.analysis.diagnosis.pattern import explains
-from msacc_nb.analysis.diagnosis.probes.lanes import Block
+from msacc_nb.analysis.diagnosis.probes.sample import Scan
+from msacc_nb.analysis.loading import Block
 
 
-def describe_worst(blocks: Iterable[Block], squared_error: float) -> str:
+def describe_worst(scan: Scan, squared_error: float) -> str:
     """
-    >>> describe_worst([((4, 0), np.array([[1.0, 5.0]]), np.array([[1.0, 2.0]]))], 10)
+    >>> from msacc_nb.analysis.diagnosis.probes.sample import scan_of_piece
+    >>> describe_worst(scan_of_piece(((4, 0), np.array([[1.0, 5.0]]), np.array([[1.0, 2.0]]))), 10)
     'the element at [4, 1] is 5 where the golden has 2, which explains 90% of the error'
     """
+    worst, words = max(scan(_worst), key=itemgetter(0))
+    return f"{words}, {explains(worst * worst / squared_error)}" if words else ""
+
+
+def _worst(blocks: Iterator[Block]) -> tuple[float, str]:
     worst, words = 0.0, ""
     for start, actual, golden in blocks:
         errors = np.abs(actual - golden)
@@ -21,4 +29,4 @@ def describe_worst(blocks: Iterable[Block], squared_error: float) -> str:
             worst = float(errors[at])
             index = np.add(start, at).tolist()
             words = f"the element at {index} is {actual[at]:.6g} where the golden has {golden[at]:.6g}"
-    return f"{words}, {explains(worst * worst / squared_error)}" if words else ""
+    return worst, words

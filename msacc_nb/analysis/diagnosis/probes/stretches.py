@@ -10,6 +10,7 @@ from msacc_nb.analysis.diagnosis.pattern import Pattern, explains, percent
 from msacc_nb.core.form import Shape
 
 _FAR_WORSE = 12.0
+_LEAST_SHARE = 0.6
 
 
 def tail(actual: np.ndarray, golden: np.ndarray, shape: Shape, rmse: float, allowance: Allowance) -> Pattern | None:
@@ -17,17 +18,17 @@ def tail(actual: np.ndarray, golden: np.ndarray, shape: Shape, rmse: float, allo
     count, elements = actual.size, prod(shape)
     if count < 3:
         return None
-    backwards = np.square(actual[::-1] - golden[::-1], dtype=float)
-    totals = np.cumsum(backwards)
-    whole = max(rmse**2 * elements, totals[-1])
-    if not totals[-1] > 0:
+    backwards = np.square(actual - golden, dtype=float)[::-1]
+    total = backwards.sum()
+    whole = max(rmse**2 * elements, total)
+    if not total > 0:
         return None
     value = actual[-1]
     filled = int(np.argmax(actual[::-1] != value)) or count
     if 4 <= filled <= elements * 0.6 and _is_filler(value, golden[-filled:], allowance):
-        share = totals[filled - 1] / whole
+        share = backwards[:filled].sum() / whole
         evidence = f"the last {filled:,} of {elements:,} elements are all {value:.4g}, {explains(share)}"
-        there = np.sqrt(totals[filled - 1] / np.square(golden[-filled:], dtype=float).sum())
+        there = np.sqrt(share * whole / np.square(golden[-filled:], dtype=float).sum())
         if (value != 0 and golden[-filled:].any()) or share > min(0.5, 4 * filled / elements):
             is_dense = filled >= 12 and golden[-filled:].all() and golden[-filled:].min() < -0.5 * golden.std()
             is_channels = value == 0 and _is_last_channels(filled, shape)
@@ -35,12 +36,15 @@ def tail(actual: np.ndarray, golden: np.ndarray, shape: Shape, rmse: float, allo
                 (share - 0.2, "") if is_channels else (share + 0.03, "filled" if value or is_dense else "zero")
             )
             return Pattern("tail", evidence, share, max(there / (3 * allowance.plain), 1.5), signature)
+    if total <= _LEAST_SHARE * whole:
+        return None
     # The cut that best parts a wrong tail from a sound head.
+    totals = np.cumsum(backwards)
     length = int(np.argmax(totals / whole - np.arange(1, count + 1) / elements)) + 1
     share = totals[length - 1] / whole
     inside, outside = totals[length - 1] / length, (whole - totals[length - 1]) / max(elements - length, 1)
     is_solid = np.mean(backwards[:length] > 4 * outside) > 0.4
-    if not (length <= elements / 2 and share > 0.6 and is_solid and inside > 25 * outside):
+    if not (length <= elements / 2 and share > _LEAST_SHARE and is_solid and inside > 25 * outside):
         return None
     there = np.sqrt(totals[length - 1] / np.square(golden[-length:], dtype=float).sum())
     allowed = 6 * allowance.plain if share > 0.9 and length >= 8 else _FAR_WORSE * allowance.generous

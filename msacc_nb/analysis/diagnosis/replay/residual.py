@@ -7,7 +7,7 @@ import numpy as np
 from msacc_nb.analysis.diagnosis.allowance import Allowance
 from msacc_nb.analysis.diagnosis.pattern import Pattern
 from msacc_nb.analysis.diagnosis.probes import grid, lanes, line, plateau, rearrangement, stretches
-from msacc_nb.analysis.diagnosis.probes.sample import Sample
+from msacc_nb.analysis.diagnosis.probes.sample import Sample, scan_of_piece
 
 
 def structure_of(replay: Sample, epsilon: float, allowance: Allowance) -> Pattern | None:
@@ -20,7 +20,8 @@ def _patterns(replay: Sample, epsilon: float, allowance: Allowance) -> Iterator[
     actual, expected = replay.actual, replay.golden
     yield line.factor_or_constant(actual, expected)
     yield plateau.clamped(actual, expected)
-    yield lanes.channel(lanes.sum_lanes([(replay.start, actual, expected)], replay.shape, 1), allowance, np.inf)
+    scan = scan_of_piece((replay.start, actual, expected))
+    yield lanes.channel(lanes.sum_lanes(scan, replay.shape, 1), allowance, np.inf)
     yield grid.even_steps(actual, expected, (actual.min(), actual.max()), epsilon, allowance)
     if replay.is_whole:
         yield stretches.tail(actual.ravel(), expected.ravel(), replay.shape, 0, allowance)
