@@ -1,5 +1,6 @@
 import math
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -84,6 +85,14 @@ def test_every_code(tmp_path, name):
     raw = np.array(codes, "<u2").tobytes() if bits == 16 else packed(codes, bits)
     np.testing.assert_array_equal(decoded(tmp_path, number, raw, len(codes)), list(map(value, codes)))
     assert ma.read_dump(tmp_path)["dtype"].tolist() == [name]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_every_half_code_reaches_the_kernel_as_numpy_widens_it(dtype):
+    codes = np.arange(1 << 16, dtype="u2").view(dtype)
+    with np.errstate(invalid="ignore"):
+        found = ma.metrics(codes, codes.astype("f4"))
+    assert (found.max_abs_error, found.nonfinite_mismatches, found.elements) == (0, 0, 1 << 16)
 
 
 @pytest.mark.parametrize(

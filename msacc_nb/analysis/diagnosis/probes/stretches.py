@@ -18,17 +18,17 @@ def tail(actual: np.ndarray, golden: np.ndarray, shape: Shape, rmse: float, allo
     count, elements = actual.size, prod(shape)
     if count < 3:
         return None
-    backwards = np.square(actual - golden, dtype=float)[::-1]
-    total = backwards.sum()
+    error = actual - golden
+    total = _squares(error)
     whole = max(rmse**2 * elements, total)
     if not total > 0:
         return None
     value = actual[-1]
-    filled = int(np.argmax(actual[::-1] != value)) or count
+    filled = int(np.argmax((actual != value)[::-1])) or count
     if 4 <= filled <= elements * 0.6 and _is_filler(value, golden[-filled:], allowance):
-        share = backwards[:filled].sum() / whole
+        share = _squares(error[-filled:]) / whole
         evidence = f"the last {filled:,} of {elements:,} elements are all {value:.4g}, {explains(share)}"
-        there = np.sqrt(share * whole / np.square(golden[-filled:], dtype=float).sum())
+        there = np.sqrt(share * whole / _squares(golden[-filled:]))
         if (value != 0 and golden[-filled:].any()) or share > min(0.5, 4 * filled / elements):
             is_dense = filled >= 12 and golden[-filled:].all() and golden[-filled:].min() < -0.5 * golden.std()
             is_channels = value == 0 and _is_last_channels(filled, shape)
@@ -39,6 +39,7 @@ def tail(actual: np.ndarray, golden: np.ndarray, shape: Shape, rmse: float, allo
     if total <= _LEAST_SHARE * whole:
         return None
     # The cut that best parts a wrong tail from a sound head.
+    backwards = np.square(error[::-1], dtype=float)
     totals = np.cumsum(backwards)
     length = int(np.argmax(totals / whole - np.arange(1, count + 1) / elements)) + 1
     share = totals[length - 1] / whole
@@ -46,13 +47,17 @@ def tail(actual: np.ndarray, golden: np.ndarray, shape: Shape, rmse: float, allo
     is_solid = np.mean(backwards[:length] > 4 * outside) > 0.4
     if not (length <= elements / 2 and share > _LEAST_SHARE and is_solid and inside > 25 * outside):
         return None
-    there = np.sqrt(totals[length - 1] / np.square(golden[-length:], dtype=float).sum())
+    there = np.sqrt(totals[length - 1] / _squares(golden[-length:]))
     allowed = 6 * allowance.plain if share > 0.9 and length >= 8 else _FAR_WORSE * allowance.generous
     excess = min(there / allowed, np.sqrt(inside / outside) / 10) if length >= 4 else 0
     subject = f"the last {length:,} of {elements:,} elements hold" if length > 1 else "the last element holds"
     return Pattern(
         "tail", f"{subject} {percent(share)} of the error", share - 0.2 * _is_last_channels(length, shape), excess
     )
+
+
+def _squares(values: np.ndarray) -> np.float64:
+    return np.einsum("i,i->", values, values, dtype=float)
 
 
 def _is_last_channels(length: int, shape: Shape) -> bool:

@@ -37,9 +37,13 @@ def _along_lines(
     if golden.size < _FEWEST_PER_LINE * level.size:
         return None
     x, y = known - centre, golden - level
-    variance = np.square(x).mean(axes, keepdims=True)
-    slope = (x * y).mean(axes, keepdims=True) / (variance + 1e-300)
-    if not np.square(y - slope * x).mean() <= tolerance**2:
+    every, kept = list(range(x.ndim)), [axis for axis in range(x.ndim) if axis not in axes]
+    variance, covariance, spread = (
+        np.einsum(first, every, second, every, kept).reshape(level.shape) * (level.size / x.size)
+        for first, second in ((x, x), (x, y), (y, y))
+    )
+    slope = covariance / (variance + 1e-300)
+    if not (spread - slope * covariance).mean() <= tolerance**2:
         return None
     return np.where(variance > 1e-3 * np.median(variance), level + slope * (given - centre), np.nan)
 
@@ -51,7 +55,8 @@ def _along_curve(known: np.ndarray, golden: np.ndarray, given: np.ndarray, toler
     between = np.clip(y[1:-1], np.minimum(y[:-2], y[2:]), np.maximum(y[:-2], y[2:]))
     if x.size < _FEWEST_PER_CURVE or not np.square(y[1:-1] - between).mean() <= tolerance**2:
         return None
-    sides = [np.searchsorted(x, given, "right") - 1]
-    sides.append(sides[0] + (x[sides[0]] != given))
+    below = np.empty(given.shape, np.intp)
+    below.ravel()[order] = np.searchsorted(x, given.ravel()[order], "right") - 1  # quicker on nearly sorted keys
+    sides = below, below + (x[below] != given)
     left, right = (np.append(y, np.nan)[side] for side in sides)  # past either end is the NaN
     return Prediction(np.minimum(left, right), np.maximum(left, right))
