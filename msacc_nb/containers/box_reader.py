@@ -13,6 +13,7 @@ from msacc_nb.core.form import Form
 from msacc_nb.core.placement import Placement
 
 FLOAT32, FLOAT64, _BYTE = np.dtype("float32"), np.dtype("float64"), np.dtype("uint8")
+_WIDENERS = {"float16": "widen_float16", "bfloat16": "widen_bfloat16"}
 _FEW = 1 << 14
 _CACHE_LINE = 64
 
@@ -50,21 +51,24 @@ class BoxReader:
 
     def values(self, payload: Payload, box: Box) -> np.ndarray:
         """The box, flat, in the tensor's own type."""
-        codes = self._untiled(payload, box)
+        plan = plan_read(self.placement, box)
+        codes = self._untiled(self._read(payload, plan), plan)
         if self._table is not None and (self.dtype.decode or self.dtype.kind == "bool"):
             return self._table[codes].astype(self.dtype.numpy)
         return codes.view(self.dtype.numpy)
 
     def numbers(self, payload: Payload, box: Box) -> np.ndarray:
         """The box, flat, in a type that numpy and the kernel compute with: float32 for the small ones."""
-        codes = self._untiled(payload, box)
+        plan = plan_read(self.placement, box)
+        codes = self._read(payload, plan)
         if self._table is None:
-            return codes.view(self.dtype.numpy)
-        out = scratch(self._names[2], codes.size, FLOAT32)
-        if self.dtype.name == "float16":
-            kernels().widen_float16(codes, out.view(np.uint32))
-        elif self.dtype.name == "bfloat16":
-            kernels().widen_bfloat16(codes, out.view(np.uint32))
+            return self._untiled(codes, plan).view(self.dtype.numpy)
+        out = scratch(self._names[2], prod(box.shape), FLOAT32)
+        widen = _WIDENERS.get(self.dtype.name)
+        if plan.rows is not None and (not widen or plan.group < 4 or out.size < _FEW):
+            kernels().untile(codes, plan.rows, plan.columns, self._table, out)
+        elif widen:
+            getattr(kernels(), widen)(self._untiled(codes, plan), out.view(np.uint32))
         else:
             kernels().look_up(codes, self._table, out)
         return out
@@ -77,19 +81,15 @@ class BoxReader:
             wide[:] = numbers
         return wide
 
-    def _untiled(self, payload: Payload, box: Box) -> np.ndarray:
-        plan = plan_read(self.placement, box)
-        codes = self._read(payload, plan)
+    def _untiled(self, codes: np.ndarray, plan: ReadPlan) -> np.ndarray:
+        """Neighbours move together, as one wider word."""
         if plan.rows is None or plan.columns is None:
             return codes
-        out = scratch(self._names[1], prod(box.shape), self._word)
+        out = scratch(self._names[1], plan.rows.size * plan.columns.size, self._word)
         group = min(plan.group, 8 // self._word.itemsize)
-        if group == 1 or out.size < _FEW:
-            kernels().untile(codes, plan.rows, plan.columns, out)
-        else:  # neighbours move as one wider word
-            word, step = f"u{group * self._word.itemsize}", np.uint64(group)
-            whole = codes[: codes.size // group * group]
-            kernels().untile(whole.view(word), plan.rows // step, plan.columns[::group] // step, out.view(word))
+        word, step = f"u{group * self._word.itemsize}", np.uint64(group)
+        words = codes[: codes.size // group * group].view(word)
+        kernels().untile(words, plan.rows // step, plan.columns[::group] // step, None, out.view(word))
         return out
 
     def _read(self, payload: Payload, plan: ReadPlan) -> np.ndarray:

@@ -41,9 +41,15 @@ def _use_widest_vectors(_typing: object) -> tuple[Any, Any]:
     return types.void(), add_attribute
 
 
-@njit([f"void(u{n}[::1], u8[::1], u8[::1], u{n}[::1])" for n in (1, 2, 4, 8)], **_OPTIONS)
-def untile(source: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-    """out[r, c] = source[rows[r] + columns[c]], a tile at a time so that both sides stay in cache."""
+@njit(
+    [f"void(u{n}[::1], u8[::1], u8[::1], f4[::1], f4[::1])" for n in (1, 2)]
+    + [f"void(u{n}[::1], u8[::1], u8[::1], none, u{n}[::1])" for n in (1, 2, 4, 8)],
+    **_OPTIONS,
+)
+def untile(
+    source: np.ndarray, rows: np.ndarray, columns: np.ndarray, table: np.ndarray | None, out: np.ndarray
+) -> None:
+    """out[r, c] = table[source[rows[r] + columns[c]]], a tile at a time so that both sides stay in cache."""
     width = columns.size
     for top in range(0, rows.size, _TILE_ROWS):
         for left in range(0, width, _TILE_COLUMNS):
@@ -52,7 +58,10 @@ def untile(source: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.nd
                 base = rows[row]
                 target = out[row * width + left :]
                 for i in range(lane.size):
-                    target[i] = source[base + lane[i]]
+                    if table is None:
+                        target[i] = source[base + lane[i]]
+                    else:
+                        target[i] = table[source[base + lane[i]]]
 
 
 @njit([f"void(u{n}[::1], f4[::1], f4[::1])" for n in (1, 2)], **_OPTIONS)
@@ -64,14 +73,12 @@ def look_up(source: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
 # A lookup does not vectorise, so the two commonest types are widened by their bits.
 @njit("void(u2[::1], u4[::1])", **_OPTIONS)
 def widen_bfloat16(source: np.ndarray, out: np.ndarray) -> None:
-    _use_widest_vectors()
     for i in range(out.size):
         out[i] = np.uint32(source[i]) << 16
 
 
 @njit("void(u2[::1], u4[::1])", **_OPTIONS)
 def widen_float16(source: np.ndarray, out: np.ndarray) -> None:
-    _use_widest_vectors()
     for i in range(out.size):
         size = np.int32(source[i] & 0x7FFF)
         subnormal = np.float32(np.float32(size) * np.float32(2.0**-24)).view(np.int32)

@@ -1,13 +1,13 @@
 """One pair of tensors to measure, and the reading of it box by box."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from math import prod
 from types import TracebackType
 from typing import NamedTuple
 
 import numpy as np
 
-from msacc_nb.containers.box_reader import FLOAT64, BoxReader, scratch
+from msacc_nb.containers.box_reader import FLOAT64, BoxReader
 from msacc_nb.containers.payload import Stored, open_payload
 from msacc_nb.core import blocks
 from msacc_nb.core.alignment import Alignment, align
@@ -82,12 +82,20 @@ class OpenPair:
         if recipe.narrow and not self._quant:
             return actual, golden, None
         wide_actual, wide_golden = recipe.actual.widened(actual), recipe.golden.widened(golden)
-        residual = scratch("residual", actual.size, FLOAT64)
-        residual[:] = 0 if self._quant else _rounded_off(actual, wide_actual) - _rounded_off(golden, wide_golden)
+        rounded_off = 0.0 if self._quant else _rounded_off(actual, wide_actual) - _rounded_off(golden, wide_golden)
+        residual = (
+            rounded_off if isinstance(rounded_off, np.ndarray) else _zeros(actual.size.bit_length())[: actual.size]
+        )
         if self._quant:
             wide_actual -= self._quant[1]
             wide_actual *= self._quant[0]
         return wide_actual, wide_golden, residual
+
+
+@cache
+def _zeros(bits: int) -> np.ndarray:
+    """Shared by all threads, since the kernel at most moves them about."""
+    return np.zeros(1 << bits)
 
 
 def _rounded_off(numbers: np.ndarray, wide: np.ndarray) -> np.ndarray | float:

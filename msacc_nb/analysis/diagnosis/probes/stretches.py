@@ -36,7 +36,7 @@ def tail(actual: np.ndarray, golden: np.ndarray, shape: Shape, rmse: float, allo
                 (share - 0.2, "") if is_channels else (share + 0.03, "filled" if value or is_dense else "zero")
             )
             return Pattern("tail", evidence, share, max(there / (3 * allowance.plain), 1.5), signature)
-    if total <= _LEAST_SHARE * whole:
+    if _squares(error[-(elements // 2) :]) <= _LEAST_SHARE * whole:
         return None
     # The cut that best parts a wrong tail from a sound head.
     backwards = np.square(error[::-1], dtype=float)
