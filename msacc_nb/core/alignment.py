@@ -5,11 +5,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from msacc_nb.core.dtypes import dtype_of
-from msacc_nb.core.form import Form, is_regrouping
+from msacc_nb.core.form import Form, Shape, is_regrouping
 from msacc_nb.core.layouts import LAYOUTS, is_plain
-from msacc_nb.core.placement import LayoutError, Placement, as_stored, is_defined, place
+from msacc_nb.core.placement import LayoutError, Placement, as_stored, fits, is_defined, place
 
-_RIVAL_ORDER = {"NCHW": "NHWC", "NHWC": "NCHW"}
+_RIVAL_ORDER = {"NCHW": "NHWC", "NHWC": "NCHW", "NCDHW": "NDHWC", "NDHWC": "NCDHW"}
+_USUAL_TILINGS = ("NC1HWC0", "NDC1HWC0", "FRACTAL_NZ", "FRACTAL_Z")
 
 
 class Alignment(NamedTuple):
@@ -40,13 +41,14 @@ def _align(actual: Form, golden: Form, *_registered: object) -> Alignment:
             second = turned
     if first.shape != second.shape and not second.axes and first.axes in _RIVAL_ORDER:
         turned = replace(second, axes=_RIVAL_ORDER[first.axes])
-        if len(second.shape) == 4 and (turned := turned.transposed(first.axes)).shape == first.shape:
+        if len(second.shape) == len(first.axes) and (turned := turned.transposed(first.axes)).shape == first.shape:
             second = turned
             notes.append(f"the golden was transposed from {_RIVAL_ORDER[first.axes]} to the actual's {first.axes}")
     if first.shape != second.shape:
+        hint = _tiling_hint(actual, second.shape)
         if not is_regrouping(first.shape, second.shape):
-            raise LayoutError(_shape_mismatch(first, second))
-        notes.append(f"the golden was reshaped from {list(second.shape)} to {list(first.shape)}")
+            raise LayoutError(_shape_mismatch(first, second, hint))
+        notes += [f"the golden was reshaped from {list(second.shape)} to {list(first.shape)}", hint]
         second = second.reshaped(first.shape)
     return Alignment(first, second, "; ".join(dict.fromkeys(filter(None, notes))))
 
@@ -85,8 +87,20 @@ def _completed(form: Form, other: Form) -> Form:
     return form
 
 
-def _shape_mismatch(actual: Placement, golden: Placement) -> str:
+def _tiling_hint(actual: Form, shape: Shape) -> str:
+    """`convert` saves a tensor as it was stored, in a file that does not say so."""
+    stored = actual.disk_shape
+    if actual.layout != "ND" or len(stored) < 4 or stored[-1] not in (8, 16, 32):
+        return ""
+    tiled = (actual._replace(layout=layout, shape=shape, stored_shape=stored) for layout in _USUAL_TILINGS)
+    layout = next((form.layout for form in tiled if fits(form)), "")
+    return layout and f"if the actual is still tiled as {layout}, which fits, pass graph= or the original dump"
+
+
+def _shape_mismatch(actual: Placement, golden: Placement, hint: str) -> str:
     shapes = f"shapes differ: {list(actual.shape)} against the golden's {list(golden.shape)}."
+    if hint:
+        return f"{shapes} {hint[0].upper()}{hint[1:]}."
     if sorted(actual.shape) == sorted(golden.shape) and 0 not in actual.shape:
         return f"{shapes} They look transposed, but no layout says so: transpose one side, or pass graph=."
     return f"{shapes} Check that both runs had the same model and input."

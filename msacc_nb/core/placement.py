@@ -130,6 +130,10 @@ def _place(form: Form, layout: Layout | None) -> Placement:
     if 0 in form.shape:
         return _strided(form.shape)
     found = list(_placements(form, form.shape, layout))
+    if not found and len(form.disk_shape) == 1:
+        raise LayoutError(
+            f"the file gives only the element count of this {form.layout} tensor. Pass graph= to supply its shape."
+        )
     if not found:
         raise LayoutError(
             f"shape {list(form.shape)} cannot be stored as {form.layout} {list(form.disk_shape)}. "
@@ -148,12 +152,13 @@ def _place_plain(form: Form) -> Placement:
     placement = _strided(stored, form.strides, letters or axes * (shape == stored))
     if letters and sorted(axes) == sorted(letters) and (turned := placement.transposed(axes)).shape == shape:
         return turned
-    if is_regrouping(stored, shape):
+    # Where H·W = C, a transposed shape passes for a regrouped one too, so the letters are tried first.
+    if is_regrouping(stored, shape) and (axes or _squeezed(stored) == _squeezed(shape)):
         return placement.reshaped(shape)
     for order in LETTERED:
         if letters and sorted(order) == sorted(letters) and (turned := placement.transposed(order)).shape == shape:
             return replace(turned, note=f"the logical axes were taken as {order}, which fits the stored {letters}")
-    if prod(stored) == prod(shape) and not letters:
+    if is_regrouping(stored, shape) or (prod(stored) == prod(shape) and not letters):
         return placement.reshaped(shape)  # the header itself gives both shapes
     raise LayoutError(
         f"shape {list(shape)} cannot be stored as {form.layout} {list(stored)}. "

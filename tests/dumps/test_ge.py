@@ -218,3 +218,24 @@ def test_a_lost_slice_is_named(tmp_path):
     row = ma.compare(tmp_path, {"c": np.tile(X, (3, 1))}).iloc[0]
     assert row.status == "error"
     assert "2 of 3 FFTS+ slices" in row.reason
+
+
+@pytest.mark.parametrize(
+    ("layout", "shape", "order", "has_shape"),
+    [("NHWC", (1, 4, 2, 2), (0, 2, 3, 1), True), ("NDHWC", (1, 8, 2, 2, 2), (0, 2, 3, 4, 1), False)],
+)
+def test_a_transposition_that_looks_like_a_reshape(tmp_path, layout, shape, order, has_shape):
+    golden = np.arange(np.prod(shape), dtype="f4").reshape(shape)
+    write_dump(tmp_path, "a", [Dumped(golden.transpose(order), layout, shape if has_shape else None)])
+    row = ma.compare(tmp_path, {"a": golden}).iloc[0]
+    assert row["max_abs_error"] == 0 and layout in row["reason"]
+
+
+@pytest.mark.parametrize("channels", [3, 32])
+def test_a_converted_file_that_is_still_tiled_says_so(tmp_path, channels):
+    golden = np.ones((1, channels, 4, 4), "f2")
+    stored = tiling.nc1hwc0(golden)
+    np.save(tmp_path / f"Op.a.1.{START}.output.0.npy", stored)
+    stored.tofile(tmp_path / f"Op.a.1.{START}.output.1.{stored.size}.float16.NC1HWC0.bin")
+    reasons = ma.pair(tmp_path, {"a": golden, "a:output:1": golden})["reason"]
+    assert reasons.str.contains("NC1HWC0.*ass graph=").tolist() == [True, True]
