@@ -45,6 +45,11 @@ class FloatNames:
             self._known[origin, tensor] = self._resolve(origin, self.link(tensor), 0)
         return self._known[origin, tensor]
 
+    def golden_names(self, tensor: str, link: Link) -> list[str]:
+        """The names under which a golden may hold an output of the device's graph."""
+        found = self.counterpart(link.golden_tensor, tensor) if self.is_quantised and link.golden_tensor else None
+        return list(filter(None, found.names if found else (link.golden_tensor,)))
+
     def link(self, tensor: str) -> Link | None:
         return self.model.links.get(self.model.source(tensor)[-1]) if self.model else None
 

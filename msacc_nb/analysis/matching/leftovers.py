@@ -110,10 +110,7 @@ class _Explainer:
         self._fused: set[str] = set()
         if scope and self._model:
             for tensor, link in self._model.links.items():
-                found = (
-                    scope.counterpart(link.golden_tensor, tensor) if scope.is_quantised and link.golden_tensor else None
-                )
-                for name in filter(None, found.names if found else (link.golden_tensor,)):
+                for name in scope.golden_names(tensor, link):
                     self._targets.setdefault(file_safe(name), link._replace(golden_tensor=name))
                 if link.relation not in ("one-to-one", "one-to-many"):
                     self._fused.update(map(file_safe, link.op.origins))

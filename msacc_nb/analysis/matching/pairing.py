@@ -15,6 +15,7 @@ from msacc_nb.analysis.matching.golden_index import GoldenIndex
 from msacc_nb.analysis.matching.graph_facts import apply_graph, fused_away_ops, is_same_build
 from msacc_nb.analysis.matching.leftovers import leftovers, unclaimed
 from msacc_nb.analysis.matching.matcher import Match, Matcher
+from msacc_nb.analysis.matching.narrowing import read_golden
 from msacc_nb.analysis.matching.quant_facts import Quant, QuantFacts
 from msacc_nb.analysis.matching.quantisation import Quantisation
 from msacc_nb.analysis.matching.renaming import Rename, renamer
@@ -23,8 +24,7 @@ from msacc_nb.analysis.matching.shards import ShardAxis, Shards
 from msacc_nb.analysis.matching.side import Side
 from msacc_nb.analysis.matching.value_names import fused_away, pairs_by_value
 from msacc_nb.analysis.matching.wishes import Wishes
-from msacc_nb.containers.ge_codes import file_safe
-from msacc_nb.errors import DumpError, PathNotFoundError, some
+from msacc_nb.errors import DumpError, some
 from msacc_nb.readers.dump import Dump, Numbers, Patterns, read_selection, selection_of
 from msacc_nb.readers.folder import Selection
 from msacc_nb.readers.gc_pause import collection_paused
@@ -100,10 +100,7 @@ def pair(
     known = {*mine.op, *(split_tensor_name(origin)[0] for origin in mine.origin if origin)} if rename else set()
     wishes = Wishes(mine, chosen, renamer(rename, known), quantisation.counterparts)
 
-    can_narrow = selection.ops and not (
-        golden_graphs or quantisation.counterparts or any(mine.aliases) or "value_name" in mine.table
-    )
-    theirs = _read_golden(golden, reading, mine, wishes if can_narrow else None)
+    theirs = read_golden(golden, reading, mine, wishes, quantisation, golden_graphs)
     if golden_graphs:
         apply_graph(theirs, golden_graphs)
     elif graphs and theirs.from_device and is_same_build(theirs, graphs):
@@ -149,28 +146,6 @@ def _graphs_and_pairs(graph: Graphs | None, mapping: NameMapping | None) -> tupl
         return graphs, Chosen.from_table(table)
     graphs = graphs or Models(table)
     return graphs, Chosen.from_edits(table, graphs)
-
-
-def _read_golden(golden: Dump, selection: Selection, actual: Side, wishes: Wishes | None) -> Side:
-    """With `wishes`, only the files of the ops that are wished for are opened."""
-    if wishes:
-        ops = frozenset(file_safe(split_tensor_name(name)[0]) for names in set(wishes.names) for name in names)
-        try:
-            side = Side(read_selection(golden, replace(selection, file_safe_ops=ops)))
-            # In another build, an op that was not opened may hold a tensor under another name.
-            if side.size and (not any(side.origin) or (not wishes.pinned and _has_twins(actual, side))):
-                return side
-        except PathNotFoundError:
-            raise
-        except DumpError:
-            pass  # none of them is there, and the error should show what is
-    return Side(read_selection(golden, replace(selection, ops=None)))
-
-
-def _has_twins(actual: Side, golden: Side) -> bool:
-    origins = dict(zip(golden.name, golden.origin, strict=True))
-    rows = zip(actual.name, actual.origin, actual.io, strict=True)
-    return all(name in origins and (io == "input" or origins[name] == origin) for name, origin, io in rows)
 
 
 def _are_other_paths(*dumps: Dump) -> bool:
