@@ -209,3 +209,43 @@ def test_sorted_keys_at_api_level_follow_the_data(tmp_path):
     first, second, third, fourth = calls
     (tmp_path / "stack.json").write_text(json.dumps({0: [[first, third], []], 1: [[second], []], 2: [[fourth], []]}))
     assert ma.read_dump(tmp_path).op.unique().tolist() == list(calls)
+
+
+def test_a_gradient_masked_out_of_sight_is_not_taken_for_a_copy(tmp_path):
+    """An in-place ReLU's backward record holds its incoming gradient twice. Rounding flips one of its gates."""
+    for run, dtype, closed in (("a", "f2", 3), ("g", "f4", 2)):
+        incoming = np.random.default_rng(0).normal(size=(32, 32)).astype(dtype)
+        incoming[0, :3] = 1
+        masked = incoming.copy()
+        masked[0, :closed] = 0
+        calls = {
+            "Functional.relu.0.backward": {"input": [incoming], "output": [incoming]},
+            "Torch.neg.0.backward": {"input": [masked], "output": [-masked]},
+        }
+        write_process(tmp_path / run, calls)
+    table = ma.compare(tmp_path / "a", tmp_path / "g").set_index("tensor")
+    assert list(table.loc["Torch.neg.0.backward:input:0", "upstream"]) == []
+
+
+@pytest.mark.parametrize(("second", "is_linked"), [(X.T, True), (X * [[0], [1]], False)])
+def test_equal_extremes_link_a_transpose_but_not_a_masked_copy(second, is_linked, tmp_path):
+    second = np.ascontiguousarray(second, "f4")
+    write_process(tmp_path, {"Torch.neg.0.forward": call([-X], X), "Torch.abs.0.forward": call([second], abs(second))})
+    table = ma.compare(tmp_path, tmp_path).set_index("tensor")
+    assert list(table.loc["Torch.abs.0.forward:input:0", "upstream"]) == ["Torch.neg.0.forward:output:0"] * is_linked
+
+
+def test_backward_calls_take_their_hierarchy_from_the_forward_ones(tmp_path):
+    inner, outer = "Module.block.fc.Linear.{}.0", "Module.block.Block.{}.0"
+    parents = {
+        inner.format("forward"): outer.format("forward"),
+        outer.format("forward"): None,
+        # What msprobe writes once an in-place module's backward pass has begun.
+        inner.format("backward"): "Module.block.relu.ReLU.backward.0",
+        outer.format("backward"): "Module.block.relu.ReLU.backward.0",
+    }
+    calls = {name: call([X + 2 * number], X + 2 * number + 1) for number, name in enumerate(parents)}
+    write_process(tmp_path, calls, parents=parents)
+    table = ma.compare(tmp_path, tmp_path).set_index("tensor")
+    assert table.loc[f"{inner.format('backward')}:output:0", "parent"] == outer.format("backward")
+    assert f"{inner.format('backward')}:output:0" in table.loc[f"{outer.format('backward')}:output:0", "upstream"]

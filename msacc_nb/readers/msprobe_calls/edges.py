@@ -1,13 +1,27 @@
 """msprobe records no graph. The module hierarchy, and tensors whose statistics are identical, give the edges."""
 
 from collections.abc import Hashable, Mapping
-from math import prod
+from math import isclose, prod
 
 from msacc_nb.readers.msprobe_calls.names import Call, parse_call
 from msacc_nb.readers.msprobe_calls.rows import add_columns
 from msacc_nb.tables.tensors import Tensor
 
 _FIGURES = ("min", "max", "mean", "l2_norm", "nan_count", "checksum")
+_NORM_ROUNDING = 2.0**-7  # one step of bfloat16: another order of summing can tip a recorded norm that far
+
+
+def mended_parents(parents: Mapping[str, str]) -> dict[str, str]:
+    """msprobe never sees an in-place module's backward pass end, and takes it for the parent of all that follows.
+
+    The forward calls have the true hierarchy.
+    """
+    mended = dict(parents)
+    for call in map(parse_call, parents):
+        if call.direction == "backward" and call.forward in parents:
+            outer = parents[call.forward]
+            mended[call.name] = outer and parse_call(outer).backward
+    return mended
 
 
 def link(tensors: list[Tensor], parents: Mapping[str, str]) -> None:
@@ -34,6 +48,19 @@ def _marks(tensor: Tensor) -> list[Hashable]:
     low, high, mean = figures[:3]
     is_telling = mean is not None and low != high
     return [(size, *figures), (size, low, high)] if is_telling else [(size, form.shape, *figures)]
+
+
+def _twin(tensor: Tensor, marks: list[Hashable], earlier: Mapping[Hashable, Tensor]) -> Tensor | None:
+    same, alike = [*map(earlier.get, marks), None, None][:2]
+    return same or (alike if alike and _is_rearranged(tensor, alike) else None)
+
+
+def _is_rearranged(tensor: Tensor, other: Tensor) -> bool:
+    """Equal extremes do not prove it: a ReLU's backward pass zeroes other values, unrecorded if it works in place."""
+    mine, theirs = tensor.extra or {}, other.extra or {}
+    if mine["direction"] != "forward" and tensor.form and other.form and tensor.form.shape == other.form.shape:
+        return False
+    return isclose(mine["l2_norm"] or 0, theirs["l2_norm"] or 0, rel_tol=_NORM_ROUNDING)
 
 
 class _Linker:
@@ -64,7 +91,7 @@ class _Linker:
 
     def _link_input(self, tensor: Tensor) -> None:
         marks = _marks(tensor)
-        twin = self._twin(marks)
+        twin = _twin(tensor, marks, self._latest)
         if marks and marks[0] in self._weights:
             twin = twin if twin and twin.io == "input" else None
         if twin:
@@ -76,22 +103,18 @@ class _Linker:
         for mark in marks:
             self._latest.setdefault(mark, tensor)
 
-    def _twin(self, marks: list[Hashable]) -> Tensor | None:
-        return next(filter(None, map(self._latest.get, marks)), None)
-
     def _link_outputs(self, call: Call, inputs: list[Tensor], outputs: list[Tensor], inside: list[Tensor]) -> None:
         feeding = [*inputs, *inside] or self._previous
         if call.direction != "forward":
             # A gradient is also computed from what the forward call saved.
-            forward = call.forward
-            incoming = self._calls.get("backward".join(forward.rsplit("forward", 1)), ([], []))[0]
-            feeding = [*feeding, *incoming, *(tensor for side in self._calls.get(forward, ()) for tensor in side)]
+            incoming = self._calls.get(call.backward, ([], []))[0]
+            feeding = [*feeding, *incoming, *(tensor for side in self._calls.get(call.forward, ()) for tensor in side)]
         names = list(dict.fromkeys(map(_name, feeding)))
         nearby = {mark: tensor for tensor in (*self._previous, *inside) for mark in _marks(tensor)}
         for tensor in outputs:
             marks = _marks(tensor) if call.is_module else []
             # Far away, only a tensor with telling statistics is surely the same: any two can be all zero.
-            twin = next(filter(None, map(nearby.get, marks)), None) or (self._twin(marks) if len(marks) > 1 else None)
+            twin = _twin(tensor, marks, nearby) or (_twin(tensor, marks, self._latest) if len(marks) > 1 else None)
             if twin or names:
                 add_columns(tensor, {"upstream": [_name(twin)] if twin else names})
             if names and not twin and call.direction == "parameters_grad":

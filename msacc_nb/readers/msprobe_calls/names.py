@@ -53,6 +53,10 @@ class Call(NamedTuple):
         before, _, after = self.name.rpartition(self.direction)
         return f"{before}forward{after or ('.0' if self.is_module else '')}"
 
+    @property
+    def backward(self) -> str:
+        return "backward".join(self.forward.rsplit("forward", 1))
+
 
 class Leaf(NamedTuple):
     """A tensor or scalar's place in a call."""

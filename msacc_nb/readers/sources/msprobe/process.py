@@ -13,7 +13,7 @@ from msacc_nb.core.dtypes import dtype_name
 from msacc_nb.core.form import Form, check_shape
 from msacc_nb.errors import DumpError, explain
 from msacc_nb.readers.folder import Selection
-from msacc_nb.readers.msprobe_calls.edges import link
+from msacc_nb.readers.msprobe_calls.edges import link, mended_parents
 from msacc_nb.readers.msprobe_calls.names import Call, Leaf, parse_call, parse_leaf
 from msacc_nb.readers.msprobe_calls.rows import add_columns, is_scalar, leaf_tensor, scalar_columns, source_of
 from msacc_nb.readers.recorded import as_declared, statistics_columns
@@ -41,7 +41,7 @@ class Process:
         parents, groups = {}, []
         # With no calls, a crash may have cut all the JSON files, and the user wants the tensors without them.
         with suppress(*([] if self._calls else [DumpError])):
-            parents = read_parents(self._home)
+            parents = mended_parents(read_parents(self._home))
             groups = read_stack_groups(self._home)
         sources: dict[str, str] = {}
         for names, frames in groups:
