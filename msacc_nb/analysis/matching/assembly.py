@@ -14,7 +14,7 @@ from msacc_nb.tables.names import split_tensor_name
 from msacc_nb.tables.storage import form_columns
 from msacc_nb.tables.tensors import frame, optional_integers
 
-_SPENT = ("file_safe", "error", "note", "excuse", "alias", "alias_rule", "origin")
+_SPENT = ("file_safe", "error", "note", "excuse", "alias", "alias_rule", "origin", "bare_name")
 """Tensor columns that only matching needs. What they said is now in `reason`."""
 _FROM_GOLDEN = ("path", "address", "min", "max", "mean", "l2_norm", "nan_count", "inf_count", "checksum", "value")
 

@@ -50,6 +50,10 @@ class Chosen:
     def __bool__(self) -> bool:
         return bool(self._goldens)
 
+    @property
+    def ops(self) -> set[str]:
+        return {split_tensor_name(name)[0] for name in self._goldens}
+
     def golden_of(self, side: Side, row: int) -> str | None:
         """None if the user did not say. An input follows its producer."""
         is_file_safe, producers = side.file_safe[row], side.producers[row]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.analysis.matching.assembly import assemble
+from msacc_nb.analysis.matching.bare_names import bare_actual, bare_golden
 from msacc_nb.analysis.matching.chosen import Chosen, is_single, two_files
 from msacc_nb.analysis.matching.edges import find_upstream
 from msacc_nb.analysis.matching.format_rules import doubt_op_numbers, kernel_operands
@@ -93,14 +94,22 @@ def pair(
     graphs, chosen = _graphs_and_pairs(graph, mapping)
     golden_graphs = None if golden_graph is None else Models(golden_graph)
 
-    mine = Side(read_selection(actual, reading))
-    if graphs:
-        apply_graph(mine, graphs)
-    quantisation = Quantisation(mine, QuantFacts(quant), golden_graphs)
-    known = {*mine.op, *(split_tensor_name(origin)[0] for origin in mine.origin if origin)} if rename else set()
-    wishes = Wishes(mine, chosen, renamer(rename, known), quantisation.counterparts)
+    facts = QuantFacts(quant)
 
+    def prepared(tensors: pd.DataFrame) -> tuple[Side, Quantisation, Wishes]:
+        side = Side(tensors)
+        if graphs:
+            apply_graph(side, graphs)
+        quantisation = Quantisation(side, facts, golden_graphs)
+        known = {*side.op, *(split_tensor_name(origin)[0] for origin in side.origin if origin)} if rename else set()
+        return side, quantisation, Wishes(side, chosen, renamer(rename, known), quantisation.counterparts)
+
+    mine, quantisation, wishes = prepared(read_selection(actual, reading))
     theirs = read_golden(golden, reading, mine, wishes, quantisation, golden_graphs)
+    if (bare := bare_actual(mine, theirs, chosen, rename)) is not None:
+        mine, quantisation, wishes = prepared(bare)
+    if (bare := bare_golden(theirs, wishes)) is not None:
+        theirs = Side(bare)
     if golden_graphs:
         apply_graph(theirs, golden_graphs)
     elif graphs and theirs.from_device and is_same_build(theirs, graphs):
