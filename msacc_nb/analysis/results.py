@@ -16,7 +16,7 @@ _JUDGEMENTS = ("upstream_error", "verdict", "noise", "score", "kind", "evidence"
 
 
 @collection_paused()
-def read_result(path: PathLike, *, graph: Graph | None = None) -> pd.DataFrame:
+def read_result(path: PathLike, *, graph: Graph | None = None, guess_dtypes: bool = True) -> pd.DataFrame:
     """Open a stored comparison table, or another tool's result file, for `diagnose` and `explore`.
 
     Parameters
@@ -26,12 +26,15 @@ def read_result(path: PathLike, *, graph: Graph | None = None) -> pd.DataFrame:
     graph
         The model's graph, for a file that does not say which op feeds which. Without it, an op is taken
         to be fed by its dumped inputs, or else by the op before it.
+    guess_dtypes
+        msaccucmp shows bfloat16 as float32 and float8 as float64. By default such rows are taken for the narrow
+        type if their errors look like its rounding. Pass False if you know that the types are as shown.
 
     Returns
     -------
     A comparison table. Columns that the file lacks are filled in, and a file with no verdicts is judged.
     """
-    stored = read_columns(path)
+    stored = read_columns(path, guess_dtypes=guess_dtypes)
     table = completed(stored)
     if "l2_norm" in stored and "verdict" not in stored:
         table = compare_statistics(table)

@@ -242,3 +242,17 @@ def test_the_writer_takes_other_columns_and_repeated_runs(tmp_path):
     assert back[["tensor", "op", "alg_top"]].values.tolist() == [["a:output:0", "a", -2], ["a#1:output:0", "a", -3]]
     with pytest.raises(ma.DumpError, match="no metric 'absent'"):
         ma.to_msaccucmp(table, tmp_path, metrics=["absent"])
+
+
+@pytest.mark.parametrize(("dtype", "figures"), [("float16", "0.002,9"), ("float32", "0,0.00001")])
+def test_float32_stays_so_where_other_ops_show_that_it_is(read, dtype, figures):
+    header = HEADER.replace(METRICS, "RelativeEuclideanDistance,AccumulatedRelativeError")
+    others = [line(n, f"op{n}", figures, dtype=dtype) for n in range(1, 6)]
+    table = read(header, *(line(n, f"op{n}", "0.002,9") for n in (0, *range(6, 15))), *others)
+    assert set(table["dtype"]) == {"float32", dtype}
+
+
+def test_the_user_can_overrule_a_guessed_type(read):
+    lines = HEADER.replace(METRICS, "RelativeEuclideanDistance"), *(line(n, f"op{n}", 0.0039) for n in range(9))
+    assert "guess_dtypes=False" in read(*lines)["reason"][0]
+    assert read(*lines, guess_dtypes=False).loc[0, ["dtype", "verdict"]].tolist() == ["float32", "suspect"]

@@ -14,6 +14,8 @@ from types import ModuleType
 import pandas as pd
 
 from msacc_nb.readers.gc_pause import collection_paused
+from msacc_nb.readers.results import msaccucmp
+from msacc_nb.readers.results.msaccucmp_dtypes import with_likely_dtypes
 from msacc_nb.readers.results.parquet import is_parquet, read_parquet
 from msacc_nb.readers.results.sheet import read_sheet
 from msacc_nb.readers.text import PathLike, column_key
@@ -27,7 +29,7 @@ FORMATS = (
 
 
 @collection_paused()
-def read_columns(path: PathLike) -> pd.DataFrame:
+def read_columns(path: PathLike, *, guess_dtypes: bool = True) -> pd.DataFrame:
     """What the file holds, in our column names."""
     if is_parquet(path):
         return read_parquet(path)
@@ -39,4 +41,6 @@ def read_columns(path: PathLike) -> pd.DataFrame:
 
     expected = "the header of " + ", or of ".join(module.LOOKS_FOR for module in formats)
     sheet = read_sheet(path, lambda row: format_of(row) is not None, expected)
-    return next(module for module in formats if module is format_of(sheet.header)).read(sheet)
+    module = next(module for module in formats if module is format_of(sheet.header))
+    table = module.read(sheet)
+    return with_likely_dtypes(table) if guess_dtypes and module is msaccucmp else table

@@ -20,9 +20,6 @@ LOOKS_FOR = "msaccucmp's result (Index, NPUDump, TensorIndex, CosineSimilarity, 
 
 _MISSING = re.compile(f"{NO_ACTUAL}|no the my output dump file|fusion operator list is empty")
 _UNMATCHED = re.compile(f"{NO_GOLDEN}|in the fusion rule file|inner node for multi|No data match")
-_COPYING = ("Data", "Const", "Cast", "TransData")
-# The type that msaccucmp shows, the type that it may stand for, and the error that a first op of that type has.
-_WIDENED = (("float32", "bfloat16", 0.001, 0.004), ("float64", "float8_e4m3fn", 0.015, 0.08))
 
 
 def is_header(keys: Collection[str]) -> bool:
@@ -57,7 +54,7 @@ def read(sheet: Sheet) -> pd.DataFrame:
     table = frame(columns)
     table["member"] = table.groupby(["result_index", "op"], sort=False, dropna=False).ngroup()
     table = table.sort_values(["result_index", "member", "io", "slot"], ignore_index=True).drop(columns="member")
-    return _with_likely_dtypes(_with_links(_with_runs(table)))
+    return _with_links(_with_runs(table))
 
 
 def _present(sheet: Sheet, *titles: str) -> list[str | None]:
@@ -147,26 +144,3 @@ def _with_links(table: pd.DataFrame) -> pd.DataFrame:
             goldens.append(golden)
             upstream.append([producer] if producer else None)
     return pd.concat([table, frame({"upstream": upstream, "golden_tensor": goldens})], axis=1)
-
-
-def _with_likely_dtypes(table: pd.DataFrame) -> pd.DataFrame:
-    """msaccucmp names the type that it decoded into. A narrower one shows in rounding from the first op on."""
-    for shown, narrow, least, most in _WIDENED:
-        if _is_rounded(table[(table["dtype"] == shown) & table["rel_l2_error"].notna()], least, most):
-            rows = (table["dtype"] == shown) & (table["status"] == "compared")
-            note = f"taken for {narrow}, which msaccucmp shows as {shown}"
-            table.loc[rows, "reason"] = ["; ".join(filter(None, (text, note))) for text in table["reason"][rows]]
-            table.loc[rows, "dtype"] = narrow
-    return table
-
-
-def _is_rounded(rows: pd.DataFrame, least: float, most: float) -> bool:
-    """A fault in the first op also puts error into every row, so any sign of one rules the narrow type out."""
-    is_computed = ((rows["io"] == "output") & ~rows["op_type"].isin(_COPYING)).to_numpy()
-    errors = rows["rel_l2_error"][is_computed]
-    if len(errors) < 8 or not least <= errors.iloc[0] <= most or errors.median() < least:
-        return False
-    first, earlier = rows.iloc[is_computed.argmax()], rows["rel_l2_error"].iloc[: is_computed.argmax()]
-    starts_exact = len(earlier) > 0 and earlier.max() < least / 10
-    is_scaled = first["mean_rel_error"] > 0.8 * first["max_rel_error"]  # rounding errors spread from 0 up
-    return not (starts_exact or is_scaled or first["dtype"] == first["golden_dtype"] == "float64")
