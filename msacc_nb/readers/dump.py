@@ -33,6 +33,7 @@ SOURCES = (
 LAST_RESORTS = ("kernel_case", "raw")
 """Each gets a turn only if nothing was found before it, since a stray .json or .bin in a dump is litter."""
 
+_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".7z", ".rar", ".npz")
 _NOT_UTF8 = "{} has a name that is not UTF-8, as in a zip from Windows. Rename it, for example with convmv."
 
 Dump: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[Any, Any] | np.ndarray
@@ -112,8 +113,15 @@ def _read_tree(given: str | os.PathLike[str], selection: Selection) -> list[Tens
             return [tensor if (tensor.path or "").isascii() else _storable(tensor) for tensor in tensors]
         looked_for += "".join(f"\n- {source.LOOKS_FOR}" for source in sources)
     if replace(selection, keep_slices=False) != Selection():
-        raise DumpError(f"{path} holds no tensor of the chosen step, rank or op. See read_dump(path) for those it has.")
+        parts = {"step": selection.steps, "rank": selection.ranks, "op": selection.ops}
+        chosen = "; ".join(f"{word} {some(values)}" for word, values in parts.items() if values)
+        raise DumpError(
+            f"{path} holds no tensor of the chosen step, rank or op ({chosen}). An op goes by its name in this dump, "
+            "which fusion may have changed. See read_dump(path) for those it has."
+        )
     found = f"It holds {some(passed_over)}." if passed_over else "It holds no files."
+    if any(name.lower().endswith(_ARCHIVES) for name in passed_over):
+        found += " Unpack an archive first. An .npz file can also be passed as dict(numpy.load(path))."
     raise DumpError(f"{path} is not a dump. {found} Pass a file or folder with one of these:{looked_for}")
 
 

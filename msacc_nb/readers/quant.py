@@ -19,6 +19,8 @@ from msacc_nb.readers.text import PathLike, column_key, read_text
 from msacc_nb.tables.tensors import frame
 
 MAX_RECORD_BYTES = 128 << 20
+OFFSET_TITLES = ("offset", "zero_point")
+"""ONNX and PyTorch use the second. Passing it over would shift every value."""
 
 _MESSAGES = {
     "Records": "1 record Entry*",
@@ -59,7 +61,8 @@ def _plain_table(path: PathLike) -> pd.DataFrame:
     sheet = read_sheet(path, lambda row: {"tensor", "scale"} <= set(map(column_key, row)), expected)
     if any(any(row[len(sheet.header) :]) for row in sheet.rows):
         raise DumpError(f"{path} has a row with more cells than its header. Write numbers with a decimal point.")
-    return frame({"tensor": sheet.texts("tensor"), **{name: sheet.numbers(name) for name in ("scale", "offset")}})
+    offsets = sheet.numbers(next((title for title in OFFSET_TITLES if title in sheet), None))
+    return frame({"tensor": sheet.texts("tensor"), "scale": sheet.numbers("scale"), "offset": offsets})
 
 
 def _from_graph(ops: list[Op]) -> list[dict[str, Any]]:

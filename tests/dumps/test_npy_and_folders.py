@@ -156,3 +156,14 @@ def test_a_name_in_another_encoding_costs_a_row(tmp_path):
     assert "not UTF-8" in table["reason"][1]
     with pytest.raises(ma.DumpError, match="not UTF-8"):
         ma.read_dump(tmp_path / name)
+
+
+def test_wrong_paths_and_choices_name_the_remedy(tmp_path):
+    np.savez(tmp_path / "run.npz", a=[1.0])
+    with pytest.raises(ma.DumpError, match="Unpack an archive"):
+        ma.read_dump(tmp_path / "run.npz")
+    with pytest.raises(ma.DumpError, match="is a folder"):
+        ma.read_quant(tmp_path)
+    np.save(tmp_path / "a.npy", [1.0])
+    with pytest.raises(ma.DumpError, match="op 'conv'"):
+        ma.read_dump(tmp_path, op="conv")

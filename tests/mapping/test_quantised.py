@@ -1,3 +1,4 @@
+import ml_dtypes
 import numpy as np
 import pandas as pd
 import pytest
@@ -157,7 +158,7 @@ def test_a_float_op_whose_name_has_quant_in_it():
     [
         (pd.DataFrame({"name": ["q"]}), "needs the columns"),
         ({"q": (0, 0)}, "other than 0"),
-        ({"q": ([0.1, 0.2], 0)}, "one finite number"),
+        ({"q": ([0.1, 0.2], 0)}, "each channel.*load_tensor"),
         (pd.DataFrame({"tensor": ["q", "q"], "scale": [1, 2]}), "two different"),
     ],
 )
@@ -178,3 +179,18 @@ def test_a_record_describes_a_layers_input_and_not_its_output(files):
     table = ma.compare(dict.fromkeys(names, CODES), dict.fromkeys(names, REAL), quant=files / "record.txt")
     assert table["verdict"].tolist() == ["ok", "unknown"]
     assert "Pass graph=" in table["reason"][1]
+
+
+def test_an_offset_may_be_called_a_zero_point(tmp_path):
+    (tmp_path / "q.csv").write_text("tensor,scale,Zero Point\nq,0.1,-128\n")
+    factors = {"scale": 0.1, "zero_point": -128}
+    for quant in (tmp_path / "q.csv", {"q": factors}, pd.DataFrame([{"tensor": "q", **factors}])):
+        assert ma.compare({"q": CODES}, {"q": REAL}, quant=quant)["max_abs_error"][0] < 1e-12
+
+
+@pytest.mark.parametrize(
+    ("actual", "golden"),
+    [(np.int16([2, 4]),) * 2, (np.int32([2, 4]),) * 2, (np.int8([2, 4]), np.array([1, 2], ml_dtypes.float8_e5m2))],
+)
+def test_only_a_golden_of_codes_is_compared_code_for_code(actual, golden):
+    assert ma.compare({"q": actual}, {"q": golden}, quant={"q": 0.5})["max_abs_error"][0] == 0

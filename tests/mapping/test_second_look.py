@@ -6,7 +6,7 @@ import numpy as np
 
 import msacc_nb as ma
 from msacc_nb.readers.sources.ge import binary
-from tests.support.ge import Dumped, write_dump, write_golden
+from tests.support.ge import Dumped, graph_op, write_dump, write_golden, write_graph
 
 X = np.float32([1, 2, 3])
 
@@ -45,3 +45,16 @@ def test_choosing_an_op_opens_only_its_files_in_a_golden_of_the_same_build(tmp_p
     monkeypatch.setattr(binary, "read_ge_header", lambda path: opened.append(path) or read(path))
     assert ma.pair(tmp_path / "device", tmp_path / "golden", op="b")["status"].tolist() == ["compared"]
     assert len(opened) == 2
+
+
+def test_the_graph_of_another_model_is_pointed_out(tmp_path):
+    graph, values = write_graph(tmp_path / "g.json", [graph_op("other")]), {"a": X, "b": X}
+    first, second = ma.pair(values, values, graph=graph)["reason"]
+    assert "the graph has none of the dumped ops" in first and not second
+
+
+def test_a_folder_of_several_runs_is_pointed_out(tmp_path):
+    for number in (0, 1):
+        write_dump(tmp_path / f"2026010100000{number}/0/net/1/0", "a", [X], number=number)
+    for golden in ({"a": X}, tmp_path / "20260101000000"):
+        assert "Pass one run's folder" in ma.pair(tmp_path, golden)["reason"][1]

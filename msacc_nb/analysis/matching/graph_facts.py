@@ -40,6 +40,16 @@ def is_same_build(side: Side, graphs: Models) -> bool:
     return True
 
 
+def foreign_rows(side: Side) -> list[int]:
+    """The first row of each scope whose graph has none of its ops, and so explains nothing."""
+    return [
+        rows[0]
+        for scope, rows in side.rows_by_scope.items()
+        if scope in side.models
+        and not any(side.origins[row] is not None or side.models[scope].knows(side.op[row]) for row in rows)
+    ]
+
+
 def fused_away_ops(side: Side) -> list[str]:
     """The dumped ops that the side's graph knows only as origins, so that it cannot be their graph."""
     return [

@@ -13,7 +13,7 @@ from msacc_nb.analysis.matching.chosen import Chosen, is_single, two_files
 from msacc_nb.analysis.matching.edges import find_upstream
 from msacc_nb.analysis.matching.format_rules import doubt_op_numbers, kernel_operands
 from msacc_nb.analysis.matching.golden_index import GoldenIndex
-from msacc_nb.analysis.matching.graph_facts import apply_graph, fused_away_ops, is_same_build
+from msacc_nb.analysis.matching.graph_facts import apply_graph, foreign_rows, fused_away_ops, is_same_build
 from msacc_nb.analysis.matching.leftovers import leftovers, unclaimed
 from msacc_nb.analysis.matching.matcher import Match, Matcher
 from msacc_nb.analysis.matching.narrowing import read_golden
@@ -32,6 +32,8 @@ from msacc_nb.readers.gc_pause import collection_paused
 from msacc_nb.readers.graphs.mapping import NameMapping, describes_fusion, mapping_table
 from msacc_nb.readers.graphs.models import Graphs, Models
 from msacc_nb.tables.names import split_tensor_name
+
+_FOREIGN_GRAPH = "the graph has none of the dumped ops, so fusion and edges are unknown. Pass this build's in graph="
 
 
 @collection_paused()
@@ -129,6 +131,8 @@ def pair(
     matches = Matcher(mine, theirs, wishes, index).match_all()
     doubt_op_numbers(mine, theirs, matches, wishes.pinned)
     quantisation.check_guesses(theirs, matches, wishes.pinned)
+    for row in foreign_rows(mine):
+        matches[row] = matches[row]._replace(note="; ".join(filter(None, (matches[row].note, _FOREIGN_GRAPH))))
     if all(match.row < 0 for match in matches) and not any(match.is_ambiguous for match in matches):
         raise _nothing_in_common(mine, theirs, matches)
 

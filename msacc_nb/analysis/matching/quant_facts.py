@@ -6,19 +6,22 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from msacc_nb.containers.ge_codes import file_safe
 from msacc_nb.errors import DumpError, some
 from msacc_nb.readers.graphs.cells import cells, name_cells, text_cells, whole_name
-from msacc_nb.readers.quant import read_quant
-from msacc_nb.readers.text import PathLike
+from msacc_nb.readers.quant import OFFSET_TITLES, read_quant
+from msacc_nb.readers.text import PathLike, column_key
 
 _Source: TypeAlias = PathLike | pd.DataFrame | Mapping[str, Any]
 Quant: TypeAlias = _Source | Sequence[_Source]
 
 Factors = tuple[float, float]
 """(scale, offset), with x = (q - offset) * scale."""
+
+_BY_CHANNEL = "Factors for each channel are not supported: apply them to load_tensor(row), and compare that array."
 
 # Caffe's, TensorFlow's and PyTorch's. The group is the layer or, for TensorFlow, the layer's scope.
 _NAMES = {
@@ -67,13 +70,15 @@ class QuantFacts:
         self.tensors_by_file_name = {file_safe(name): name for name in self.by_tensor}
 
     def _add(self, table: pd.DataFrame) -> None:
+        titles = {column_key(title): title for title in table}
+        offsets = next((titles[key] for key in map(column_key, OFFSET_TITLES) if key in titles), "offset")
         if not ({"tensor", "scale"} <= set(table) or "layer" in table):
             raise DumpError(
                 f"quant= needs the columns tensor, scale and offset, or a table from read_quant(), not {some(table)}."
             )
-        for name, factors in _factors(table, "tensor", "scale", "offset"):
+        for name, factors in _factors(table, "tensor", "scale", offsets):
             if self.by_tensor.setdefault(whole_name(name), factors) != factors:
-                raise DumpError(f"quant= gives {name} two different scales or offsets. Keep one.")
+                raise DumpError(f"quant= gives {name} two different scales or offsets. Keep one. {_BY_CHANNEL}")
         self.by_layer.update(_factors(table, "layer", "scale_d", "offset_d"))
         texts = (text_cells(table, name) for name in ("layer", "op_type"))
         lists = (name_cells(table, name) for name in ("inputs", "origins", "golden_tensors"))
@@ -98,13 +103,16 @@ def _as_table(source: _Source) -> pd.DataFrame:
         numbers = value if isinstance(value, list | tuple) and len(value) == 2 else (value, 0)
         given = value if isinstance(value, Mapping) else dict(zip(("scale", "offset"), numbers, strict=True))
         rows.append({**given, "tensor": name})
-    return pd.DataFrame(rows, columns=["tensor", "scale", "offset"])
+    table = pd.DataFrame(rows)
+    return table.reindex(columns=list(dict.fromkeys(("tensor", "scale", *table))))
 
 
 def _factors(table: pd.DataFrame, key: str, scales: str, offsets: str) -> Iterator[tuple[str, Factors]]:
     for name, scale, offset in zip(text_cells(table, key), cells(table, scales), cells(table, offsets), strict=True):
         if not name or (scale is None and key == "layer"):
             continue
+        if np.size(scale) > 1 or np.size(offset) > 1:
+            raise DumpError(f"quant= gives {name} several scales or offsets. {_BY_CHANNEL}")
         try:
             factors = float(scale), 0.0 if offset is None else float(offset)
         except (TypeError, ValueError):

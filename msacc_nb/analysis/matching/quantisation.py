@@ -75,7 +75,7 @@ class Quantisation:
             if match.row < 0 or not (dtype in narrow or self._facts.by_tensor):
                 continue
             theirs = golden.form[match.row].dtype
-            if theirs and dtype_of(theirs).bits <= 8:  # the golden is quantised too
+            if _holds_codes_too(theirs, dtype):
                 continue
             factors = self._given(row)
             if factors is None and dtype in narrow and theirs and dtype_of(theirs).kind == "float":
@@ -145,6 +145,15 @@ class Quantisation:
 
 def _can_be_quantised(dtype: str) -> bool:
     return bool(dtype) and (dtype in ("int16", "uint16", "int32") or (dtype != "bool" and dtype_of(dtype).bits <= 8))
+
+
+def _holds_codes_too(golden: str, actual: str) -> bool:
+    """Then dequantising the actual alone would make an error of two equal tensors."""
+    if not _can_be_quantised(golden):
+        return golden == "bool"
+    if dtype_of(golden).kind == "float":
+        return _can_be_quantised(actual) and dtype_of(actual).kind == "float"
+    return golden == actual or dtype_of(golden).bits <= 8
 
 
 def _attribute_factors(attributes: dict[str, object]) -> Factors | None:

@@ -46,6 +46,8 @@ def settle(
         other = match.row
         if other < 0:
             reason = mine.error[row] or mine.excuse[row] or match.note
+            if actual.run[row] and mine.note[row]:  # the reader may know why the op is there again
+                reason += f"; {mine.note[row]}"
             outcomes.append(Settled("error" if mine.error[row] else "unmatched", reason))
             continue
         form, shift, cut = golden.form[other], 0, cuts.get(row)

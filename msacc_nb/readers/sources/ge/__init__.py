@@ -22,9 +22,25 @@ def read(folder: Folder) -> Iterator[Tensor]:
     scope, step, rank = place_of(folder, from_device=True)
     if not folder.selection.has_place(step, rank):
         return
-    for tensor in _read_files(folder):
+    tensors = list(_read_files(folder))
+    for tensor in tensors:
         tensor.scope, tensor.step, tensor.rank = scope, step, rank
-        yield tensor
+    if tensors:
+        _note_other_run(folder, tensors)
+    yield from tensors
+
+
+def _note_other_run(folder: Folder, tensors: list[Tensor]) -> None:
+    """Each run adds a time folder to the dump path, so the folder above them holds every op several times."""
+    key = ("ge folder", tensors[0].scope, tensors[0].step, tensors[0].rank)
+    first_path, first = folder.memo.setdefault(key, (folder.path, tensors))
+    if first is tensors:
+        return
+    ops = {tensor.op for tensor in first}
+    note = f"{first_path} holds another run of this op on the same device and step. Pass one run's folder"
+    for tensor in tensors:
+        if tensor.op in ops:
+            tensor.note = "; ".join(filter(None, (tensor.note, note)))
 
 
 def _read_files(folder: Folder) -> Iterator[Tensor]:
