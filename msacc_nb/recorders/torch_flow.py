@@ -2,12 +2,15 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import torch
 from torch.nn.parameter import is_lazy
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
+
+OBJECT_DEPTH = 3  # an encoder-decoder's cache holds two caches, which hold layers
 
 
 class Lineage(NamedTuple):
@@ -17,12 +20,17 @@ class Lineage(NamedTuple):
     """Ops that were not recorded lie between them and this value."""
 
 
-def tensors_in(value: Any, label: str = "", within: tuple[int, ...] = ()) -> Iterator[tuple[str, torch.Tensor]]:
-    """The tensors in nested tuples, lists, dicts and dataclasses, each with the keys that lead to it."""
+def tensors_in(
+    value: Any, label: str = "", closed: tuple[int, ...] = (), *, objects: int = 0
+) -> Iterator[tuple[str, torch.Tensor]]:
+    """The tensors in nested tuples, lists, dicts and dataclasses, each with the keys that lead to it.
+
+    Other objects' public attributes are searched `objects` deep. `closed` has the ids of containers to pass over.
+    """
     if isinstance(value, torch.Tensor) and not is_lazy(value):
         yield label, value
         return
-    if id(value) in within:  # a container that holds itself
+    if id(value) in closed:
         return
     items: Any = ()
     if isinstance(value, Mapping):
@@ -31,8 +39,17 @@ def tensors_in(value: Any, label: str = "", within: tuple[int, ...] = ()) -> Ite
         items = zip(getattr(value, "_fields", range(len(value))), value, strict=True)
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         items = ((field.name, getattr(value, field.name, None)) for field in dataclasses.fields(value))
+    elif objects and is_holder(value):
+        objects -= 1
+        items = ((name, item) for name, item in vars(value).items() if not name.startswith("_"))
     for key, item in items:
-        yield from tensors_in(item, f"{label}.{key}" if label else str(key), (*within, id(value)))
+        path = f"{label}.{key}" if label else str(key)
+        yield from tensors_in(item, path, (*closed, id(value)), objects=objects)  # it may hold itself
+
+
+def is_holder(value: Any) -> bool:
+    """An object that may carry tensors, as a distribution or an attention cache does. Code and modules are not."""
+    return hasattr(value, "__dict__") and not (callable(value) or isinstance(value, ModuleType | torch.Tensor))
 
 
 class Flow(TorchFunctionMode):

@@ -3,43 +3,46 @@
 import inspect
 import linecache
 import os
+import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.parameter import is_lazy
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves
 
 from msacc_nb.core.dtypes import dtype_name
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.graphs.model import Op, Output
 from msacc_nb.recorders.output import Draft, attribute_text, simple_attributes
-from msacc_nb.recorders.torch_flow import Flow, Lineage, tensors_in
+from msacc_nb.recorders.torch_flow import OBJECT_DEPTH, Flow, Lineage, is_holder, tensors_in
+from msacc_nb.recorders.torch_state import copied_arguments, state_kept
 from msacc_nb.tables.names import tensor_name
 
 ROOT = "(root)"
 
+_PARALLEL = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
 _NOT_USERS_CODE = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(__file__) + os.sep)
 
 
 def run_recorded(module: Any, inputs: Any, draft: Draft) -> None:
-    module = getattr(module, "_orig_mod", module)  # torch.compile's wrapper
+    module = _unwrapped(module)
     if not isinstance(module, torch.nn.Module) or isinstance(module, torch.jit.ScriptModule):
         raise TypeError(f"record_torch needs a torch.nn.Module that is not scripted, not {type(module).__name__}.")
     recorder = _Recorder(module, draft)
     with ExitStack() as stack:
         # Inference mode keeps no count of writes in place.
-        for context in (torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng([]), _buffers_kept(module)):
+        for context in (torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng([]), state_kept(module)):
             stack.enter_context(context)
-        args, kwargs = _arguments(inputs)
+        stack.enter_context(_eagerly())
+        args, kwargs = copied_arguments(inputs, module)
         for name, part in module.named_modules():
-            if not isinstance(part, torch.jit.ScriptModule):
-                enter = partial(recorder.enter, name or ROOT)
+            if not isinstance(part, torch.jit.ScriptModule) and not hasattr(part, "_orig_mod"):
+                enter = partial(recorder.enter, name.replace("._orig_mod", "") or ROOT)
                 stack.enter_context(part.register_forward_pre_hook(enter, with_kwargs=True))
                 stack.enter_context(part.register_forward_hook(recorder.leave))
         with recorder.flow:
@@ -48,36 +51,17 @@ def run_recorded(module: Any, inputs: Any, draft: Draft) -> None:
         raise DumpError("No tensor entered or left the model. Pass `inputs` as a tensor, a tuple or a dict of them.")
 
 
-def _arguments(inputs: Any) -> tuple[Any, Any]:
-    """Copies, since the model may write into them."""
-    is_positional = isinstance(inputs, tuple | list) and not hasattr(inputs, "_fields")
-    call = ((), dict(inputs)) if isinstance(inputs, Mapping) else (tuple(inputs) if is_positional else (inputs,), {})
-    call = tree_map_only(torch.Tensor, torch.clone, call)
-    return tree_map_only(np.ndarray, lambda array: torch.from_numpy(array.copy()), call)
+def _unwrapped(module: Any) -> Any:
+    """Without the wrappers that compile or spread a model, whose names would not pair with a plain run's."""
+    while isinstance(module, _PARALLEL) or hasattr(module, "_orig_mod"):
+        module = module.module if isinstance(module, _PARALLEL) else module._orig_mod
+    return module
 
 
-@contextmanager
-def _buffers_kept(model: torch.nn.Module) -> Iterator[None]:
-    """In training mode, a BatchNorm would learn from the recorded batch."""
-    kept = [
-        (part, name, buffer, buffer.clone())
-        for part in model.modules()
-        for name, buffer in part.named_buffers(recurse=False)
-        if not is_lazy(buffer)
-    ]
-    try:
-        yield
-    finally:
-        for part, name, buffer, values in kept:
-            part._buffers[name] = buffer
-            if buffer.shape != values.shape:  # an observer grows its own
-                buffer.data = values
-            elif _can_change(buffer) and not torch.equal(buffer, values):
-                buffer.data.copy_(values)
-
-
-def _can_change(buffer: torch.Tensor) -> bool:
-    return buffer.layout == torch.strided and not (buffer.is_inference() or buffer.is_meta or 0 in buffer.stride())
+def _eagerly() -> AbstractContextManager[Any]:
+    """Hooks cannot run inside a compiled part. PyTorch has had this switch since 2.6, and it is slow to import."""
+    may_compile = "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance")
+    return torch.compiler.set_stance("force_eager") if may_compile else nullcontext()
 
 
 @dataclass
@@ -88,6 +72,8 @@ class _Call:
     op: str
     run: int
     columns: dict[str, str]
+    lent: tuple[int, ...]
+    """An attention cache that each layer is given and hands on is a result only of the whole model."""
     inputs: list[tuple[torch.Tensor, Lineage]] = field(default_factory=list)
     """Each with the lineage that it had outside."""
     input_names: list[str] = field(default_factory=list)
@@ -129,7 +115,7 @@ class _Recorder:
             "parent": self._open[-1].name if self._open else "",
             "source": _calling_line() if self._open else "",
         }
-        call = _Call(module, op, self._runs[op], columns)
+        call = _Call(module, op, self._runs[op], columns, _objects_among((args, kwargs)) if self._open else ())
         self._runs[op] += 1
         with self._saving():
             for slot, (label, tensor) in enumerate(tensors_in(_by_parameter(module, args, kwargs))):
@@ -148,7 +134,8 @@ class _Recorder:
             self._open.pop()
         call = self._open[-1]
         with self._saving():
-            outputs = [(label, tensor, self.flow.lineage(tensor)) for label, tensor in tensors_in(result)]
+            given = tensors_in(result, closed=call.lent, objects=OBJECT_DEPTH)
+            outputs = [(label, tensor, self.flow.lineage(tensor)) for label, tensor in given]
             names = [
                 self._save(call, "output", slot, label, tensor, self._cause(call, lineage))
                 for slot, (label, tensor, lineage) in enumerate(outputs)
@@ -177,6 +164,8 @@ class _Recorder:
             edges = "bridged" if lineage.computed and lineage.sources else "graph"
             fields |= {"upstream": sorted(lineage.sources), "edges": edges}
         fields |= {"run": call.run, "moment": self._moment, "label": label, **call.columns}
+        # Slots shift when one run has a further result or argument, such as a loss or a mask. Keys do not.
+        fields["alias"] = label and f"{call.op}:{io}:{label}"
         self._draft.save(array, call.op, io, slot, **fields)
         return tensor_name(call.op, io, slot, call.run)
 
@@ -196,6 +185,11 @@ def _by_parameter(module: torch.nn.Module, args: Any, kwargs: Any) -> dict[Any, 
         return dict(inspect.signature(module.forward).bind_partial(*args, **kwargs).arguments)
     except (TypeError, ValueError):  # the call is about to fail with a better message, or forward is built in
         return {**dict(enumerate(args)), **kwargs}
+
+
+def _objects_among(arguments: Any) -> tuple[int, ...]:
+    """The ids of those that show no tensor unless they are opened."""
+    return tuple(id(value) for value in tree_leaves(arguments) if is_holder(value) and not any(tensors_in(value)))
 
 
 def _calling_line() -> str:

@@ -1,6 +1,7 @@
 import copy
 import weakref
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -193,3 +194,65 @@ def test_a_transformer_is_clean_in_half_precision_until_an_epsilon_changes(dtype
 def test_what_is_no_module_is_refused(x, tmp_path):
     with pytest.raises(TypeError, match=r"torch\.nn\.Module"):
         ma.record_torch(torch.relu, x, tmp_path)
+
+
+def test_results_pair_by_key_when_one_run_has_more_of_them(x, tmp_path):
+    model = Net(lambda m, x: {"logits": m.a(x), "state": x * 2}, "a")
+    golden = ma.record_torch(model, x, tmp_path / "golden")
+    model.body = lambda m, x: {"loss": x.sum(), "state": x * 2, "logits": m.a(x)}
+    table = ma.compare(ma.record_torch(model, x, tmp_path / "actual"), golden).query("op == '(root)'")
+    verdicts = dict(zip(table["label"], table["verdict"], strict=True))
+    assert verdicts == {"x": "ok", "loss": "unknown", "state": "ok", "logits": "ok"}
+
+
+def test_renaming_outranks_keys(x, tmp_path):
+    first, second = nn.Linear(8, 8), nn.Linear(8, 8)
+    golden = ma.record_torch(Net(lambda m, x: m.b(m.a(x)), a=first, b=second), x, tmp_path / "golden")
+    actual = ma.record_torch(Net(lambda m, x: m.a(m.b(x)), b=first, a=second), x, tmp_path / "actual")
+    assert set(ma.compare(actual, golden, rename={"a": "b", "b": "a"})["verdict"]) == {"ok"}
+
+
+def test_a_fault_inside_a_returned_object_is_found(x, tmp_path):
+    model = Net(lambda m, x: torch.distributions.Normal(m.a(x), x.exp()), "a")
+    golden = ma.record_torch(model, x, tmp_path / "golden")
+    model.body = lambda m, x: torch.distributions.Normal(m.a(x), x.exp() * 1.1)
+    table = ma.compare(ma.record_torch(model, x, tmp_path / "actual"), golden)
+    assert table.query("verdict == 'suspect'")["label"].tolist() == ["scale"]
+
+
+def test_a_cache_that_is_passed_in_does_not_grow_and_is_a_result_of_the_whole_model_only(x, tmp_path):
+    def body(m, x, cache):
+        cache.keys.append(m.a(x))
+        return torch.cat(cache.keys), cache
+
+    model = Net(lambda m, x, cache: m.layer(x, cache), layer=Net(body, "a"))
+    cache = SimpleNamespace(keys=[model.layer.a(x)])
+    rows = rows_of(ma.record_torch(model, (x, cache), tmp_path))
+    assert len(cache.keys) == 1
+    assert rows.query("op == 'layer' and io == 'output'")["shape"].tolist() == [(64, 8)]
+    assert rows.query("op == '(root)' and io == 'output'")["label"].tolist() == ["0", "1.keys.0", "1.keys.1"]
+
+
+def test_a_table_that_grows_goes_back_with_its_noted_length(x, tmp_path):
+    def body(m, x):
+        if len(x) > m.length:
+            m.length = len(x)
+            m.register_buffer("table", torch.ones(len(x), 1))
+        m.seen.append(len(x))
+        return x * m.table[: len(x)]
+
+    model = Net(body)
+    model.length, model.seen = 4, []
+    model.register_buffer("table", torch.ones(4, 1))
+    ma.record_torch(model, x, tmp_path)
+    assert (model.length, len(model.table), model.seen) == (4, 4, [])
+    assert torch.equal(model(x), x)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_wrapped_and_compiled_parts_keep_their_names(x, tmp_path):
+    model = nn.Sequential(nn.Sequential(nn.Linear(8, 8), nn.ReLU()), nn.Linear(8, 8))
+    golden = ma.record_torch(model, x, tmp_path / "golden")
+    model[0] = torch.compile(model[0], backend="eager")
+    table = ma.compare(ma.record_torch(nn.DataParallel(model), x, tmp_path / "actual"), golden)
+    assert set(table["verdict"]) == {"ok"}

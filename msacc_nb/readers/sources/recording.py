@@ -22,7 +22,7 @@ Entry = dict[str, Any]
 _COUNTS = ("slot", "run", "moment")
 _REQUIRED = {**dict.fromkeys(("file", "op", "op_type", "io", "dtype"), str), **dict.fromkeys(_COUNTS, int)}
 _COLUMNS = {
-    **dict.fromkeys(("edges", "value_name", "excuse", "op_attributes", "source", "label", "parent"), str),
+    **dict.fromkeys(("edges", "value_name", "excuse", "op_attributes", "source", "label", "parent", "alias"), str),
     **dict.fromkeys(("quant_scale", "quant_offset"), float),
     "upstream": list,
 }
@@ -42,6 +42,8 @@ def read(folder: Folder) -> Iterator[Tensor]:
             tensor = Tensor(entry["op"], entry["io"], entry["slot"], None, scope=scope, step=step, rank=rank)
             tensor.when, tensor.run, tensor.op_type = (entry["moment"],), entry["run"], entry["op_type"]
             tensor.extra = {name: value for name, value in entry.items() if name in _COLUMNS}
+            if "alias" in entry:
+                tensor.extra["alias_rule"] = "by its key among the module's arguments or results"
             if entry["file"]:
                 _locate(tensor, folder.join(entry["file"]), entry["dtype"])
             yield tensor
