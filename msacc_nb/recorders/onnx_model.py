@@ -13,7 +13,7 @@ from msacc_nb.errors import DumpError, PathNotFoundError, explain, some
 
 
 def load_model(model: Any) -> tuple[Any, str]:
-    """A copy that we may change, and the folder of its external weights, which stay on disk."""
+    """A copy that we may change, and its path if it has one. External weights stay on disk."""
     if isinstance(model, onnx.ModelProto):
         copy = onnx.ModelProto()
         copy.CopyFrom(model)
@@ -29,7 +29,7 @@ def load_model(model: Any) -> tuple[Any, str]:
         loaded = onnx.ModelProto()
     if not loaded.graph.node:
         raise DumpError(f"{path} is not an ONNX model, or is damaged. Export or copy it again.")
-    return loaded, os.path.dirname(path)
+    return loaded, path
 
 
 def input_arrays(graph: Any, inputs: Any) -> dict[str, np.ndarray]:
@@ -66,11 +66,11 @@ def _converted(name: str, array: np.ndarray, kind: Any) -> np.ndarray:
 
 def values_read(node: Any) -> list[str]:
     """Its inputs, then the outer values that its subgraphs use."""
-    names = [*node.input, *(name for graph in _subgraphs(node) for name in _outer_values(graph))]
+    names = [*node.input, *(name for graph in subgraphs(node) for name in _outer_values(graph))]
     return list(dict.fromkeys(filter(None, names)))
 
 
-def _subgraphs(node: Any) -> Iterator[Any]:
+def subgraphs(node: Any) -> Iterator[Any]:
     for attribute in node.attribute:
         yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
 

@@ -14,10 +14,10 @@ from msacc_nb.recorders.output import Draft, attribute_text, simple_attributes
 from msacc_nb.tables.names import split_tensor_name
 
 
-def run_recorded(model: Any, weights_folder: str, inputs: Any, draft: Draft) -> None:
+def run_recorded(model: Any, model_path: str, inputs: Any, draft: Draft) -> None:
     arrays = input_arrays(model.graph, inputs)
     nodes = [model.graph.node[number] for number in execution_order(model.graph.node)]
-    recorder = _Recorder(model, nodes, Runtime(model, weights_folder), draft)
+    recorder = _Recorder(model, nodes, Runtime(model, model_path), draft)
     for name, array in arrays.items():
         recorder.feed(name, array)
     for node in nodes:
@@ -42,6 +42,8 @@ class _Recorder:
         read = values_read(node)
         try:
             outputs = self._runtime.run(node, self._live)
+        except DumpError:
+            raise
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise DumpError(
                 f"ONNX Runtime could not run the {node.op_type} node {node.name or node.output[0]!r}: {error}\n"

@@ -1,5 +1,6 @@
 """Run one node of a model, in an ONNX Runtime session of its own."""
 
+import copy
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -7,19 +8,21 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import external_data_helper, helper, numpy_helper
+from onnx import helper, numpy_helper
 
 from msacc_nb.core.dtypes import DTYPES, dtype_name
 from msacc_nb.recorders.onnx_model import values_read
+from msacc_nb.recorders.onnx_weights import ExternalWeights
 
 Value = Any  # an OrtValue: it also holds sequences, and the types that numpy lacks
 
 
 class Runtime:
-    def __init__(self, model: Any, weights_folder: str) -> None:
-        self._model, self._weights_folder = model, weights_folder
+    def __init__(self, model: Any, model_path: str) -> None:
+        self._model, self._external = model, ExternalWeights(model_path)
         self._weights = {tensor.name: tensor for tensor in model.graph.initializer}
         self._sparse_weights = {tensor.values.name: tensor for tensor in model.graph.sparse_initializer}
+        self._optional: dict[str, str] = {}  # the types of optional values, which describe only what they hold
         self._options = onnxruntime.SessionOptions()
         self._options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         self._options.enable_cpu_mem_arena = False  # an arena would outlive its session for as long as one output does
@@ -34,7 +37,7 @@ class Runtime:
         graph = helper.make_graph(
             [node],
             "node",
-            [helper.make_value_info(name, _type_of(value)) for name, value in feeds.items()],
+            [helper.make_value_info(name, self._type(name, value)) for name, value in feeds.items()],
             list(map(helper.make_empty_tensor_value_info, outputs)),
             [*weights, *(self._weights[name] for name in constants if name in self._weights)],
             sparse_initializer=[self._sparse_weights[name] for name in constants if name in self._sparse_weights],
@@ -47,8 +50,13 @@ class Runtime:
         )
         if not any(opset.domain in ("", "ai.onnx") for opset in model.opset_import):
             model.opset_import.add(version=13)  # for our own Identity and Cast
-        external_data_helper.load_external_data_for_model(model, self._weights_folder)
+        for part in (model.graph, *model.functions):
+            self._external.load_graph(part)
         session = onnxruntime.InferenceSession(model.SerializeToString(), self._options, ["CPUExecutionProvider"])
+        for output in session.get_outputs():
+            if output.type.startswith("optional"):
+                self._optional[output.name] = output.type
+        feeds = {name: value for name, value in feeds.items() if value.has_value()}  # an empty one crashes the runtime
         return dict(zip(outputs, session.run_with_ort_values(outputs, feeds), strict=True))
 
     def value(self, array: np.ndarray) -> Value:
@@ -60,20 +68,27 @@ class Runtime:
             return None, ""
         spelling = onnx.TensorProto.DataType.Name(value.element_type())
         name = dtype_name(re.sub("(?<=[0-9])E", "_E", spelling, count=1))  # FLOAT8E5M2 is float8_e5m2
-        if name not in DTYPES:
+        if name not in DTYPES or name == "string":
             return None, ""
         if DTYPES[name].numpy.isbuiltin != 1:
             value = self.run(helper.make_node("Cast", ["x"], ["y"], to=onnx.TensorProto.FLOAT), {"x": value})["y"]
         return value.numpy(), name
 
+    def _type(self, name: str, value: Value) -> Any:
+        if name not in self._optional and value.is_tensor():
+            return helper.make_tensor_type_proto(value.element_type(), value.shape())
+        return _parse_type(self._optional.get(name) or value.data_type())
+
     def weight(self, name: str) -> np.ndarray | None:
-        return numpy_helper.to_array(self._weights[name], self._weights_folder) if name in self._weights else None
+        if name not in self._weights:
+            return None
+        tensor = copy.deepcopy(self._weights[name])
+        self._external.load(tensor)
+        return numpy_helper.to_array(tensor)
 
 
-def _type_of(value: Value) -> Any:
-    if value.has_value() and value.is_tensor():
-        return helper.make_tensor_type_proto(value.element_type(), value.shape())
-    *containers, _, element = value.data_type().rstrip(")").split("(")  # such as seq(tensor(float))
+def _parse_type(spelling: str) -> Any:
+    *containers, _, element = spelling.rstrip(")").split("(")  # such as seq(tensor(float))
     kind = helper.make_tensor_type_proto(onnx.TensorProto.DataType.Value(element.upper()), None)
     for container in reversed(containers):
         kind = helper.make_sequence_type_proto(kind) if container == "seq" else helper.make_optional_type_proto(kind)

@@ -146,3 +146,60 @@ def test_a_file_that_is_no_model_is_named(content, tmp_path):
         (tmp_path / "m.onnx").write_bytes(content)
     with pytest.raises(ma.DumpError, match=r"m\.onnx"):
         ma.record_onnx(tmp_path / "m.onnx", X, tmp_path / "out")
+
+
+def test_optional_values_full_and_empty(tmp_path):
+    model = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 17]>
+        g (float[2, 2] x) => (float[2, 2] y, bool has) {
+            full = Optional(x)
+            y = OptionalGetElement(full)
+            empty = Optional<type = float[2]>()
+            has = OptionalHasElement(empty)
+        }
+    """)
+    values = values_of(ma.record_onnx(model, X, tmp_path))
+    np.testing.assert_array_equal(values["OptionalGetElement_1:output:0"], X)
+    assert not values["OptionalHasElement_3:output:0"]
+
+
+@pytest.fixture
+def blobs(tmp_path):
+    """A model with external weights, and a `snapshot` folder of links to both, as Hugging Face's cache has."""
+    for name in ("blobs", "snapshot"):
+        (tmp_path / name).mkdir()
+    onnx.save(small_cnn()[0], tmp_path / "blobs/m.onnx", save_as_external_data=True, location="m.data")
+    for name in ("m.onnx", "m.data"):
+        (tmp_path / "blobs" / name).rename(tmp_path / "blobs" / f"{name}.blob")
+        (tmp_path / "snapshot" / name).symlink_to(f"../blobs/{name}.blob")
+    return tmp_path / "blobs"
+
+
+def test_external_weights_behind_a_cache_s_links(blobs, tmp_path):
+    model, x = small_cnn()
+    linked = ma.record_onnx(tmp_path / "snapshot/m.onnx", x, tmp_path / "linked")
+    assert set(ma.compare(linked, ma.record_onnx(model, x, tmp_path / "plain"))["max_abs_error"]) == {0}
+
+
+@pytest.mark.parametrize("damage", ["cannot be read", "does not exist", "outside the model's folder"])
+def test_bad_external_weights_are_named(damage, blobs, tmp_path):
+    data = blobs / "m.data.blob"
+    data.rename(tmp_path / "elsewhere")
+    if damage == "cannot be read":
+        data.write_bytes(b"cut")
+    elif damage != "does not exist":
+        data.symlink_to(tmp_path / "elsewhere")
+    with pytest.raises(ValueError, match=rf"snapshot/m\.data.*{damage}.*Copy"):
+        ma.record_onnx(tmp_path / "snapshot/m.onnx", small_cnn()[1], tmp_path / "out")
+
+
+def test_text_is_listed_without_a_file(tmp_path):
+    model = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 17]>
+        g (float[2, 2] x) => (float[2, 2] y) {
+            text = Cast<to = 8>(x)
+            y = Cast<to = 1>(text)
+        }
+    """)
+    recording = ma.record_onnx(model, X, tmp_path)
+    assert ma.compare(recording, recording)["status"].tolist() == ["compared", "unmatched", "compared"]
