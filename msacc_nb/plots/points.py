@@ -16,6 +16,7 @@ MOST_MARKS = 2000
 """Suspects are never thinned, up to this many."""
 _MOST_LABELS = 40
 _NOISE_STEPS = 100
+_INHERITED = "regressed, inherited"
 
 
 class Series(NamedTuple):
@@ -67,7 +68,7 @@ def points(table: pd.DataFrame, metric: str, by: str | None = None) -> Points:
         dotted = {"color": GREY, "width": 1, "dash": "dot", "shape": "hvh"}
         drawn = series({"name": "rounding noise", "mode": "lines", "line": dotted}, everything, beside)
     for name, chosen in _categories(table):
-        colour, is_alarm = COLOURS.get(name, BLUE), name in ALARMS
+        colour, is_alarm = COLOURS.get("regressed" if name == _INHERITED else name, BLUE), name in ALARMS
         label = plain(f"after: {name}" if is_change else name)
         marker: Spec = {"color": colour, "size": size}
         marker |= {"symbol": "diamond", "size": size + 4} if is_alarm else {}
@@ -86,7 +87,10 @@ def _categories(table: pd.DataFrame) -> list[tuple[str, np.ndarray]]:
     column = kind_of(table).category
     if column not in table:
         return [("tensors", np.ones(len(table), bool))]
-    codes, names = pd.factorize(np.array(texts(table[column]), object))
+    cells = np.array(texts(table[column]), object)
+    if "starts" in table and (starts := table["starts"].isin([True]).to_numpy()).any():
+        cells[(cells == "regressed") & ~starts] = _INHERITED
+    codes, names = pd.factorize(cells)
     urgency = {name: place for place, name in enumerate(COLOURS)}
     found = [(str(name) or "other", codes == code) for code, name in enumerate(names)]
     return sorted(found, key=lambda entry: -urgency.get(entry[0], len(urgency)))

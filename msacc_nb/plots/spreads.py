@@ -19,14 +19,24 @@ def telling_axis(view: Reduction, default: int) -> int:
         profile.mean.max() / (np.median(profile.mean) + profile.mean.mean() / 100 or 1) * (1 + (number == default) / 2)
         for number, profile in enumerate(view.profiles)
     ]
-    return int(np.argmax(scores)) if max(scores) > _STANDS_OUT else default
+    if max(scores) > _STANDS_OUT:
+        return int(np.argmax(scores))
+    return default if view.slicing.shape[default] > 1 else int(np.argmax(view.slicing.shape))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _standing_out(means: np.ndarray) -> np.ndarray:
+    """Large channels have large errors. So the more the lower half varies, the further out a bar must be."""
+    median = np.median(means)
+    spread = median / np.quantile(means[means > 0], 0.25) if median > 0 else 1
+    return means > median * np.clip(spread**5, _STANDS_OUT, 20)
 
 
 @np.errstate(over="ignore")
 def along_axis(view: Reduction, number: int) -> Spec:
     profile, size = view.profiles[number], "|value|" if view.golden is None else "|error|"
     x = profile.start + np.arange(len(profile.mean)) * float(profile.step)
-    stands_out = (profile.mean > _STANDS_OUT * np.median(profile.mean)) & (view.golden is not None)
+    stands_out = _standing_out(profile.mean) & (view.golden is not None)
     colours = [RED if flag else BLUE for flag in stands_out]
     traces: list[Spec] = [
         {"type": "bar", "name": "mean", "x": x, "y": profile.mean, "marker": {"color": colours, "line": {"width": 0}}},

@@ -1,7 +1,7 @@
 """What every widget of the explorer has in common: its table, its links, and its line to the browser."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,13 +10,15 @@ import numpy as np
 import pandas as pd
 import traitlets as t
 from IPython.core.getipython import get_ipython
-from IPython.display import HTML, display
+from IPython.display import display
+from ipywidgets import Box
 
 from msacc_nb.analysis.loading import load_pair, load_tensor
 from msacc_nb.analysis.relocation import relocate
 from msacc_nb.analysis.views.kinds import choose_metric
 from msacc_nb.errors import DumpError
 from msacc_nb.widgets import assets
+from msacc_nb.widgets.boxes import before_display_of_boxes, leaves
 from msacc_nb.widgets.contents import VIEWS, Contents
 from msacc_nb.widgets.delivery import first_parcels, messages, parcel_of
 from msacc_nb.widgets.parcels import pack
@@ -81,7 +83,8 @@ class Component(anywidget.AnyWidget, State):
                     raise TypeError(f"{type(self).__name__} has no setting {name!r}.")
                 setattr(self, name, value)
             if get_ipython():
-                self._push()  # a box does not tell its children when it is displayed
+                self._push()  # it may join a box that is already on show
+                before_display_of_boxes(_display_static_views)
         except Exception:
             self.close()
             raise
@@ -125,13 +128,6 @@ class Component(anywidget.AnyWidget, State):
 
         return to_html(self, path, **options)
 
-    def static_view(self) -> HTML:
-        """The finding and the overview as plain HTML, which hides once this widget paints.
-
-        A widget that is displayed by itself shows its own. Display this beside a box, for readers with no kernel.
-        """
-        return HTML(static_html(self._contents, self.metric, ("finding", "overview"), self._static))
-
     def close(self) -> None:
         """Remove every view, and let go of the table."""
         if self.comm is not None:
@@ -152,13 +148,16 @@ class Component(anywidget.AnyWidget, State):
                 setattr(other, change.name, getattr(self, change.name))
 
     def _ipython_display_(self) -> None:
-        """The static view is an output of its own, since a trusted notebook never shows a widget's fallback."""
-        html = static_html(self._contents, self.metric, self.PARTS, self._static)
-        display({"text/html": html, "text/plain": static_text(self._contents)}, raw=True)
+        self._display_static(self.PARTS, self._static)
         self._push()
         self._pushed.clear()  # the page may have been reloaded before the next display
         bundle, metadata = self._repr_mimebundle_() or ({}, {})
         display({**bundle, "text/plain": "Run this cell to explore."}, metadata=metadata, raw=True)
+
+    def _display_static(self, parts: Collection[str], css_class: str) -> None:
+        """An output of its own, since a trusted notebook never shows a widget's fallback."""
+        html = static_html(self._contents, self.metric, parts, css_class)
+        display({"text/html": html, "text/plain": static_text(self._contents)}, raw=True)
 
     def _push(self) -> None:
         for name in first_parcels(self._contents, self.PARTS, self.columns, f"{self.view}/{self.metric or ''}"):
@@ -179,6 +178,14 @@ class Component(anywidget.AnyWidget, State):
     def _send_parcel(self, name: str, parcel: bytes, *, pushed: bool = False) -> None:
         for header, buffers in messages(name, parcel, pushed=pushed):
             self.send(header, buffers)
+
+
+def _display_static_views(box: Box) -> None:
+    """The finding and the overview, once for each table in the box."""
+    components = [widget for widget in leaves(box) if isinstance(widget, Component) and widget._open]
+    for contents in dict.fromkeys(component._open for component in components):
+        first = next(component for component in components if component._open is contents)
+        first._display_static(("finding", "overview"), f"{first._static} msacc-of-box")
 
 
 def link(*components: Component) -> None:

@@ -49,6 +49,8 @@ footer {{ display: grid; grid-template-columns: max-content 1fr; gap: 4px 16px; 
 </head>
 <body>
 <h1>{title}</h1>
+<noscript><p>This is only a summary, because scripts are off here. To explore, open the file in a browser.
+In JupyterLab, choose Trust HTML.</p></noscript>
 {static}
 <main id="explorer"></main>
 <footer>{about}</footer>

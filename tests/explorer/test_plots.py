@@ -124,3 +124,20 @@ def test_the_noise_of_a_long_table_of_mixed_dtypes_is_a_line_and_not_a_hatching(
     table = long_table(5000).assign(noise=np.resize([2e-4, 2e-4, 3e-5], 5000))
     (line,) = [trace for trace in plots.overview(table).data if trace.name == "rounding noise"]
     assert len(set(line.y)) == 1
+
+
+def test_only_the_start_of_a_regression_is_marked():
+    golden = dict.fromkeys("ab", np.arange(1.0, 9.0))
+    before, after = (ma.compare({name: golden[name] * scale for name in "ab"}, golden) for scale in (1, 1.5))
+    marked = [
+        trace for trace in plots.before_after(ma.regressions(before, after)).data if trace.marker.symbol == "diamond"
+    ]
+    assert [x for trace in marked for x in trace.x] == [0]
+
+
+def test_a_channel_is_not_red_for_being_large():
+    golden = np.tile(np.geomspace(1, 100, 32), (4, 1))
+    actual = golden * 1.1
+    actual[:, 3] += 100
+    colours = plots.error_by_channel(ma.compare({"x": actual}, {"x": golden})).data[0].marker.color
+    assert [channel for channel, colour in enumerate(colours) if colour != colours[0]] == [3]

@@ -184,3 +184,32 @@ def test_other_kinds_of_table(show, run, table, tmp_path):
     view = show(ma.regressions(ma.compare(healthy.actual, healthy.golden, graph=healthy.graph), table))
     expect(view.overview.locator(".legend")).to_contain_text("before")
     expect(view.root.locator(".ma-lead").first).to_contain_text(run.culprit)
+
+
+def test_no_number_is_cut_by_the_edge_and_a_button_leads_to_the_rest(show, table):
+    view = show(table)
+    cut = """grid => [...grid.querySelectorAll('[role=columnheader]')].filter(cell => {
+        const [{left, right}, edge] = [cell.getBoundingClientRect(), grid.getBoundingClientRect().right];
+        return left < edge - 9 && right > edge + 1;
+    }).length"""
+    for width in (940, 990, 1040):
+        view.page.set_viewport_size({"width": width, "height": 2200})
+        view.page.wait_for_function(f"grid => !({cut})(grid)", arg=view.grid.element_handle())
+    hidden = view.grid.get_by_role("columnheader", name="op_type")
+    expect(hidden).not_to_be_in_viewport(ratio=0.5)
+    view.button("Scroll to the right").click()
+    expect(hidden).to_be_in_viewport(ratio=0.99)
+
+
+def test_an_op_of_many_tensors_shows_the_selected_and_the_flagged(show):
+    names = [*(f"norm:input:{slot}" for slot in range(9)), "norm:output:0"]
+    view = show(ma.explore(long_table(10, suspects=[7]).assign(tensor=names), selected=names[-1]))
+    tensors = view.neighbourhood.get_by_role("group", name="Tensors of this op").get_by_role("button")
+    expect(tensors).to_contain_text(["input 0", "input 7", "output 0", "7 more"])
+
+
+def test_with_scripts_off_it_says_how_to_get_more(browser, table, run, tmp_path):
+    with new_page(browser, "file:", java_script_enabled=False) as page:
+        page.goto(ma.to_html(table, tmp_path / "report.html").as_uri())
+        expect(page.get_by_text(run.culprit).first).to_be_visible()
+        expect(page.locator("noscript p")).to_be_visible()

@@ -2,15 +2,17 @@ import gc
 import json
 import shutil
 import weakref
+from types import SimpleNamespace
 
 import ipywidgets
 import numpy as np
 import pandas as pd
 import pytest
 import traitlets
+from IPython.core.formatters import DisplayFormatter
 
 import msacc_nb as ma
-from msacc_nb.widgets import Explorer, Finding, Inspector, Key, Neighbourhood, Overview, Table, component, link
+from msacc_nb.widgets import Explorer, Finding, Inspector, Key, Neighbourhood, Overview, Table, boxes, component, link
 from msacc_nb.widgets.delivery import parcel_of
 from tests.support.tables import HOSTILE, LONG, long_table, unpack
 
@@ -197,6 +199,39 @@ def test_a_saved_notebook_holds_the_finding_but_no_data_or_library(table, run, m
     assert "application/vnd.jupyter.widget-view+json" in view
     assert len(json.dumps([outputs, widget.get_state()])) < 30_000
     assert max(sizes) < 2e6 < sum(sizes) * 2
+
+
+def test_a_box_leaves_one_static_view_for_each_table(table, awkward, run, monkeypatch):
+    outputs, shell = [], SimpleNamespace(display_formatter=DisplayFormatter())
+    for module in (component, boxes):
+        monkeypatch.setattr(module, "get_ipython", lambda: shell)
+    monkeypatch.setattr(component, "display", lambda bundle, **_: outputs.append(bundle["text/html"]))
+    grid, closed = Table(table), Table(table)
+    box = ipywidgets.VBox([ipywidgets.Label(), ipywidgets.Tab([grid, Overview(grid)]), Finding(awkward), closed])
+    closed.close()
+    for one in (box, ipywidgets.HBox([ipywidgets.Label()])):
+        assert "application/vnd.jupyter.widget-view+json" in shell.display_formatter.format(one)[0]
+    assert [run.culprit in html for html in outputs] == [True, False]
+
+
+def test_the_step_comes_before_the_metrics(table):
+    assert ma.explore(table).columns[:4] == ["tensor", "verdict", "step", "rel_l2_error"]
+
+
+def test_a_dump_of_statistics_plots_them(table):
+    statistics = table[["tensor", "op", "dtype", "shape"]]
+    assert [ma.explore(statistics.assign(l2_norm=norm)).metric for norm in (2.0, np.nan)] == ["l2_norm", "elements"]
+
+
+def test_one_huge_error_does_not_wash_out_the_others():
+    table = long_table(20, suspects=[3, 4])
+    table.loc[[3, 4], "rel_l2_error"] = 9999, 1
+    assert ask(ma.explore(table), "summary")["severity"][4] == 255
+
+
+def test_a_column_vector_is_profiled_along_its_length():
+    table = ma.compare({"x": np.full((8, 1), 2.0)}, {"x": np.ones((8, 1))})
+    assert ask(ma.explore(table), "tensor/0/")["tellingAxis"] == 0
 
 
 def test_what_was_sent_at_the_start_is_not_sent_again_until_a_second_display(table, monkeypatch):

@@ -93,8 +93,8 @@ def test_it_paints_while_the_kernel_is_busy_and_again_after_a_reload(jupyter, pa
 
 def test_a_box_paints_while_the_kernel_is_busy_and_hides_its_static_view(jupyter, page, setup, tmp_path):
     gate = tmp_path / "gate"
-    box = "from ipywidgets import VBox\nw = ma.explore(table)\ndisplay(w.static_view(), VBox([w]))"
-    with jupyter.notebook(page, [setup, box + "\n" + hold_until(gate)]):
+    box = "from ipywidgets import VBox\nw = ma.explore(table)\nbox = VBox([w])\ndisplay(box)"
+    with jupyter.notebook(page, [setup, box + "\n" + hold_until(gate)]) as kernel:
         view = ExplorerPage(page)
         try:
             expect(view.selected).to_be_visible()
@@ -103,6 +103,28 @@ def test_a_box_paints_while_the_kernel_is_busy_and_hides_its_static_view(jupyter
             expect(page.locator("[class^=msacc-static]")).to_be_hidden()
         finally:
             gate.touch()
+        kernel.run("box.children = []; w.close()")
+        expect(view.root).to_have_count(0)
+        expect(page.locator("[class^=msacc-static]")).to_be_hidden()
+
+
+def test_notebook_7_does_not_squeeze_a_tall_explorer(jupyter, page, setup, run):
+    with jupyter.notebook(page, [setup, "ma.explore(table)"], "notebook"):
+        view = ExplorerPage(page)
+        view.expect_inspected(run.culprit)
+        view.root.get_by_role("button", name="unmatched").first.click()
+        output = page.locator(".jp-mod-outputsScrolled .jp-Cell-outputArea")
+        assert output.bounding_box()["height"] > view.root.bounding_box()["height"]
+
+
+def test_a_click_on_a_bar_shows_that_channel(jupyter, page, setup):
+    with jupyter.notebook(page, [setup, "ma.explore(table)"]):
+        view = ExplorerPage(page)
+        panel = view.inspector.locator(".ma-panel", has_text="By channel")
+        place = view.hover(panel.locator(".bars .point").nth(29))
+        expect(panel.locator(".hovertext").first).to_be_visible()
+        page.mouse.click(*place)
+        expect(view.inspector).to_contain_text("Exact values of [0, 29, 0:20, 0:20]")
 
 
 def test_two_explorers_two_views_and_a_dashboard(jupyter, page, setup):

@@ -18,19 +18,19 @@ class Kind:
     """Shown at first, if they hold anything."""
 
 
-_WHERE = ("scope", "step", "rank")
+_WHERE = ("scope", "step", "rank")  # shown early, since only these tell apart the rows of one name
 COMPARISON = Kind(
     "comparison",
     "verdict",
-    ("verdict", "status", "rel_l2_error", "cosine", "max_abs_error", "op_type", *_WHERE, "dtype", "shape", "reason"),
+    ("verdict", *_WHERE, "rel_l2_error", "cosine", "max_abs_error", "status", "op_type", "dtype", "shape", "reason"),
 )
 REGRESSIONS = Kind(
     "regressions",
     "change",
-    ("change", "rel_l2_error_before", "rel_l2_error_after", "op_type", "verdict_before", "verdict_after", *_WHERE),
+    ("change", *_WHERE, "rel_l2_error_before", "rel_l2_error_after", "op_type", "verdict_before", "verdict_after"),
 )
-PAIRING = Kind("pairing", "status", ("status", "golden_tensor", "op_type", *_WHERE, "dtype", "shape", "reason"))
-MAPPING = Kind("mapping", "relation", ("relation", "op_type", "golden_tensor", "origins"))
+PAIRING = Kind("pairing", "status", ("status", *_WHERE, "golden_tensor", "op_type", "dtype", "shape", "reason"))
+MAPPING = Kind("mapping", "relation", ("relation", "golden_tensor", "op_type", "origins"))
 DUMP = Kind("dump", "io", ("op_type", *_WHERE, "dtype", "shape", "layout", "min", "max", "mean", "l2_norm", "error"))
 OTHER = Kind("other", "", ())
 
@@ -72,7 +72,8 @@ def metrics_of(table: pd.DataFrame) -> list[str]:
     if kind_of(table) is REGRESSIONS:
         names = [name.removesuffix("_after") for name in names if name.replace("_after", "_before") in names]
         names = [name for name in names if f"{name}_after" in table]
-    first = [name for name in ("rel_l2_error", "cosine", *METRICS, "l2_norm") if name in names]
+    usual = ("l2_norm", "elements") if kind_of(table) is DUMP else ("rel_l2_error", "cosine", *METRICS, "l2_norm")
+    first = [name for name in usual if name in names]
     return [name for name in dict.fromkeys(first + names) if name not in _NOT_METRICS | INTERNAL]
 
 
@@ -148,6 +149,8 @@ def severity(table: pd.DataFrame) -> np.ndarray:
     flagged = table[kind.category].isin(("suspect", "affected", "regressed")).to_numpy()
     known = values[np.isfinite(values) & (values > 0)]
     low, high = (np.log(np.quantile(known, 0.1)), np.log(known.max())) if known.size else (0, 0)
+    if metric == "rel_l2_error" and low < 0:  # one wrong epsilon, off by 9999, would make all else look mild
+        high = min(high, 0)
     with np.errstate(divide="ignore", invalid="ignore"):
         share = np.nan_to_num((np.log(values) - low + 1) / (high - low + 1), nan=0, posinf=1, neginf=0)
     return np.where(flagged, np.clip(share, 0.15, 1), 0)

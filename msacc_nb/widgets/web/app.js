@@ -44,6 +44,8 @@ export async function mount(el, model, channel) {
     const twin = `.${model.get("_static")}`;
     if (!channel.isLive) document.querySelector(twin).remove();
     else root.append(h("style", `${twin}, .jp-OutputArea-child:has(> * > ${twin}) { display: none !important; }`));
+    // A box outlives a child that is swapped for another, whose finding must not come back above it.
+    store.onClose(() => document.querySelectorAll(`${twin}.msacc-of-box`).forEach((one) => (one.hidden = true)));
   } catch (error) {
     root.append(h("p.ma-message", `The table cannot be shown: ${error.message}`));
   }

@@ -5,6 +5,7 @@ import { cell } from "./format.js";
 
 const ROW_HEIGHT = 26;
 const SPARE_ROWS = 4;
+const PADDING = 8; // of a cell; the next column's can show, and leaves room for the button that scrolls to it
 const WIDE = new Set([
   "reason",
   "evidence",
@@ -33,12 +34,17 @@ export function grid(store) {
     head,
     body,
   );
+  const more = h(
+    "button.ma-more",
+    { title: "More columns", "aria-label": "Scroll to the right", tabindex: -1, hidden: true, onclick: turnPage },
+    "›",
+  );
   const drawn = new Map(); // by place in the order shown
   let names = [];
 
   const pageSize = () => Math.max(Math.floor(element.clientHeight / ROW_HEIGHT) - 1, 1);
 
-  function width(column) {
+  function leastWidth(column) {
     const { numeric, worse } = store.summary.columns[column];
     const longest = numeric
       ? 0
@@ -46,10 +52,36 @@ export function grid(store) {
           .get(column)
           .values.slice(0, 500)
           .reduce((most, text) => Math.max(most, text.length), 0);
-    if (column === "tensor") return `minmax(${Math.min(Math.max(longest * 7.3 + 24, 160), 270)}px, 3fr)`;
-    if (CATEGORY.test(column)) return `${Math.max(column.length * 6.2 + 28, Math.max(longest, 8) * 7 + 30)}px`; // a badge
-    if (WIDE.has(column)) return "minmax(200px, 2fr)";
-    return `${Math.round(Math.max(column.length * 6.2 + 28, Math.min(longest * 7 + 26, 170), worse < 0 ? 100 : numeric && (worse || column.length > 4) ? 84 : 0))}px`;
+    const title = column.length * 6.2 + 28;
+    if (column === "tensor") return Math.min(Math.max(longest * 7.3 + 24, 160), 270);
+    if (CATEGORY.test(column)) return Math.max(title, Math.max(longest, 8) * 7 + 30); // a badge
+    if (WIDE.has(column)) return 200;
+    const digits = worse < 0 ? 100 : numeric && (worse || column.length > 4) ? 84 : 0;
+    return Math.max(title, Math.min(longest * 7 + 26, 170), digits);
+  }
+
+  /** Cut by the edge, 3.56e-4 would read as 3.56. So the names take whatever room the last whole column leaves. */
+  function fitColumns() {
+    const widths = names.map((column) => Math.round(leastWidth(column)));
+    let [room, fitting] = [element.clientWidth - PADDING, 0];
+    while (widths[fitting] <= room) room -= widths[fitting++];
+    if (fitting > 0 && fitting < names.length) {
+      // Text ends in an ellipsis, so its column can shrink to fit.
+      if (WIDE.has(names[fitting]) && room > 120) widths[fitting] = room;
+      else widths[0] += room;
+    }
+    const growth = (column) => (fitting < names.length ? 0 : column === "tensor" ? 3 : WIDE.has(column) ? 2 : 0);
+    const track = (column, place) =>
+      growth(column) ? `minmax(${widths[place]}px, ${growth(column)}fr)` : `${widths[place]}px`;
+    element.style.setProperty("--widths", names.map(track).join(" "));
+  }
+
+  /** Brings the first column that is out of view next to the names. */
+  function turnPage() {
+    const { right } = element.getBoundingClientRect();
+    const [first, ...others] = [...head.children].map((child) => child.getBoundingClientRect());
+    const next = others.find((box) => box.right > right + 1) ?? others.at(-1);
+    element.scrollLeft += Math.max(next.left - first.right, 40);
   }
 
   function header(column) {
@@ -83,6 +115,7 @@ export function grid(store) {
         note && h("span.ma-tag.ma-has-note", { title: note }, "note"),
       );
     }
+    if (column === "golden_tensor" || column === "op") return h("div.ma-first", settings, name(cell(value)));
     // Beside a verdict, a green badge would read as a pass.
     if (column === "status" && value === "compared" && store.has("verdict")) return h("div.ma-quiet", settings, value);
     if (CATEGORY.test(column) && value) {
@@ -109,6 +142,7 @@ export function grid(store) {
   }
 
   function paint() {
+    const isAtEnd = element.scrollLeft + element.clientWidth > element.scrollWidth - 2;
     const first = Math.max(Math.floor(element.scrollTop / ROW_HEIGHT) - SPARE_ROWS, 0);
     const stop = Math.min(first + Math.max(pageSize(), 14) + 2 * SPARE_ROWS + 1, store.rows.length);
     for (const [place, item] of drawn) if (place < first || place >= stop) (item.remove(), drawn.delete(place));
@@ -133,13 +167,14 @@ export function grid(store) {
       body.insertBefore(drawn.get(place), drawn.get(place + 1) ?? null);
     }
     for (const [place, item] of drawn) item.setAttribute("aria-selected", store.rows[place] === store.get("selected"));
+    more.hidden = isAtEnd;
   }
 
   function repaint() {
     const focused = [...head.children].findIndex((child) => child.contains(document.activeElement));
     fill(head, names.map(header));
     head.children[focused]?.firstChild.focus({ preventScroll: true });
-    element.style.setProperty("--widths", names.map(width).join(" "));
+    fitColumns();
     element.setAttribute("aria-rowcount", store.rows.length + 1);
     body.style.height = `${store.rows.length * ROW_HEIGHT}px`;
     empty.hidden = store.rows.length > 0;
@@ -187,6 +222,7 @@ export function grid(store) {
 
   let wasHidden = true;
   store.onResize(element, () => {
+    fitColumns();
     // A notebook detaches cells that are out of view, which resets their scrolling.
     if (wasHidden) reveal(true);
     else paint();
@@ -203,6 +239,7 @@ export function grid(store) {
     "div.ma-grid-frame",
     { "--rows": Math.min(Math.max(store.summary.rowCount, 3), 13), "--row": `${ROW_HEIGHT}px` },
     element,
+    more,
     empty,
   );
 }

@@ -4,7 +4,7 @@ import { Chart, draggedRange } from "./chart.js";
 import { afterPaint, fill, h, latest, name, select } from "./dom.js";
 import { count, exact, number } from "./format.js";
 import { relocationForm } from "./relocation.js";
-import { axisControls, closeUp, zoomed } from "./slicer.js";
+import { axisControls, closeUp, sliced, zoomed } from "./slicer.js";
 
 const PANEL_HEIGHT = 180;
 
@@ -18,12 +18,13 @@ export function inspector(store) {
     "div.ma-notice",
   ].map((selector) => h(selector));
   const heatmaps = new Chart(store, 250, { tooltip, relayout, doubleclick: showWhole });
-  const [profile, histograms, scatter, cores] = [0, 1, 2, 3].map(() => new Chart(store, PANEL_HEIGHT));
+  const profile = new Chart(store, PANEL_HEIGHT, isLive ? { click: showBar } : {});
+  const [histograms, scatter, cores] = [0, 1, 2].map(() => new Chart(store, PANEL_HEIGHT));
   const [axisChoice, sampleNote, worst] = [h("span"), h("span.ma-hint"), h("div.ma-worst")];
   const panel = (label, extra, content) =>
     h("div.ma-panel", h("div.ma-panel-title", h("span.ma-label", label), extra), content);
   const panels = {
-    profile: panel("By channel", axisChoice, profile.element),
+    profile: panel("By channel", [isLive && h("span.ma-hint", "Click a bar to see it alone"), axisChoice], profile.element),
     worst: panel("Worst elements", null, worst),
     histograms: panel("Histograms", sampleNote, histograms.element),
     scatter: panel("Actual against golden", null, scatter.element),
@@ -39,6 +40,7 @@ export function inspector(store) {
   );
   const element = h("section.ma-inspector", title, notice, body);
   let view = null;
+  let profileAxis = 0;
   let wanted = ""; // the slicing to show; "" is the whole tensor
 
   function show(slicing) {
@@ -49,6 +51,11 @@ export function inspector(store) {
   function showWhole() {
     if (controls.contains(document.activeElement)) document.activeElement.blur();
     show("");
+  }
+
+  function showBar({ points: [{ x: start }] }) {
+    const [first, second = first + 1] = view.axes[profileAxis].data[0].x;
+    show(sliced(view, profileAxis, start, start + second - first));
   }
 
   function tooltip({ pointNumber: [down, across] = [] }) {
@@ -71,11 +78,13 @@ export function inspector(store) {
     if (isLive && (spans.x || spans.y)) show(zoomed(view, spans));
   }
 
+  const build = (row) => (store.cell("change", row) === "removed" ? "before" : "after");
+
   function drawTitle(row) {
     const canZoom = view?.closeUp && has(`tensor/${row}/${view.closeUp}`);
     fill(
       title,
-      h("span.ma-label", "Tensor"),
+      h("span.ma-label", store.summary.kind === "regressions" && row !== null ? `Tensor ${build(row)}` : "Tensor"),
       row !== null && name(store.cell("tensor", row)),
       view && h("span.ma-quiet.ma-shape", `shape ${view.shape.join("×")}`),
       h("span.ma-hint", view && `Drag to ${isLive ? "zoom" : "magnify"}, double-click to reset`),
@@ -86,6 +95,7 @@ export function inspector(store) {
   }
 
   function drawProfile(axis) {
+    profileAxis = axis;
     const options = view.shape.map((size, one) => [String(one), `axis ${one} (${count(size)})`]);
     fill(
       axisChoice,

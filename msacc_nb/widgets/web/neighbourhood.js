@@ -3,7 +3,7 @@
 import { badge, fill, h, latest, name } from "./dom.js";
 import { cell } from "./format.js";
 
-const MOST_NODES = 6;
+const MOST_NODES = 3;
 const EDGE_DOUBTS = {
   order: "No graph: these edges follow execution order.",
   bridged: "Ops that were not dumped lie between these.",
@@ -38,8 +38,15 @@ export function neighbourhood(store) {
     );
   }
 
+  /** The selected row and the worst, in their own order. */
+  function telling(rows) {
+    const weight = (row) => (row === store.get("selected") ? 256 : store.summary.severity[row]);
+    const kept = rows.toSorted((a, b) => weight(b) - weight(a)).slice(0, MOST_NODES);
+    return rows.filter((row) => kept.includes(row));
+  }
+
   function nodes(title, rows, label) {
-    const shown = expanded === title ? rows.slice(0, 500) : rows.slice(0, MOST_NODES);
+    const shown = expanded === title || rows.length <= MOST_NODES + 1 ? rows.slice(0, 500) : telling(rows);
     const more =
       shown.length < rows.length &&
       expanded !== title &&

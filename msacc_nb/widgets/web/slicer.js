@@ -62,5 +62,14 @@ export function zoomed({ shape, slicing }, spans) {
   return slicingText({ ...slicing, ranges });
 }
 
+/** Only this range of one axis. A single index makes no picture, so two other axes span it if there are two. */
+export function sliced({ slicing }, axis, start, stop) {
+  const ranges = slicing.ranges.with(axis, [start, Math.min(stop, slicing.ranges[axis][1])]);
+  const long = [...ranges.keys()].filter((one) => ranges[one][1] - ranges[one][0] > 1);
+  const isFlat = long.length > 1 && !(long.includes(slicing.down) && long.includes(slicing.across));
+  const [down, across] = isFlat ? long.slice(-2) : [slicing.down, slicing.across];
+  return slicingText({ down, across, ranges });
+}
+
 /** A slicing so small that each element has a cell, centred on `at`. */
 export const closeUp = ({ slicing }, at) => `${slicing.down ?? ""},${slicing.across};@${at.join(",")}`;
