@@ -62,11 +62,11 @@ class Component(anywidget.AnyWidget, State):
         self._group: list[Component] = [self]
         self._pushed: set[str] = set()
         notes, dismissed = sheet.annotations()
-        leads = self._contents.finding["leads"]
+        leads = self._contents.open_leads(dismissed)
         super().__init__(
             _parts=list(self.PARTS),
             _version=assets.code_version(),
-            selected=sheet.keys.at(leads[0]["row"]) if leads else None,
+            selected=sheet.keys.at(leads[0]) if leads else None,
             columns=sheet.default_columns(),
             metric=choose_metric(sheet.table, None),
             notes=notes,

@@ -1,6 +1,7 @@
 """Everything that the front end can ask for, by name. The live widgets and the report both draw on this."""
 
 import os
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +18,7 @@ from msacc_nb.widgets import inspection
 from msacc_nb.widgets.columns import cell_text, encode, encode_unsorted, is_number
 from msacc_nb.widgets.finding import finding
 from msacc_nb.widgets.graph import edges
+from msacc_nb.widgets.keys import Key
 from msacc_nb.widgets.sheet import DISMISSED, NOTE, Sheet
 
 VIEWS = ("order", "op_type", "scope", "heatmap")
@@ -53,6 +55,10 @@ class Contents:
     @cached_property
     def finding(self) -> dict[str, Any]:
         return finding(self.sheet)
+
+    def open_leads(self, dismissed: Collection[Key]) -> list[int]:
+        """The rows of the suspects that the user has not ruled out, most likely first."""
+        return [lead["row"] for lead in self.finding["leads"] if self.sheet.keys.at(lead["row"]) not in dismissed]
 
     @cached_property
     def views(self) -> list[str]:

@@ -97,7 +97,7 @@ def to_html(
     _check_target(path, source.sheet)
 
     state = _first_state(contents, widget, source.sheet)
-    rows = [lead["row"] for lead in contents.finding["leads"] if lead["row"] not in state["dismissed"]][:INSPECTED]
+    rows = contents.open_leads(contents.sheet.annotations()[1])[:INSPECTED]
     rows = list(dict.fromkeys(rows + [state["selected"]] * (state["selected"] is not None)))
     parcels = Parcels(contents, source, scrub)
     parcels.fill(state["columns"], state["metric"], rows if values and "path" in source.sheet.table else [])
@@ -131,15 +131,16 @@ def _check_target(path: str | os.PathLike[str], sheet: Sheet) -> None:
 
 def _first_state(contents: Contents, widget: Component | None, source: Sheet) -> dict[str, Any]:
     """What the widget's traits would be. A reader starts with no filter, so that nothing is hidden from them."""
-    sheet, leads = contents.sheet, contents.finding["leads"]
+    sheet = contents.sheet
     notes, dismissed = sheet.annotations()
+    leads = contents.open_leads(dismissed)
     selected = source.keys.row_of(widget.selected) if widget else None
     metric = widget.metric if widget and widget.metric in contents.summary["metrics"] else None
     return {
         "_parts": Explorer.PARTS,
         "_version": assets.code_version(),
         "_static": "msacc-static",
-        "selected": leads[0]["row"] if selected is None and leads else selected,
+        "selected": leads[0] if selected is None and leads else selected,
         "search": "",
         "filters": {},
         "sort": None,

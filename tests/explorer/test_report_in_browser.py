@@ -135,7 +135,7 @@ def test_awkward_names_and_numbers_show_as_they_are(show, awkward):
     assert {f"{name}:output:0" for name in (HOSTILE, CHINESE, LONG)} <= set(view.names())
     expect(view.inspector.locator(".ma-worst")).to_contain_text("90071992547409939007199254740992")
     expect(view.row("tiny")).to_contain_text("1.00e-8")
-    expect(view.row("lonely")).to_contain_text("unmatched")
+    expect(view.row("lonely").get_by_role("gridcell").nth(2)).to_have_text("unmatched")
     expect(view.root.locator(".ma-finding .ma-note")).to_have_text(HOSTILE)
     view.row("nan").click()
     expect(view.inspector).to_contain_text("1 NaN, 1 inf; the first is at [1]")
@@ -213,3 +213,13 @@ def test_with_scripts_off_it_says_how_to_get_more(browser, table, run, tmp_path)
         page.goto(ma.to_html(table, tmp_path / "report.html").as_uri())
         expect(page.get_by_text(run.culprit).first).to_be_visible()
         expect(page.locator("noscript p")).to_be_visible()
+
+
+def test_a_dismissed_suspect_makes_way_for_the_next(show):
+    table = long_table(10, suspects=range(6)).assign(score=np.arange(10.0, 0, -1), dismissed=np.arange(10) == 0)
+    assert ma.explore(table).selected.tensor == "layer1:output:0"
+    view = show(table)
+    expect(view.selected).to_contain_text("layer1:")
+    expect(view.root.locator(".ma-lead")).to_have_count(4)
+    view.button("Dismiss").first.click()
+    expect(view.root.locator(".ma-lead")).to_have_count(5)

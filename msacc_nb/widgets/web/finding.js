@@ -77,9 +77,15 @@ export function finding(store) {
     );
   };
 
+  /** A dismissed suspect makes way for the next. */
+  function shownLeads() {
+    const open = leads.filter((lead) => !store.get("dismissed").includes(lead.row));
+    return showsAll || open.length <= FIRST_LEADS ? leads : leads.slice(0, leads.indexOf(open[FIRST_LEADS - 1]) + 1);
+  }
+
   const otherNotes = () =>
     Object.entries(store.get("notes"))
-      .filter(([row]) => !leads.slice(0, showsAll ? Infinity : FIRST_LEADS).some((lead) => lead.row === Number(row)))
+      .filter(([row]) => !shownLeads().some((lead) => lead.row === Number(row)))
       .map(([row, note]) =>
         h(
           "button.ma-gap-row",
@@ -120,8 +126,8 @@ export function finding(store) {
           ),
         ),
       gap && explanation(gap),
-      leads.length && h("ol.ma-leads", leads.slice(0, showsAll ? Infinity : FIRST_LEADS).map(card)),
-      leads.length > FIRST_LEADS &&
+      leads.length && h("ol.ma-leads", shownLeads().map(card)),
+      (showsAll || shownLeads().length < leads.length) &&
         h(
           "button.ma-subtle",
           { "data-focus": "more", onclick: () => ((showsAll = !showsAll), draw()) },

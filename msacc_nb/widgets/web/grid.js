@@ -128,6 +128,9 @@ export function grid(store) {
           : badge(value, store.summary.colours[value] ?? "var(--ma-muted)"),
       );
     }
+    // The status column can be out of view, and a blank would not say why there is no figure.
+    const status = column === store.summary.mainColumn && Number.isNaN(value) && store.cell("status", row);
+    if (status && status !== "compared") return h("div.ma-quiet", settings, status);
     const isBroken = worse && store.broken(column)?.[row] && Math.abs(value) !== Infinity;
     const title = isBroken
       ? "There is NaN or inf that the golden lacks. The figure covers the other elements."
