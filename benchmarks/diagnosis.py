@@ -1,6 +1,6 @@
 """Plant faults in simulated half-precision runs, and count how often `diagnose` names them.
 
-    python benchmarks/diagnosis.py [--bench FOLDER] [--sets tuned held-back pretrained] [--rounds N] [--seed N]
+    python benchmarks/diagnosis.py [--bench FOLDER] [--sets first varied unseen pretrained] [--rounds N] [--seed N]
 
 FOLDER holds make_run.py, whose pretrained networks and faults make the set "pretrained". They need huggingface_hub,
 safetensors, tokenizers, scikit-learn and pillow.
@@ -15,7 +15,8 @@ from itertools import cycle, product
 import ml_dtypes
 import numpy as np
 import pandas as pd
-from diagnosis_networks import HELD_BACK, TUNED_ON, build, forward, varied_faults, widened
+from diagnosis_more_networks import UNSEEN, VARIED
+from diagnosis_networks import FIRST_SET, build, forward, varied_faults, widened
 
 import msacc_nb as ma
 from msacc_nb.readers.graphs.model import Op
@@ -28,6 +29,7 @@ FIRST, KIND, SMALL, TWO, ALONE, HEALTHY = MEASURES = (
     "one fault, and no other op named",
     "healthy runs with no suspect",
 )
+SETS = {"first": FIRST_SET, "varied": VARIED, "unseen": UNSEEN}
 VIEWS = ("graph", "order", "graph and inputs", "inputs")
 
 
@@ -143,7 +145,7 @@ def pretrained(folder, seeds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--bench")
-    parser.add_argument("--sets", nargs="+", choices=["tuned", "held-back", "pretrained"])
+    parser.add_argument("--sets", nargs="+", choices=[*SETS, "pretrained"])
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--verbose", action="store_true", help="describe each miss")
@@ -151,9 +153,8 @@ def main():
     np.seterr(all="ignore")  # the simulated device overflows, as a real one does
     seeds = range(args.seed, args.seed + args.rounds)
     tally = defaultdict(lambda: defaultdict(list))
-    for name in args.sets or ["tuned", "held-back", *["pretrained"] * bool(args.bench)]:
-        networks = TUNED_ON if name == "tuned" else HELD_BACK
-        own = ((network.__name__, build(network, seed)) for seed, network in product(seeds, networks))
+    for name in args.sets or [*SETS, *["pretrained"] * bool(args.bench)]:
+        own = ((network.__name__, build(network, seed)) for seed, network in product(seeds, SETS.get(name, ())))
         nets, faults_of = pretrained(args.bench, seeds) if name == "pretrained" else (own, varied_faults)
         evaluate(name, nets, faults_of, np.random.default_rng(args.seed), tally, args.verbose)
     print("| Measure |", " | ".join(tally), "|\n|---|" + "---|" * len(tally))

@@ -191,8 +191,10 @@ def gru(net):
         state = net.add(state, net.mul(update, net.op("Sub", np.subtract, new, state)))
 
 
-TUNED_ON = (residual, attention, recurrent, cancelling, gated, normalising, lstm, u_net)
-HELD_BACK = (excited, decoder, differencing, gru)
+FIRST_SET = (
+    *(residual, attention, recurrent, cancelling, gated, normalising),
+    *(lstm, u_net, excited, decoder, differencing, gru),
+)
 
 
 def build(network, seed):

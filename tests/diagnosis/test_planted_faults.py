@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import msacc_nb as ma
-from benchmarks.diagnosis_networks import HELD_BACK, TUNED_ON, build, forward, varied_faults, widened
+from benchmarks.diagnosis_more_networks import VARIED
+from benchmarks.diagnosis_networks import FIRST_SET, build, forward, varied_faults, widened
 from tests.support.runs import graph, suspects
 
 KINDS = list(varied_faults(np.random.default_rng(0)))
@@ -20,15 +21,15 @@ def compared(net, dtype, faults, with_graph):
     return ma.compare(actual, forward(net, net.weights, widened, {}), graph=ops if with_graph else None)
 
 
-@pytest.mark.parametrize("network", [*TUNED_ON, *HELD_BACK])
+@pytest.mark.parametrize("network", [*FIRST_SET, *VARIED])
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn])
 @pytest.mark.parametrize("with_graph", [True, False])
 def test_a_healthy_run_has_no_suspect(network, dtype, with_graph):
-    assert suspects(compared(build(network, 0), dtype, {}, with_graph)) == []
+    assert suspects(compared(build(network, 1), dtype, {}, with_graph)) == []
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("network", TUNED_ON[:2])
+@pytest.mark.parametrize("network", FIRST_SET[:2])
 @pytest.mark.parametrize(("dtype", "with_graph"), [(np.float16, False), (ml_dtypes.bfloat16, True)])
 def test_a_fault_is_named_alone_with_its_kind(kind, network, dtype, with_graph):
     net = build(network, 1)
@@ -40,13 +41,13 @@ def test_a_fault_is_named_alone_with_its_kind(kind, network, dtype, with_graph):
 
 
 def test_one_per_cent_is_found_in_float16():
-    assert suspects(compared(build(TUNED_ON[0], 0), np.float16, {"n14": lambda y: y * 1.01}, True)) == ["n14"]
+    assert suspects(compared(build(FIRST_SET[0], 0), np.float16, {"n14": lambda y: y * 1.01}, True)) == ["n14"]
 
 
 @pytest.mark.parametrize("kind", ["scale", "tail", "saturation", "precision", "layout", "overflow"])
 def test_a_second_fault_shows_through_the_first(kind):
     faults = {"n2": lambda y: np.round(y * 4) / 4, "n17": varied_faults(np.random.default_rng(2))[kind]}
-    assert suspects(compared(build(TUNED_ON[0], 0), np.float16, faults, True)) == ["n2", "n17"]
+    assert suspects(compared(build(FIRST_SET[0], 0), np.float16, faults, True)) == ["n2", "n17"]
 
 
 @pytest.mark.parametrize(

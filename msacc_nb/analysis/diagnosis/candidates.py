@@ -18,6 +18,8 @@ _SMALL_RUN = 1 << 24
 _BUDGET = 8 * SAMPLE
 _BUDGET_AFTER_FAULT = 24 * SAMPLE
 _MOST_READ_AFTER_FAULT = 100
+_SHORT = 256
+_MOST_SHORT = 12
 
 
 class Candidates(NamedTuple):
@@ -26,6 +28,8 @@ class Candidates(NamedTuple):
     """How many of each row's values to sample."""
     look_after_fault: np.ndarray
     """The same, if a fault's error reaches the row."""
+    is_short: np.ndarray
+    """Too few values for their error's size to tell, so the op is replayed even if its inputs are sound."""
 
 
 def choose(signals: Signals, lineage: Lineage, allowances: Allowances) -> Candidates:
@@ -57,4 +61,9 @@ def choose(signals: Signals, lineage: Lineage, allowances: Allowances) -> Candid
     is_worth = (cost <= budget) & (growth[ranked] > _READ_ABOVE)
     look[ranked[is_worth | ((cost <= _BUDGET_AFTER_FAULT) & (growth[ranked] > _ALWAYS_READ_ABOVE))]] = SAMPLE
     look_after_fault[ranked] = min(_BUDGET_AFTER_FAULT // max(len(ranked), 1), SAMPLE)
-    return Candidates(scored | (look > 0), look, np.maximum(look, look_after_fault))
+    is_short = is_open & ~is_special & ~signals.summarised & signals.is_output & (signals.error > 2 * rounding)
+    is_short &= (signals["elements"] >= 16) & (signals["elements"] <= _SHORT)
+    is_short &= lineage.likeliest(signals["elements"]) <= SAMPLE
+    short = np.flatnonzero(is_short)
+    is_short[short[np.argsort(-growth[short], kind="stable")[_MOST_SHORT:]]] = False
+    return Candidates(scored | (look > 0) | is_short, look, np.maximum(look, look_after_fault), is_short)

@@ -9,10 +9,11 @@ import numpy as np
 
 from msacc_nb.analysis.cores import error_by_core
 from msacc_nb.analysis.diagnosis.allowance import Allowance
+from msacc_nb.analysis.diagnosis.jumps import NEW
 from msacc_nb.analysis.diagnosis.pattern import Pattern
 from msacc_nb.analysis.diagnosis.probes import evenness, grid, lanes, line, rearrangement, stretches
 from msacc_nb.analysis.diagnosis.probes.nonfinite import golden_peak
-from msacc_nb.analysis.diagnosis.probes.plateau import measure_plateau
+from msacc_nb.analysis.diagnosis.probes.plateau import measure_plateau, pile_at
 from msacc_nb.analysis.diagnosis.probes.sample import (
     Cells,
     Sample,
@@ -74,6 +75,9 @@ class Examiner:
         cells = {name: column[row] for name, column in self._columns.items()}
         return cells, pair_shape(cells)
 
+    def shape(self, row: int) -> Shape:
+        return self.read(row, lambda _, shape: shape) or ()
+
     def sample(self, row: int, limit: int = SAMPLE) -> Sample | None:
         start = self.read(row, lambda _, shape: corner_start(shape, limit))
         if start is None:
@@ -118,6 +122,27 @@ class Examiner:
             return None
         worst = self.read(row, lambda cells, _: describe_worst(scan_of_whole(cells), squared))
         return Pattern("unknown", f"relative error {signals.error[row]:.3g}; {worst}", share) if worst else None
+
+    def pile(self, row: int, look: int) -> Pattern | None:
+        """Values heaped at both ends of the range. It needs no golden in step, so it shows behind any fault."""
+        signals = self._signals
+        least, most = signals["actual_min"][row], signals["actual_max"][row]
+        sample = self.sample(row, look) if 0 < most < signals["golden_max"][row] and least in (0, -most) else None
+        if sample is None or signals.epsilon[row] > 0.01 or signals.quantised[row]:
+            return None
+        count = pile_at(sample.actual, most) + (pile_at(sample.actual, least) if least else 0)
+        if count < max(8, 0.002 * sample.actual.size):
+            return None
+        values = f"{count:,} of {sample.actual.size:,} values"
+        evidence = f"{values} stop at {most:.5g} while the golden reaches {signals['golden_max'][row]:.5g}"
+        return Pattern("saturation", evidence, 0.6, NEW, "saturation")
+
+    def has_repeats(self, row: int, look: int) -> bool:
+        """Whether the values at the end where the range falls short repeat no more than their neighbours."""
+        clamp, sample = clamp_of(self._signals, row), self.sample(row, look)
+        return bool(
+            clamp and sample and (sample.actual == clamp.limit).sum() > 1 and not pile_at(sample.actual, clamp.limit)
+        )
 
     def _may_scan(self, row: int) -> bool:
         """The first scan may be of any size."""
@@ -182,6 +207,7 @@ class Examiner:
         is_coarse = signals.epsilon[row] > 0.01 or signals.quantised[row]
         is_crowd = count >= 6 + 0.01 * signals["elements"][row] * is_coarse
         is_clear = is_crowd and clamp.lost > 0.1
+        is_crowd = is_crowd or (count >= 2 and share > 0.8 and not is_coarse)
         excess = (
             clamp.lost / (4 * (allowance.plain + allowance.rounding)) if is_clear or (is_crowd and share > 0.15) else 0
         )

@@ -7,7 +7,7 @@ import numpy as np
 from msacc_nb.analysis.diagnosis.pattern import Pattern, near_one, signed
 from msacc_nb.analysis.diagnosis.probes import evenness
 from msacc_nb.analysis.diagnosis.signals import Signals
-from msacc_nb.analysis.diagnosis.traits import traits_of
+from msacc_nb.analysis.diagnosis.traits import is_product, traits_of
 
 NEW = 2.0
 """The excess of a structure that starts behind a fault."""
@@ -28,6 +28,8 @@ class Jumps:
         self._across_lanes = across_lanes
         self._traits = traits_of(signals, row)
         self._is_curved = not self._traits.isdisjoint({"singular", "exponential"})
+        is_multiplying = "multiplying" in self._traits or not signals.text("op_type")[row]
+        self._reach = 2 if is_multiplying and not _has_weights(signals, row, inputs) else 1.2
         # A wrong constant pushes every element one way, so the next op's norm and mean feel all of it.
         self._is_shifted = any(abs(signals.shift[parent]) > 0.7 * signals.error[parent] for parent in inputs)
 
@@ -78,8 +80,7 @@ class Jumps:
         return self._is_clear(axes, margins) or (is_plain and _standard_errors(axes, margins) > _SURE)
 
     def _beyond_inputs(self, log_ratio: float, ratios: np.ndarray) -> float:
-        reach = 2 if "multiplying" in self._traits or not self._signals.text("op_type")[self._row] else 1.2
-        theirs = reach * np.log(ratios[self._inputs])
+        theirs = self._reach * np.log(ratios[self._inputs])
         return float(log_ratio - np.clip(log_ratio, min(theirs.min(), 0), max(theirs.max(), 0)))
 
     def _is_measurable(self, size: float) -> bool:
@@ -93,6 +94,15 @@ class Jumps:
     def _is_clear(self, axes: list[evenness.Agreement], margins: list[float]) -> bool:
         """So even that it counts however large the inherited error is."""
         return not self._is_curved and min(margins, default=0) > _EVEN and _standard_errors(axes, margins) > _SURE
+
+
+def _has_weights(signals: Signals, row: int, inputs: list[int]) -> bool:
+    """A product that keeps the rows of its one wrong input is linear in it. Attention's scores are not."""
+    if not (is_product(signals, row) and len(inputs) == 1 and "shape" in signals.table):
+        return False
+    cells = (signals.table["shape"].iloc[index] for index in (row, inputs[0]))
+    shape, before = (tuple(cell) if np.iterable(cell) else () for cell in cells)
+    return len(shape) > 1 and shape[:-1] == before[:-1] and shape[-1] != shape[-2]
 
 
 def _standard_errors(axes: list[evenness.Agreement], margins: list[float]) -> float:

@@ -27,7 +27,7 @@ class Lineage:
     def __init__(self, signals: Signals) -> None:
         self._signals = signals
         table = signals.table
-        listed = _listed_links(signals)
+        listed = self._listed = _listed_links(signals)
         has_listed = np.bincount(listed[0], minlength=signals.size) > 0
         known = is_among(table, "edges", "graph", "bridged", "inputs") | (
             has_listed & ~is_among(table, "edges", "order", "none")
@@ -61,6 +61,15 @@ class Lineage:
     def parents(self, row: int) -> list[int]:
         """Where they are guessed, the nearest comes first."""
         return self._parents[self._starts[row] : self._starts[row + 1]].tolist()
+
+    def unmatched_before(self, row: int) -> int | None:
+        """The op with no golden that feeds the row or, if that is not known, runs just before it."""
+        signals = self._signals
+        feeding = self._listed[1][self._listed[0] == row].tolist() if self.bridged[row] else []
+        if self.guessed[row]:
+            ran = (other for other in reversed(range(max(row - WINDOW, 0), row)) if signals.is_output[other])
+            feeding = [other for other in ran if signals.text("status")[other] != "missing"][:1]
+        return next((other for other in feeding if signals.text("status")[other] == "unmatched"), None)
 
     def worst(self, values: np.ndarray) -> np.ndarray:
         """For each row, the greatest of its parents' values; 0 if it has none."""

@@ -12,7 +12,7 @@ from msacc_nb.analysis.diagnosis.lineage import Lineage
 from msacc_nb.analysis.diagnosis.pattern import Pattern
 from msacc_nb.analysis.diagnosis.second_faults import likely_inputs, new_patterns
 from msacc_nb.analysis.diagnosis.signals import Signals
-from msacc_nb.analysis.diagnosis.traits import traits_of
+from msacc_nb.analysis.diagnosis.traits import is_product, traits_of
 
 _FAULT_GROWTH = 2.0  # a fault's error has structure, so an op can amplify it this much more than it does noise
 _PEAK_GROWTH = 10.0
@@ -52,6 +52,8 @@ class Scorer:
                 else self._examiner.patterns(row, allowance, thorough=excess >= 1) or sampled
             )
             excess, patterns = self._weigh(row, from_table + sampled, tainted, formless)
+        if tainted and look and is_product(signals, row) and not signals.broken[[row, *tainted]].any():
+            excess, patterns = self._by_pile(row, look, formless, excess, patterns)
         telling = [pattern for pattern in patterns if pattern.share >= 0.5 or pattern.excess >= 1]
         best = max(telling, key=lambda pattern: pattern.fit, default=None)
         if best and signals.broken[row] and excess >= 1:
@@ -73,6 +75,17 @@ class Scorer:
         new = [self._if_first_plateau(row, pattern) for pattern in new]
         excess = max([formless, *(pattern.excess for pattern in new)])
         return excess, new + [pattern for pattern in patterns if tainted and (not new or pattern.share > 0.8)]
+
+    def _by_pile(
+        self, row: int, look: int, formless: float, excess: float, patterns: list[Pattern]
+    ) -> tuple[float, list[Pattern]]:
+        """Behind a fault, a product's own values tell a clamp from the ties that equal input rows leave."""
+        if excess < 1:
+            pile = self._examiner.pile(row, look)
+            return (pile.excess, [pile]) if pile else (excess, patterns)
+        convicting = [pattern for pattern in patterns if pattern.excess >= 1]
+        is_only_plateau = formless < 1 and all(p.kind == "saturation" and p.share < 0.15 for p in convicting)
+        return (formless, []) if is_only_plateau and self._examiner.has_repeats(row, look) else (excess, patterns)
 
     def _if_first_plateau(self, row: int, pattern: Pattern) -> Pattern:
         """Noise piles no values up at an extreme, however large it is. A quantiser upstream may."""

@@ -12,7 +12,7 @@ import numpy as np
 from msacc_nb.analysis.diagnosis.jumps import NEW, AcrossLanes, Jumps
 from msacc_nb.analysis.diagnosis.pattern import Pattern
 from msacc_nb.analysis.diagnosis.signals import Signals
-from msacc_nb.analysis.diagnosis.traits import traits_of
+from msacc_nb.analysis.diagnosis.traits import is_product, traits_of
 
 _NEAREST = 3
 _RUNAWAY = 4.0
@@ -53,7 +53,8 @@ def new_patterns(
         return []
     if signals.broken[row]:
         return patterns
-    picks = any(_shares_an_extreme(signals, row, parent) for parent in inputs)
+    mixes = is_product(signals, row)
+    picks = not mixes and any(_shares_an_extreme(signals, row, parent) for parent in inputs)
     if picks or signals.quantised[inputs].any():  # the grid is the input's
         patterns = [pattern for pattern in patterns if pattern.kind != "precision"]
     before = max(_as_seen_by(signals, row, parent, len(inputs) > 1) for parent in inputs)
@@ -76,6 +77,9 @@ def new_patterns(
             is_exact = is_exact and signals.error[row] > 1.3 * signals.error[worst]
         if is_blank or not (is_local or is_exact):
             continue
+        if _outgrows(pattern, mixes, signals.error[row] / before):
+            found.append(pattern._replace(excess=max(pattern.excess, NEW)))
+            continue
         theirs = [other for parent in dict.fromkeys([worst, *inputs[:_NEAREST]]) for other in patterns_of(parent)]
         if not any(_may_cause(other, pattern, picks) for other in theirs if other.signature or other.share > 0.5):
             found.append(pattern._replace(excess=max(pattern.excess, NEW)))
@@ -92,7 +96,19 @@ def _is_new_line(signals: Signals, pattern: Pattern, inputs: list[int]) -> bool:
 
 def _shares_an_extreme(signals: Signals, row: int, parent: int) -> bool:
     """An op that picks values from its input, as pooling and concatenation do, keeps their grid and their plateau."""
-    return any(0 != signals[end][row] == signals[end][parent] for end in ("actual_min", "actual_max"))
+    # In a coarse type two extremes often agree by chance. The golden's do not, but it may pick from another input.
+    sides = ("actual",) if signals["elements"][row] > signals["elements"][parent] else ("actual", "golden")
+    return all(
+        any(0 != signals[f"{side}_{end}"][row] == signals[f"{side}_{end}"][parent] for end in ("min", "max"))
+        for side in sides
+    )
+
+
+def _outgrows(pattern: Pattern, mixes: bool, growth: float) -> bool:
+    """Whether it is new even if an input has the like: weights hand on no grid or constant, nor single out channels."""
+    if pattern.signature in ("scaled", "negated"):
+        return growth > _RUNAWAY
+    return mixes and pattern.signature in ("grid", "filled") and pattern.share > 0.3
 
 
 def _may_cause(earlier: Pattern, pattern: Pattern, picks: bool) -> bool:
@@ -100,6 +116,8 @@ def _may_cause(earlier: Pattern, pattern: Pattern, picks: bool) -> bool:
         return earlier.kind in _LOCAL or (earlier.kind, pattern.kind) == ("saturation", "channel")
     if pattern.signature == "scaled":
         return earlier.kind in ("channel", "tail", "saturation")
+    if pattern.signature in ("filled", "blank"):
+        return earlier.signature in ("filled", "blank", "zero", "dead")
     if pattern.signature == "dead":
         return earlier.kind in ("channel", "tail", "saturation", "precision")
     if pattern.signature == "saturation":  # the top level of a coarse grid is a plateau too

@@ -9,10 +9,10 @@ from msacc_nb.analysis.diagnosis.allowance import GROWTH, Allowances
 from msacc_nb.analysis.diagnosis.arguments import differing_argument, differing_attributes
 from msacc_nb.analysis.diagnosis.candidates import choose
 from msacc_nb.analysis.diagnosis.discrete import judge_flips
-from msacc_nb.analysis.diagnosis.examiner import Examiner
+from msacc_nb.analysis.diagnosis.examiner import SAMPLE, Examiner
 from msacc_nb.analysis.diagnosis.lineage import Lineage
 from msacc_nb.analysis.diagnosis.pattern import Pattern
-from msacc_nb.analysis.diagnosis.replay.replayer import Inputs, Replayer
+from msacc_nb.analysis.diagnosis.replay.replayer import NOT_FROM_ROUNDING, Inputs, Replayer
 from msacc_nb.analysis.diagnosis.scoring import Score, Scorer
 from msacc_nb.analysis.diagnosis.second_faults import likely_inputs, only_follows
 from msacc_nb.analysis.diagnosis.signals import Signals, is_among
@@ -22,6 +22,7 @@ from msacc_nb.tables.op_catalog import classes_of
 
 _EXACT_EXCESS = 1e3
 _DRIFT = 300.0  # times the run's coarsest rounding; a healthy ResNet-50 in float16 reaches about 100
+_CANCELLED = 1e3
 _EXPECTED = {
     "random": "a random op, so the two runs draw different values",
     "overflow_status": "a device status flag, not a result",
@@ -145,7 +146,24 @@ class Tracer:
             allowance = self._allowances.of(row, parents)
             if replayed := self._replayer.score(row, Inputs(parents, tainted, suspects), allowance, look):
                 return replayed
-        return self._scorer.score(row, parents, tainted, look)
+        score = self._scorer.score(row, parents, tainted, look)
+        return score if tainted else self._second_opinion(row, parents, score)
+
+    def _second_opinion(self, row: int, parents: list[int], score: Score) -> Score:
+        """Where the inputs hold only rounding, a replay is for the two cases in which the error's size misleads."""
+        signals = self._signals
+        is_doubted = score.excess >= 1 and any(_nears_zero(signals, parent) for parent in parents)
+        if not (is_doubted or (score.excess < 1 and self._candidates.is_short[row])):
+            return score
+        allowance = self._allowances.of(row, parents)
+        replayed = self._replayer.score(row, Inputs(parents, [], []), allowance, SAMPLE)
+        if is_doubted:
+            return replayed if replayed and replayed.excess < 1 else score
+        if not (replayed and replayed.pattern):
+            return score
+        # A real kernel may round inside, so only a structure convicts.
+        is_local = replayed.pattern.share > 0.8 and signals.error[row] > 3 * allowance.plain
+        return replayed if is_local or replayed.pattern.kind in NOT_FROM_ROUNDING else score
 
     def _spreads(self, pattern: Pattern, tainted: list[int]) -> bool:
         """A wrong tail goes on as the last rows or the last item, at every op behind it."""
@@ -199,6 +217,9 @@ class Tracer:
                 f"{subject}: {self._trace.texts['pattern_evidence'].get(row, size)}"
             )
         self._trace.remark(row, self._differing_settings(row))
+        if (skipped := self._lineage.unmatched_before(row)) is not None:
+            name = signals.text("op")[skipped]
+            self._trace.remark(row, f"{name} runs before it and has no golden, so the error may start there")
 
     def _differing_settings(self, row: int) -> str:
         signals = self._signals
@@ -224,9 +245,14 @@ class Tracer:
         signals = self._signals
         coarsest = np.max(self._allowances.floor[signals.measured & ~signals.exact], initial=0) / 1.5
         drifted = (signals.error > min(_DRIFT * coarsest, 0.9)) & (signals.error > 20 * coarsest)
-        self._trace.inherited[
-            drifted & (self._trace.inherited == 0) & (self._trace.excess < 1) & ~self._has_tolerance
-        ] = np.inf
+        drifted &= (self._trace.inherited == 0) & (self._trace.excess < 1) & ~self._has_tolerance
+        residues: set[int] = set()
+        for row in np.flatnonzero(drifted).tolist():
+            if _is_residue(signals, row, self._lineage.parents(row), residues):
+                residues.add(row)
+                self._trace.remark(row, "its terms cancel, so both sides hold only rounding")
+            else:
+                self._trace.inherited[row] = np.inf
 
     @cached_property
     def _worst_before_step(self) -> dict[float, float]:
@@ -244,6 +270,22 @@ class Tracer:
         """In training, each step's error passes into the next one's weights."""
         worst = self._worst_before_step.get(self._signals["step"][row], 0)
         return bool(self._signals.carried[row] <= GROWTH * np.sqrt(worst))
+
+
+def _nears_zero(signals: Signals, row: int) -> bool:
+    """Whether rounding has taken a positive value much nearer to 0, so that a healthy division by it blows up."""
+    return bool(signals["golden_min"][row] > 0 and signals["actual_min"][row] < 0.5 * signals["golden_min"][row])
+
+
+def _is_residue(signals: Signals, row: int, parents: list[int], residues: set[int]) -> bool:
+    """Whether the true value is 0, as the gradient of a key's bias is. A relative error then means nothing."""
+    if not parents or signals.broken[row]:
+        return False
+    if any(parent in residues and signals.error[row] < GROWTH * signals.error[parent] for parent in parents):
+        return True
+    # The golden is rounding too if it is smaller than the actual by about as much as its type is finer.
+    is_noise = signals.error[row] * signals.golden_epsilon[row] > 0.01 * signals.epsilon[row]
+    return bool(is_noise and signals.rms[row] < _CANCELLED * signals.golden_epsilon[row] * signals.rms[parents].max())
 
 
 def _types_expected_to_differ(signals: Signals) -> list[str]:

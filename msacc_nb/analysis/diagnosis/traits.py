@@ -40,6 +40,11 @@ def traits_of(signals: Signals, row: int) -> frozenset[str]:
     return traits | _traits("backward") if is_gradient(signals, row) else traits
 
 
+def is_product(signals: Signals, row: int) -> bool:
+    """Whether the op's type says that it is a matrix product or a convolution."""
+    return bool(signals.text("op_type")[row]) and "matrix" in traits_of(signals, row)
+
+
 def is_gradient(signals: Signals, row: int) -> bool:
     op = signals.text("op")[row]
     return ".backward" in op or ".parameters_grad" in op

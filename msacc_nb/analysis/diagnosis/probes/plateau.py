@@ -30,6 +30,21 @@ def measure_plateau(scan: Scan, limit: float, sign: int, other_limit: float) -> 
     return int(count), squares + at_other, bool(squares * count > 1.05 * total**2)
 
 
+def pile_at(actual: np.ndarray, limit: float) -> int:
+    """How many values equal `limit`; 0 if those next to it repeat about as often, as equal rows make them.
+
+    >>> pile_at(np.array([1, 2, 3, 3, 3]), 3), pile_at(np.array([2, 2, 2, 3, 3, 3]), 3)
+    (3, 0)
+    """
+    values = actual.ravel() * np.sign(limit)
+    count = int(np.count_nonzero(values == abs(limit)))
+    if count < 2 or 2 * count > values.size:
+        return count
+    below = np.partition(values, -2 * count)[-2 * count :]
+    repeats = np.unique(below[below < abs(limit)], return_counts=True)[1]
+    return count if 2 * repeats.max(initial=0) <= count else 0
+
+
 def clamped(actual: np.ndarray, golden: np.ndarray) -> Pattern | None:
     """From values alone, on the side where the actual's range falls furthest short."""
     sides = ((actual.max(), golden.max(), 1, actual.min()), (actual.min(), golden.min(), -1, actual.max()))

@@ -11,6 +11,8 @@ from msacc_nb.core.form import Shape
 
 _FAR_WORSE = 12.0
 _LEAST_SHARE = 0.6
+_SEARCHED = 8192
+_LONG = 32
 
 
 def tail(actual: np.ndarray, golden: np.ndarray, shape: Shape, rmse: float, allowance: Allowance) -> Pattern | None:
@@ -32,9 +34,12 @@ def tail(actual: np.ndarray, golden: np.ndarray, shape: Shape, rmse: float, allo
         if (value != 0 and golden[-filled:].any()) or share > min(0.5, 4 * filled / elements):
             is_dense = filled >= 12 and golden[-filled:].all() and golden[-filled:].min() < -0.5 * golden.std()
             is_channels = value == 0 and _is_last_channels(filled, shape)
-            share, signature = (
-                (share - 0.2, "") if is_channels else (share + 0.03, "filled" if value or is_dense else "zero")
-            )
+            head = actual[:-filled][-_SEARCHED:]
+            # Rectifiers and coarse inputs leave runs of one value all over a tensor.
+            is_alone = filled > 3 * _longest_run(head if value == 0 else head[head != 0])
+            is_blank = is_dense or (is_alone and filled >= _LONG)
+            signature = ("filled" if is_alone or share > 0.5 else "") if value else "blank" if is_blank else "zero"
+            share, signature = (share - 0.2, "") if is_channels else (share + 0.03, signature)
             return Pattern("tail", evidence, share, max(there / (3 * allowance.plain), 1.5), signature)
     if _squares(error[-(elements // 2) :]) <= _LEAST_SHARE * whole:
         return None
@@ -54,6 +59,14 @@ def tail(actual: np.ndarray, golden: np.ndarray, shape: Shape, rmse: float, allo
     return Pattern(
         "tail", f"{subject} {percent(share)} of the error", share - 0.2 * _is_last_channels(length, shape), excess
     )
+
+
+def _longest_run(values: np.ndarray) -> int:
+    """
+    >>> _longest_run(np.array([1, 2, 2, 2, 3]))
+    3
+    """
+    return int(np.diff(np.flatnonzero(np.diff(values)), prepend=-1, append=len(values) - 1).max())
 
 
 def _squares(values: np.ndarray) -> np.float64:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import combinations
+from itertools import chain, combinations, permutations
 from typing import NamedTuple
 
 import numpy as np
 
+from msacc_nb.analysis.diagnosis.replay.moves import moves
 from msacc_nb.core.form import Shape
 
 _NEAREST = 2
@@ -14,6 +15,10 @@ _PROBED = 192
 _MOST_TURNS = 2.5  # a curve that falls and rises again, as a square does, travels its range twice
 _MOST_CURVED = 3
 _MOST_STRAIGHT = 12
+_STRAIGHT = 0.9999
+_MOST_FACTORS = 4
+_LONGEST_SUM = 256
+_PROBED_ROWS = 2
 _EPSILON = 1e-5
 
 Axes = tuple[int, ...]
@@ -32,7 +37,26 @@ def formulas(inputs: list[np.ndarray], output: np.ndarray) -> Iterator[Formula]:
     yield from _elementwise(inputs, output)
     for position, values in enumerate(inputs[:_NEAREST]):
         runs = _normalisers(output) if values.shape == output.shape else _means(values.shape, output.shape)
-        yield from (Formula((position,), run) for run in runs)
+        yield from (Formula((position,), run) for run in chain(runs, moves(values, output)))
+
+
+def products(inputs: list[np.ndarray], output: np.ndarray) -> Iterator[Formula]:
+    """Matrix products of two inputs, either of which may be transposed."""
+    for (i, left), (j, right) in permutations(enumerate(inputs[:_MOST_FACTORS]), 2):
+        if not (
+            left.ndim == right.ndim == output.ndim > 1 and left.shape[:-2] == right.shape[:-2] == output.shape[:-2]
+        ):
+            continue
+        for flips in ((False, False), (False, True), (True, False)):
+            a, b = (_flipped(side, flip) for side, flip in zip((left, right), flips, strict=True))
+            if a.shape[-1] == b.shape[-2] <= _LONGEST_SUM and (a.shape[-2], b.shape[-1]) == output.shape[-2:]:
+                probe = (a[..., :_PROBED_ROWS, :] @ b).ravel(), output[..., :_PROBED_ROWS, :].ravel()
+                if abs(np.corrcoef(*probe)[0, 1]) > _STRAIGHT:
+                    yield Formula((i, j), partial(lambda flips, *sides: np.matmul(*map(_flipped, sides, flips)), flips))
+
+
+def _flipped(matrices: np.ndarray, flip: bool) -> np.ndarray:
+    return matrices.swapaxes(-1, -2) if flip else matrices
 
 
 def _elementwise(inputs: list[np.ndarray], output: np.ndarray) -> list[Formula]:
@@ -50,7 +74,7 @@ def _elementwise(inputs: list[np.ndarray], output: np.ndarray) -> list[Formula]:
     turns = np.abs(np.diff(output[picked][combined.argsort()])).sum(axis=1) / np.ptp(output[picked])
     centred, target = combined - combined.mean(axis=1, keepdims=True), output[picked] - output[picked].mean()
     straightness = np.abs(centred @ target) / np.linalg.norm(centred, axis=1) / np.linalg.norm(target)
-    straight = np.flatnonzero(straightness > 0.9999)[:_MOST_STRAIGHT]
+    straight = np.flatnonzero(straightness > _STRAIGHT)[:_MOST_STRAIGHT]
     smooth = [i for i in np.argsort(turns.round(4), kind="stable")[:_MOST_CURVED] if turns[i] < _MOST_TURNS]
     # The likeliest input is always tried, since a bias or a gain for each channel makes no smooth curve.
     best = [options[i] for i in dict.fromkeys([*straight, *smooth, 0])]

@@ -1,6 +1,7 @@
 """Replay an op behind a fault, to convict it or to clear it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from math import prod
 from operator import sub
 from typing import NamedTuple
@@ -8,23 +9,28 @@ from typing import NamedTuple
 import numpy as np
 
 from msacc_nb.analysis.diagnosis.allowance import Allowance
-from msacc_nb.analysis.diagnosis.examiner import Examiner
+from msacc_nb.analysis.diagnosis.examiner import SAMPLE, Examiner
 from msacc_nb.analysis.diagnosis.lineage import Lineage
 from msacc_nb.analysis.diagnosis.pattern import Pattern
 from msacc_nb.analysis.diagnosis.probes.sample import Sample
-from msacc_nb.analysis.diagnosis.replay.formulas import formulas
-from msacc_nb.analysis.diagnosis.replay.links import predict
+from msacc_nb.analysis.diagnosis.replay.formulas import formulas, products
+from msacc_nb.analysis.diagnosis.replay.links import learn
 from msacc_nb.analysis.diagnosis.replay.residual import structure_of
+from msacc_nb.analysis.diagnosis.replay.weights import feature_axis, through_weights
 from msacc_nb.analysis.diagnosis.scoring import Score
 from msacc_nb.analysis.diagnosis.signals import Signals
-from msacc_nb.analysis.diagnosis.traits import traits_of
+from msacc_nb.analysis.diagnosis.traits import is_product
 
 _EXACT = 1e-3  # of the golden's spread; it lets through another epsilon in a normalisation
 _FEWEST = 16
 _MOST_INPUTS = 12
 _MOST_REDUCED = 1 << 17
 _LEAST_COVERED = 0.3
+_NEAREST = 2
 _FAULT = 4.0
+_HEALTHY = 0.35  # of the allowance; above it, an error with one of these structures is a fault already
+NOT_FROM_ROUNDING = ("scale", "offset", "saturation")
+_CLEAR = 0.7
 _LEAST_OF_ERROR = 0.01
 
 
@@ -39,6 +45,10 @@ class Inputs(NamedTuple):
 class _Fit(NamedTuple):
     used: set[int]
     expected: np.ndarray
+    own: float
+    """The root mean square of the op's own error."""
+    is_literal: bool
+    """Whether two tensors combine into the golden output as it stands, with nothing fitted."""
     is_covered: bool
     """Whether the actual inputs keep to the range that the golden ones taught."""
 
@@ -50,32 +60,55 @@ class Replayer:
     def score(self, row: int, inputs: Inputs, allowance: Allowance, look: int) -> Score | None:
         """None if no formula gives the golden output, or none that settles the matter."""
         signals = self._signals
-        has_weights = signals.text("op_type")[row] and "matrix" in traits_of(signals, row)
-        if has_weights or not (self._is_plain(row) and signals.is_output[row]):
+        if not (self._is_plain(row) and signals.is_output[row]):
+            return None
+        parents = [parent for parent in inputs.parents[:_MOST_INPUTS] if self._is_plain(parent)]
+        if is_product(signals, row) and not self._is_small_product(row, parents):
             return None
         output = self._examiner.sample(row, look)
         if output is None or output.actual.size < _FEWEST or not np.isfinite(output[:2]).all():
             return None
-        read = {p: self._input_behind(output, p) for p in inputs.parents[:_MOST_INPUTS] if self._is_plain(p)}
-        fits = list(self._fits(row, output, {parent: sample for parent, sample in read.items() if sample}))
-        if not fits or not all(fit.is_covered for fit in fits):
-            return None
-        # Several formulas may fit the golden, and the op is healthy if any of them gives its actual output.
-        actual = output.actual.astype(float)
-        expected = min((fit.expected for fit in fits), key=lambda expected: _rms(actual - expected))
-        own, whole = _rms(actual - expected), _rms(actual - output.golden)
-        size = max(_rms(expected), signals.rms[row])
+        read = {parent: sample for parent in parents if (sample := self._input_behind(output, parent))}
+        actual, whole = output.actual.astype(float), _rms(output.actual - output.golden)
         growth = allowance.amplified / allowance.upstream if allowance.upstream else 1
-        excess = own / (_FAULT * allowance.floor * size * min(growth, 2) + _LEAST_OF_ERROR * whole)
+
+        def excess_of(fit: _Fit) -> float:
+            rounding = allowance.floor * max(_rms(fit.expected), signals.rms[row]) * min(growth, 2)
+            return fit.own / (_FAULT * rounding + _LEAST_OF_ERROR * whole)
+
+        fits = []
+        for fit in self._fits(row, output, read):
+            if not fit.is_covered:
+                return None
+            fits.append(fit)
+            if excess_of(fit) < _HEALTHY:  # several may fit the golden, and any that gives the actual output will do
+                break
+        if not fits:
+            return None
+        best = min(fits, key=lambda fit: fit.own)
+        excess, pattern = excess_of(best), None
+        # A clamp moves only a few values, but each by more than its own rounding.
+        worst = np.abs(actual - best.expected).max() / (_FAULT * allowance.floor * np.abs(best.expected).max())
+        if excess >= _HEALTHY or worst >= 1:
+            rounding = Allowance(0, 0, allowance.rounding, allowance.floor)
+            pattern = structure_of(output._replace(actual=actual, golden=best.expected), signals.epsilon[row], rounding)
+        is_clear = pattern is not None and pattern.kind in NOT_FROM_ROUNDING and pattern.share > _CLEAR
+        if pattern and is_clear:
+            excess = max(excess / _HEALTHY, worst if pattern.kind == "saturation" else 0)
+        elif pattern and pattern.share > 0.8:
+            excess = max(excess, worst / 2)
         if excess < 1:  # a sample clears the op only if it holds its share of the error
             return Score(excess, None) if whole > 0.5 * signals["rmse"][row] else None
         # If the golden follows from fewer inputs, it does not show what the op does with the others.
-        telling = [fit for fit in fits if not any(other.used < fit.used for other in fits)]
+        telling = [
+            fit
+            for fit in fits
+            if not any(other.used < fit.used and other.is_literal >= fit.is_literal for other in fits)
+        ]
         if not any(self._accounts_for(row, fit.used, inputs) for fit in telling):
             return None
-        rounding = Allowance(0, 0, allowance.rounding, allowance.floor)
-        pattern = structure_of(output._replace(actual=actual, golden=expected), signals.epsilon[row], rounding)
-        pattern = pattern or Pattern("unknown", f"the op's own relative error is {own / size:.3g}", 0)
+        own = best.own / max(_rms(best.expected), signals.rms[row])
+        pattern = pattern or Pattern("unknown", f"the op's own relative error is {own:.3g}", 0)
         evidence = f"with the golden recomputed from the actual inputs, {pattern.evidence}"
         return Score(excess, pattern._replace(evidence=evidence, signature="replayed"))
 
@@ -83,16 +116,37 @@ class Replayer:
         signals = self._signals
         return not (signals.integer[row] or signals.broken[row] or signals.summarised[row])
 
+    def _is_small_product(self, row: int, parents: list[int]) -> bool:
+        """From the shapes alone, so that no values are read for a product that is too large to replay."""
+        shape, shapes = self._examiner.shape(row), [self._examiner.shape(parent) for parent in parents[:_NEAREST]]
+        has_two = len(shapes) > 1 and self._signals["elements"][[row, *parents[:_NEAREST]]].max() <= SAMPLE
+        return has_two or any(feature_axis(other, shape) is not None for other in shapes)
+
     def _fits(self, row: int, output: Sample, inputs: dict[int, Sample]) -> Iterator[_Fit]:
+        signals = self._signals
         rows, samples, golden = list(inputs), list(inputs.values()), output.golden.astype(float)
-        tolerance = _EXACT * golden.std() + self._signals.golden_epsilon[row] * _rms(golden)
-        for formula in formulas([sample.golden for sample in samples], golden):
-            known = formula.run(*(samples[i].golden.astype(float) for i in formula.inputs))
-            given = formula.run(*(samples[i].actual.astype(float) for i in formula.inputs))
-            if prediction := predict(known, golden, given, tolerance, formula.may_bend):
-                covered = np.isfinite(prediction.low)
-                expected = np.where(covered, np.clip(output.actual, *prediction), output.actual)
-                yield _Fit({rows[i] for i in formula.inputs}, expected, covered.mean() > _LEAST_COVERED)
+        tolerance = _EXACT * golden.std() + signals.golden_epsilon[row] * _rms(golden)
+
+        def fit(used: Iterable[int], low: np.ndarray, high: np.ndarray, is_literal: bool = False) -> _Fit:
+            covered = np.isfinite(low)
+            expected = np.where(covered, np.clip(output.actual, low, high), output.actual)
+            own = _rms(output.actual - expected)
+            return _Fit({rows[i] for i in used}, expected, own, is_literal, covered.mean() > _LEAST_COVERED)
+
+        goldens = [sample.golden for sample in samples]
+        may_multiply = is_product(signals, row) or not signals.text("op_type")[row]
+        for formula in chain(
+            () if is_product(signals, row) else formulas(goldens, golden),
+            products(goldens, golden) if may_multiply else (),
+        ):
+            known = formula.run(*(goldens[i].astype(float) for i in formula.inputs))
+            if link := learn(known, golden, tolerance, formula.may_bend):
+                given = formula.run(*(samples[i].actual.astype(float) for i in formula.inputs))
+                is_literal = len(formula.inputs) > 1 and min(goldens[i].size for i in formula.inputs) >= _FEWEST
+                yield fit(formula.inputs, *link(given), is_literal and _rms(known - golden) <= tolerance)
+        for position, sample in enumerate(samples[:_NEAREST] if may_multiply else ()):
+            if (expected := through_weights(sample.golden, golden, sample.actual, tolerance)) is not None:
+                yield fit([position], expected, expected)
 
     def _accounts_for(self, row: int, used: set[int], inputs: Inputs) -> bool:
         """A formula that leaves out an input may fit the golden by accident, so it can only clear the op."""
@@ -106,7 +160,7 @@ class Replayer:
 
     def _input_behind(self, output: Sample, row: int) -> Sample | None:
         """The part of an input that gives the output's corner: all of any axis that differs."""
-        shape = self._examiner.read(row, lambda _, shape: shape) or ()
+        shape = self._examiner.shape(row)
         shared = {
             axis: output.start[axis] for axis, (a, b) in enumerate(zip(shape, output.shape, strict=False)) if a == b
         }
