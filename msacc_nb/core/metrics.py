@@ -76,6 +76,7 @@ def _from_sums(total: np.ndarray) -> dict[str, np.ndarray]:
     a_rms, g_rms, e_rms = np.sqrt(a_var + a_mean**2), np.sqrt(g_var + g_mean**2), np.sqrt(total[r.SUM_EE] / n)
     cosine = np.where(a_rms * g_rms > 0, (covariance + a_mean * g_mean) / (a_rms * g_rms), 0)
     rel_l2 = np.where(e_rms > 0, np.where(g_rms > 0, e_rms / g_rms * (g_unit / e_unit), np.inf), 0)
+    rel_l2[(a_rms == 0) & (g_rms > 0)] = 1  # the two norms are summed differently, and would miss it by a digit
     slope = np.where(g_var > 0, covariance / g_var, a_mean / g_mean)
     has_signal = (total[r.SIGNAL_GG] > 0) | (total[r.SIGNAL_EE] > 0)
     return {

@@ -143,6 +143,11 @@ def test_the_kernel_against_exact_arithmetic(data, size, first, second):
     assert ma.metrics(actual, golden)[list(expected)].to_dict() == pytest.approx(expected, rel=1e-9, abs=1e-12)
 
 
+def test_an_output_of_zeros_has_a_relative_error_of_exactly_1():
+    for golden in np.random.default_rng(0).standard_normal((20, 999), np.float32):
+        assert ma.metrics(np.zeros_like(golden), golden).rel_l2_error == 1
+
+
 def test_a_large_mean_does_not_swamp_the_spread():
     golden = 1e9 + np.random.default_rng(0).standard_normal(100_000)
     assert ma.metrics(golden, golden).golden_std == pytest.approx(golden.std(), rel=1e-9)
