@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import msacc_nb as ma
@@ -249,3 +250,42 @@ def test_backward_calls_take_their_hierarchy_from_the_forward_ones(tmp_path):
     table = ma.compare(tmp_path, tmp_path).set_index("tensor")
     assert table.loc[f"{inner.format('backward')}:output:0", "parent"] == outer.format("backward")
     assert f"{inner.format('backward')}:output:0" in table.loc[f"{outer.format('backward')}:output:0", "upstream"]
+
+
+def result_of(path, pairs):
+    """A tensor-mode result, from (actual, golden) arrays by msprobe's name."""
+    rows = []
+    for name, pair in pairs.items():
+        a, g = (side.astype(float).ravel() for side in pair)
+        row = {"Cosine": round(a @ g / np.linalg.norm(a) / np.linalg.norm(g), 6)}
+        row |= {"EucDist": np.linalg.norm(a - g), "MaxAbsErr": abs(a - g).max()}
+        for side, array, wide in zip(("NPU", "Bench"), pair, (a, g), strict=True):
+            with np.errstate(over="ignore"):
+                figures = np.array([wide.max(), wide.min(), wide.mean(), np.linalg.norm(wide)]).astype(array.dtype)
+            cells = (name, f"torch.{array.dtype}", list(array.shape), *figures.tolist())
+            columns = ("Name", "Dtype", "Tensor Shape", "max", "min", "mean", "l2norm")
+            row |= {f"{side} {column}": cell for column, cell in zip(columns, cells, strict=True)}
+        rows.append(row)
+    pd.DataFrame(rows).to_csv(path, index=False)
+    return ma.read_result(path)
+
+
+@pytest.mark.parametrize(("diagonal", "verdict"), [(1, "ok"), (2, "suspect")])
+def test_a_result_s_mask_equals_its_cast_only_in_the_same_places(diagonal, verdict, tmp_path):
+    pair = [np.triu(np.full((8, 8), np.finfo(dtype).min), k) for dtype, k in (("f2", diagonal), ("f4", 1))]
+    assert result_of(tmp_path / "r.csv", {"Torch.where.0.forward.output.0": pair}).verdict.item() == verdict
+
+
+def test_a_result_shows_a_wrong_factor_in_a_small_gradient_once(tmp_path):
+    x, incoming, inner = np.random.default_rng(0).normal(size=(3, 4096)).astype("f4") * np.float32(
+        [[1], [1e-3], [1e-3]]
+    )
+    values = {
+        "Module.block.fc.Linear.forward.0.input.0": (x, x),
+        "Module.block.fc.Linear.backward.0.input.0": (incoming, incoming),
+        "Module.block.fc.Linear.backward.0.output.0": (1.5 * inner, inner),
+        "Module.block.Block.backward.0.input.0": (incoming, incoming),
+        "Module.block.Block.backward.0.output.0": (1.5 * inner + incoming / 2, inner + incoming / 2),
+    }
+    table = result_of(tmp_path / "r.csv", {name: (a.astype("f2"), g) for name, (a, g) in values.items()})
+    assert ma.diagnose(table)[["op", "kind"]].values.tolist() == [["Module.block.fc.Linear.backward.0", "scale"]]

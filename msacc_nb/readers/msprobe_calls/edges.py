@@ -1,6 +1,6 @@
 """msprobe records no graph. The module hierarchy, and tensors whose statistics are identical, give the edges."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from math import isclose, prod
 
 from msacc_nb.readers.msprobe_calls.names import Call, parse_call
@@ -29,9 +29,24 @@ def link(tensors: list[Tensor], parents: Mapping[str, str]) -> None:
     calls: dict[str, tuple[list[Tensor], list[Tensor]]] = {}
     for tensor in tensors:
         calls.setdefault(tensor.op, ([], []))[tensor.io == "output"].append(tensor)
-    linker = _Linker(calls, parents)
+    linker = _Linker(calls, parents or _parents_by_name(calls))
     for name, (inputs, outputs) in calls.items():
         linker.visit(parse_call(name), inputs, outputs)
+
+
+def _parents_by_name(names: Iterable[str]) -> dict[str, str]:
+    """A result file has no hierarchy. A module ends just after those inside it, and their paths begin with its own."""
+    parents = {}
+    ended: list[tuple[str, Call]] = []
+    for call in map(parse_call, names):
+        if call.is_module and call.direction != "parameters_grad":
+            path = call.name.rpartition(f"{call.op_type}.{call.direction}")[0]
+            while ended and ended[-1][0].startswith(path) and ended[-1][0] != path:
+                if ended[-1][1].direction != call.direction:
+                    break
+                parents[ended.pop()[1].name] = call.name
+            ended.append((path, call))
+    return parents
 
 
 def _name(tensor: Tensor) -> str:

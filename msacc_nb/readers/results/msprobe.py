@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from msacc_nb.core.dtypes import dtype_name
+from msacc_nb.core.dtypes import Limits, dtype_name, float_limits
 from msacc_nb.core.form import Form, check_shape
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.msprobe_calls.edges import link
@@ -30,6 +30,8 @@ _PYTHON_TYPES: dict[str, Any] = {"<class 'int'>": int, "<class 'float'>": float,
 _GRAPH_MODE = re.compile(r"(?:[^.]+\.(?=[^.]+(?:\.[0-9]+){3}))?([^.]+)(?:\.[0-9]+)+\.(input|output)\.([0-9]+)(?:\..*)?")
 _RECORDED = ("min", "max", "mean", "l2_norm", "nan_count", "inf_count", "checksum", "value")
 _FIGURES = {"min": "min", "max": "max", "mean": "mean", "nan": "nan_count", "inf": "inf_count"}
+_EXACT = Limits(np.inf, 0.0, 0.0)
+_SAME_MASK = 0.99999  # the cosine of two tensors that are dominated by masks in the same places
 
 Described = tuple[Form | None, dict[str, Any]]
 
@@ -173,6 +175,11 @@ def _measurements(sheet: Sheet, table: pd.DataFrame) -> dict[str, Any]:
     # msprobe zeroes infinities without checking their sign, so the statistics decide where they disagree.
     for mine, theirs in ((sides[f"actual_{name}"], sides[f"golden_{name}"]) for name in ("min", "max")):
         measured &= (mine == theirs) | ~(np.isinf(mine) | np.isinf(theirs))
+    limits = [[float_limits(dtype) or _EXACT for dtype in texts(table[name])] for name in ("dtype", "golden_dtype")]
+    lowest = -np.min([[limit.largest for limit in side] for side in limits], axis=0)
+    # A mask constant against its cast swamps msprobe's metrics, so the statistics decide there too.
+    is_masked = np.maximum(sides["actual_min"], sides["golden_min"]) <= lowest
+    measured &= ~(is_masked & (largest > 0) & ~(cosine < _SAME_MASK))
     elements = np.array([float(prod(shape)) if shape is not None else np.nan for shape in table["shape"]])
     with np.errstate(all="ignore"):
         is_bound = measured & (largest > 0) & (elements > 1) & ~(np.isfinite(norm) & (distance >= 0))
@@ -182,6 +189,8 @@ def _measurements(sheet: Sheet, table: pd.DataFrame) -> dict[str, Any]:
         error = np.where(is_bound, np.fmax(error, np.sqrt(1 - np.minimum(abs(cosine) + 5e-7, 1) ** 2)), error)
         metrics = {"cosine": cosine, "rel_l2_error": error, "max_abs_error": largest, "max_rel_error": relative}
         metrics |= {"rmse": distance / np.sqrt(np.maximum(elements, 1)), "elements": elements}
+        rounding = np.sum([[limit.epsilon for limit in side] for side in limits], axis=0) / 2
+        metrics |= _spreads(table["l2_norm"].to_numpy(float, na_value=np.nan), norm, rounding, elements, sides)
     bound = "the file lacks EucDist or the golden's norm, so rel_l2_error and rmse are lower bounds"
     return {
         **{name: np.where(measured, values, np.nan) for name, values in metrics.items()},
@@ -189,4 +198,18 @@ def _measurements(sheet: Sheet, table: pd.DataFrame) -> dict[str, Any]:
         "nonfinite_mismatches": np.where(measured, 0, np.nan),
         "basis": np.where(measured, "values", "").tolist(),
         "reason": np.where(is_bound, bound, texts(table["reason"])).tolist(),
+    }
+
+
+def _spreads(
+    norm: np.ndarray, golden_norm: np.ndarray, rounding: np.ndarray, elements: np.ndarray, sides: dict[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """With the cosine they show a wrong factor. The norms were rounded to their dtypes, which must not pass for one."""
+    nearest = np.clip(golden_norm, norm * (1 - rounding), norm * (1 + rounding))
+    is_known = np.isfinite(norm + golden_norm)
+    return {
+        f"{side}_std": np.where(
+            is_known, np.sqrt(np.maximum(size**2 / elements - sides[f"{side}_mean"] ** 2, 0)), np.nan
+        )
+        for side, size in (("actual", nearest), ("golden", golden_norm))
     }
