@@ -134,3 +134,24 @@ def test_csv_files_saved_again_with_a_total_give_the_same_table(tmp_path):
         path.write_text("Run of Monday\n" + table.to_csv(index=False, sep=";") + "Total;;\n", "utf-8-sig")
     pd.testing.assert_frame_equal(ma.compare_passes(folder), before)
     assert len(ma.read_result(folder / "verify_result_brief.csv")) == 4
+
+
+def test_passes_that_a_cut_metadata_file_has_lost_are_not_called_healthy(tmp_path):
+    write_run(tmp_path, broken_from=PASSES[3])
+    next(tmp_path.rglob("*brief.csv")).unlink()
+    metadata = next(tmp_path.rglob("*metadata.csv"))
+    text = metadata.read_text()
+    metadata.write_text(text[: text.rindex("\n", 0, text.index(PASSES[3])) + 1])
+    table = ma.compare_passes(tmp_path)
+    assert str(metadata) in table.query("scope == @PASSES[3]")["reason"].item()
+    with pytest.raises(ValueError, match=PASSES[3]):
+        ma.first_broken_pass(table)
+
+
+def test_a_row_cut_inside_its_function_s_name_renames_no_op(tmp_path):
+    write_run(tmp_path)
+    whole = ma.read_dump(tmp_path)
+    metadata = next(tmp_path.rglob("*metadata.csv"))
+    text, function = metadata.read_text(), pd.read_csv(metadata)["verifyType"].iloc[-1]
+    metadata.write_text(text[: text.rindex(function) + 2])
+    assert set(ma.read_dump(tmp_path).query("error == ''")["op"]) <= set(whole["op"])

@@ -33,6 +33,12 @@ def index_in(folder: str, names: tuple[str, ...]) -> str | None:
     return next(filter(os.path.isfile, (os.path.join(folder, name) for name in names)), None)
 
 
+def pass_folders(verification: str) -> list[str]:
+    """Those that hold a tensor."""
+    names = filter(_PASS_FOLDER.fullmatch, os.listdir(verification))
+    return [name for name in names if any(Path(verification, name).glob("*.data"))]
+
+
 def read_rundata(path: str) -> dict[str, str]:
     document = read_json(path, _MAX_RUNDATA_BYTES)
     items = document.items() if isinstance(document, dict) else ()

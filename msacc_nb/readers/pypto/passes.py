@@ -11,7 +11,7 @@ from msacc_nb.errors import DumpError, some
 from msacc_nb.readers.folder import Selection, walk
 from msacc_nb.readers.pypto.brief import RESULT_TYPE, Check, is_brief_header, read_checks
 from msacc_nb.readers.pypto.cells import without_notes
-from msacc_nb.readers.pypto.folders import BRIEF, FIRST_GRAPH, Verification, find_verifications, index_in
+from msacc_nb.readers.pypto.folders import BRIEF, FIRST_GRAPH, METADATA, Verification, find_verifications, index_in
 from msacc_nb.readers.pypto.tensors import NO_FILE, fit_to_file, read_tensors
 from msacc_nb.readers.results.sheet import Sheet, read_sheet
 from msacc_nb.readers.text import PathLike, column_key
@@ -45,8 +45,8 @@ def _only_verification(path: str) -> str:
         raise DumpError(f"{path} holds {len(found)} verifications: {some(map(os.path.dirname, found))}. Pass one.")
     if not found:
         raise DumpError(
-            f"{path} holds no tensors saved by PyPTO. Run with enable_pass_verify and pass_verify_save_tensor, "
-            f"or open {BRIEF[0]} alone with read_result()."
+            f"{path} holds no tensors saved by PyPTO: there is no {METADATA[0]}. "
+            f"Run with enable_pass_verify and pass_verify_save_tensor, or open {BRIEF[0]} alone with read_result()."
         )
     return found[0]
 

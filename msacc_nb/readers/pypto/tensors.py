@@ -10,9 +10,10 @@ from msacc_nb.core.window import window
 from msacc_nb.errors import explain
 from msacc_nb.readers.folder import Selection
 from msacc_nb.readers.pypto.cells import Context, prefixes
-from msacc_nb.readers.pypto.folders import Verification
+from msacc_nb.readers.pypto.folders import Verification, pass_folders
 from msacc_nb.readers.pypto.identity import Identity, identify, is_writer, shared_leaves
 from msacc_nb.readers.pypto.metadata import Output, read_metadata
+from msacc_nb.tables.names import natural_key
 from msacc_nb.tables.tensors import Tensor
 
 NO_FILE = "PyPTO writes no file for an empty tensor"
@@ -25,7 +26,8 @@ _ALIAS_RULE = "as the same part of the same buffer"
 def read_tensors(verification: Verification, selection: Selection) -> Iterator[Tensor]:
     metadata, only_pass, only_file = verification
     outputs = read_metadata(metadata)
-    prefix_of = prefixes([output.context for output in outputs])
+    # A row that is cut short has part of a function's name, which must not pass for a second function.
+    prefix_of = prefixes([output.context for output in outputs if output.file])
     passes: dict[str, dict[Context, list[Output]]] = {}
     for output in outputs:
         if only_pass in (None, output.pass_name):
@@ -35,11 +37,16 @@ def read_tensors(verification: Verification, selection: Selection) -> Iterator[T
         shared = shared_leaves([output for group in contexts.values() for output in group])
         for context, group in contexts.items():
             by_file = {output.file: output for output in group}
-            for output, identity in zip(group, identify(group, prefix_of[context], shared), strict=True):
+            for output, identity in zip(group, identify(group, prefix_of.get(context, ""), shared), strict=True):
                 position += not output.slot
                 if only_file in (None, output.file) and selection.has_op(identity.op):
                     source = by_file.get(output.inputs[0]) if output.inputs else None
                     yield _tensor(output, source, identity, metadata, position)
+    unlisted = {*pass_folders(os.path.dirname(metadata))} - {output.pass_name for output in outputs}
+    for name in sorted(unlisted, key=natural_key):
+        if only_pass in (None, name):
+            error = f"{metadata} lists nothing of {name}. Copy it again if it was cut short, or see the log beside it."
+            yield Tensor("unlisted files", "output", 0, None, when=(position + 1,), scope=name, error=error)
 
 
 def _tensor(output: Output, source: Output | None, identity: Identity, metadata: str, position: int) -> Tensor:
