@@ -420,3 +420,22 @@ def test_a_hashed_file_that_lost_its_name_points_to_mapping_csv(leaf, index):
     table = ma.read_dump(leaf.parents[2])
     assert table[["step", "rank"]].values.tolist() == [[0, 0], [0, 0]]
     assert table.error.str.contains("mapping.csv is missing or cut short").sum() == 1
+
+
+def test_a_second_run_into_one_folder_is_pointed_out(leaf):
+    for start in (0, 100, 60_000_000):
+        write_tensor(leaf, RELU, X, time=start)
+        write_tensor(leaf, "weight", X, time=start + 1, op_type="Parameter")
+        if start == 100:  # a graph that runs twice in one iteration
+            assert not any(ma.read_dump(leaf)["note"])
+            for path in sorted(leaf.iterdir())[1::2]:
+                path.unlink()
+    with pytest.warns(UserWarning, match="several runs.*Remove the older files"):
+        assert "several runs" in ma.read_dump(leaf)["note"].iloc[0]
+
+
+def test_a_file_manager_s_copy_is_no_second_run_of_its_op(leaf):
+    write_tensor(leaf, RELU, X)
+    (path,) = leaf.iterdir()
+    path.with_stem(f"{path.stem} (1)").write_bytes(path.read_bytes())
+    assert set(ma.read_dump(leaf)["run"]) == {0}

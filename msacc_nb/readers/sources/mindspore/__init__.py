@@ -2,8 +2,11 @@
 
 import os
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
+from operator import attrgetter
 
 from msacc_nb.readers.folder import Folder
 from msacc_nb.readers.sources.mindspore.graph import Graph
@@ -16,6 +19,8 @@ from msacc_nb.tables.tensors import Tensor
 LOOKS_FOR = "MindSpore graph-mode dumps: TYPE.NAME.TASK.STREAM.TIME.IO.SLOT.FORMAT[.DTYPE].npy, or statistic.csv"
 
 _HASHED = re.compile(r"[0-9]{6,}\.npy")
+_RESTART_MICROSECONDS = 1_000_000
+_RERUN = "{} seems to hold the files of several runs, and the oldest pair first. Remove the older files, or dump afresh"
 
 
 def read(folder: Folder) -> Iterator[Tensor]:
@@ -45,7 +50,12 @@ def read(folder: Folder) -> Iterator[Tensor]:
         entries += _lacking_files(read_statistics(folder.join(name)), entries)
     if (key := ("mindspore graph", root, number)) not in folder.memo:
         folder.memo[key] = Iterations(Graph(root, number))
+    doubt = _RERUN.format(folder.path) if _has_two_runs(entries) else ""
+    if doubt and _RERUN not in folder.memo:  # once is enough for a thousand iterations
+        folder.memo[_RERUN] = True
+        warnings.warn(f"{doubt}.", stacklevel=2)
     for tensor in read_iteration(entries, folder.memo[key], folder.selection):
+        tensor.note = "; ".join(filter(None, (doubt, tensor.note)))
         tensor.scope, tensor.step, tensor.rank = scope, step, rank
         yield tensor
 
@@ -58,6 +68,17 @@ def _nameless(folder: Folder) -> dict[str, Entry]:
         for name, full_name in folder.named_files()
         if _HASHED.fullmatch(name) and (full_name == name or not full_name.endswith(".npy"))
     }
+
+
+def _has_two_runs(entries: list[Entry]) -> bool:
+    """MindSpore does not clear the folder. The parameters end a run, so a long pause after them is a restart."""
+    seen: set[str] = set()
+    ordered = sorted(entries, key=attrgetter("time"))
+    for entry, following in pairwise(ordered):
+        if entry.op_type == "Parameter" and following.op_type != "Parameter" and following.op in seen:
+            return following.time - entry.time > max(_RESTART_MICROSECONDS, entry.time - ordered[0].time)
+        seen.add(entry.op)
+    return False
 
 
 def _is_statistics(name: str, is_given: bool) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from msacc_nb.core.form import Form
 from msacc_nb.readers.ge_names import parse_dump_name
 
-_NPY = re.compile(r"\.(input|output)\.([0-9]{1,6})(?:\.([^.]*)(?:\.([^.]+))?)?\.npy", re.IGNORECASE)
+_NPY = re.compile(r"\.(input|output)\.([0-9]{1,6})(?:\.([^.]*)(?:\.(\w+))?)?\.npy", re.IGNORECASE)
 _RAW = re.compile(r"\.(input|output)\.([0-9]{1,6})\.([A-Z]\w*)\.([A-Z]\w*)")
 _EARLY = re.compile(
     r"(.+)_(input|output)_([0-9]{1,6})_shape((?:_[0-9]{1,18})*)_([A-Za-z]+[0-9]*)_([A-Za-z]\w*)\.bin", re.DOTALL
