@@ -44,6 +44,16 @@ class _View(NamedTuple):
     """The bytes of the storage that it spans."""
 
 
+def is_pt(path: str) -> bool:
+    """Whether it begins as `torch.save` begins a file."""
+    try:
+        with open(path, "rb") as file:
+            start = file.read(512)
+    except OSError:
+        return False
+    return start.startswith(b"PK\3\4") and b"/data.pkl" in start
+
+
 def read_pt_header(path: str) -> PtHeader:
     """The one tensor of a file. Raise DumpError if it is damaged, or holds anything else."""
     tensors = read_pt_tensors(path)
@@ -92,9 +102,14 @@ def _read_archive(file: BinaryIO) -> dict[str, PtHeader]:
 
 def _views(pickled: bytes) -> dict[str, _View]:
     try:
-        views = {name: _view(call) for name, call in _calls(read_pickle(pickled), len(pickled))}
+        found = [(name, _view(call)) for name, call in _calls(read_pickle(pickled), len(pickled))]
     except (LookupError, AttributeError, TypeError, RecursionError):
         raise ValueError("its pickle is damaged") from None
+    views: dict[str, _View] = {}
+    for name, view in found:
+        if name in views:
+            raise ValueError(f"two of its tensors would both be named {name!r}")
+        views[name] = view
     if not views:
         raise ValueError("it holds no tensor")
     return views

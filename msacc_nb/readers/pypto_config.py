@@ -14,6 +14,7 @@ from msacc_nb.readers.text import PathLike, read_json
 
 ANY_PASS = "*"
 
+_SECTIONS = ("global", "pass", "runtime", "host", "codegen", "operation", "verify", "debug")
 _FILE_NAME = "tile_fwk_config.json"
 _MAX_CONFIG_BYTES = 10 << 20
 _MAX_DEPTH = 16
@@ -92,6 +93,8 @@ class _Config:
         self._path, self.document = path, read_json(path, _MAX_CONFIG_BYTES)
         if not isinstance(self.document, dict):
             raise DumpError(f"{path} is no PyPTO config: it holds no JSON object. Pass a {_FILE_NAME}.")
+        if self.document and self.document.keys().isdisjoint(_SECTIONS):
+            raise DumpError(f"{path} is no PyPTO config: it has none of its sections. Pass a {_FILE_NAME}.")
         self._strategy = self._get("OOO", "global", "host", "strategy")
         self._entries = self._get({}, "global", "pass_strategies", self._strategy)
         self._uses_entries = self._get(False, "global", "pass", "enable_pass_configs")

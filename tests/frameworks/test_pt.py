@@ -173,3 +173,13 @@ def test_the_directory_of_an_archive_above_4_gib(tmp_path):
         file.seek(5 << 30)
         write_archive(file, tensor_pickle((6,), (1,)), SIX.tobytes())
     assert loaded(tmp_path / "x.pt").tolist() == SIX.tolist()
+
+
+@pytest.mark.parametrize("name", ["x.bin", "x.ckpt", "x"])
+def test_a_file_given_directly_may_have_any_suffix(name, tmp_path):
+    np.testing.assert_array_equal(loaded(write_pt(tmp_path / name, SIX)), SIX)
+
+
+def test_tensors_whose_names_collide_are_not_dropped_in_silence(torch, tmp_path):
+    torch.save({"a.b": torch.ones(2), "a": {"b": torch.zeros(2)}}, tmp_path / "x.pt")
+    assert "'a.b'" in ma.read_dump(tmp_path / "x.pt")["error"].item()

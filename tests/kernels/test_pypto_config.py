@@ -84,3 +84,9 @@ def test_found_through_rundata_or_the_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("TILEFWK_CONFIG_PATH", str(path))
     for table in (ma.read_pypto_config(tmp_path), ma.read_pypto_config()):
         assert switched_on(table, "ExpandFunction")["dump_graph"] == ENTRY
+
+
+def test_another_kind_of_json_does_not_read_as_all_switches_off(tmp_path):
+    (tmp_path / "program.json").write_text('{"functions": []}')
+    with pytest.raises(ValueError, match=r"program\.json is no PyPTO config"):
+        ma.read_pypto_config(tmp_path / "program.json")

@@ -1,8 +1,9 @@
 """Files written by `torch.save`: a tensor, or dicts and lists of them."""
 
+import os
 from collections.abc import Iterator
 
-from msacc_nb.containers.pt import read_pt_tensors
+from msacc_nb.containers.pt import is_pt, read_pt_tensors
 from msacc_nb.errors import DumpError, explain
 from msacc_nb.readers.folder import Folder
 from msacc_nb.readers.places import place_of
@@ -14,6 +15,8 @@ LOOKS_FOR = "PyTorch files: NAME.pt or NAME.pth, holding a tensor or a dict or l
 
 def read(folder: Folder) -> Iterator[Tensor]:
     names = [name for name in folder.files if name.lower().endswith((".pt", ".pth"))]
+    if folder.given_file and not names:  # such as pytorch_model.bin, or last.ckpt
+        names = [name for name in folder.files if is_pt(folder.join(name))]
     if not names:
         return
     folder.take(names)
@@ -22,7 +25,7 @@ def read(folder: Folder) -> Iterator[Tensor]:
         return
     # Nothing records when a file was written, so its name has to give the order.
     for position, name in enumerate(sorted(names, key=natural_key)):
-        for tensor in _tensors(folder.join(name), name.rpartition(".")[0], is_alone=len(names) == 1):
+        for tensor in _tensors(folder.join(name), os.path.splitext(name)[0], is_alone=len(names) == 1):
             tensor.scope, tensor.step, tensor.rank, tensor.when = scope, step, rank, (position, *tensor.when)
             yield tensor
 
