@@ -7,12 +7,12 @@ import numpy as np
 from msacc_nb.analysis.diagnosis.pattern import Pattern, near_one, signed
 from msacc_nb.analysis.diagnosis.probes import evenness
 from msacc_nb.analysis.diagnosis.signals import Signals
-from msacc_nb.analysis.diagnosis.traits import is_product, traits_of
+from msacc_nb.analysis.diagnosis.traits import is_product, traits_of, weighted_axis
 
 NEW = 2.0
 """The excess of a structure that starts behind a fault."""
 
-_LEAST_JUMP = 0.055  # attention and normalisation move a norm by a few per cent on their own
+LEAST_JUMP = 0.055  # attention and normalisation move a norm by a few per cent on their own
 _EVEN = 2.5  # scatters between the lanes' middle and what they could inherit
 _SURE = 13.0  # the same in standard errors; the few heads of an attention can agree by chance up to this
 
@@ -29,7 +29,10 @@ class Jumps:
         self._traits = traits_of(signals, row)
         self._is_curved = not self._traits.isdisjoint({"singular", "exponential"})
         is_multiplying = "multiplying" in self._traits or not signals.text("op_type")[row]
-        self._reach = 2 if is_multiplying and not _has_weights(signals, row, inputs) else 1.2
+        has_weights = weighted_axis(signals, row, inputs) is not None
+        self._reach = 2 if is_multiplying and not has_weights else 1.2
+        # Error moves attention's heads far and all one way, but seldom by the same amount.
+        self._may_attend = is_product(signals, row) and not has_weights
         # A wrong constant pushes every element one way, so the next op's norm and mean feel all of it.
         self._is_shifted = any(abs(signals.shift[parent]) > 0.7 * signals.error[parent] for parent in inputs)
 
@@ -48,7 +51,7 @@ class Jumps:
         axes = self._across_lanes(evenness.factors)
         margins = [np.divide(abs(self._beyond_inputs(axis.middle, signals.norm_ratio)), axis.scatter) for axis in axes]
         is_even = self._is_clear(axes, margins) and not self._is_shifted
-        if not (is_even or (is_plain and min(margins, default=np.inf) > 1)):
+        if not (is_even or (is_plain and min(margins, default=np.inf) > (2.2 if self._may_attend else 1))):
             return None
         evidence = f"actual ≈ {near_one(signals.norm_ratio[row])} × golden in norm, which no input's error explains"
         return Pattern("scale", evidence, 0.6, NEW)
@@ -71,12 +74,14 @@ class Jumps:
         inherited = np.abs(signals.shift[inputs]).max()
         if signals["elements"][inputs[0]] == signals["elements"][row] and len(inputs) > 1:
             inherited = max(inherited, np.abs(signals["mean_error"][inputs[:2]]).sum() / signals.rms[row])
-        if self._is_shifted or not (size > 2 * inherited and self._is_measurable(size)):
+        is_adrift = self._is_shifted or (self._may_attend and self._before > 0.4)
+        if is_adrift or not (size > 2 * inherited and self._is_measurable(size)):
             return False
         is_plain = size > max(0.55 * self._before, 0.5 * signals.error[row])
         is_plain = is_plain and self._accounts_for_growth(size, self._before)
         axes = self._across_lanes(evenness.shifts)
         margins = [np.divide(abs(axis.middle), axis.scatter) for axis in axes]
+        is_plain = is_plain and (not self._may_attend or min(margins, default=np.inf) > 1)
         return self._is_clear(axes, margins) or (is_plain and _standard_errors(axes, margins) > _SURE)
 
     def _beyond_inputs(self, log_ratio: float, ratios: np.ndarray) -> float:
@@ -85,7 +90,7 @@ class Jumps:
 
     def _is_measurable(self, size: float) -> bool:
         signals, row = self._signals, self._row
-        return bool(signals["elements"][row] >= 64 and size > max(8 * signals.noise[row], _LEAST_JUMP))
+        return bool(signals["elements"][row] >= 64 and size > max(8 * signals.noise[row], LEAST_JUMP))
 
     def _accounts_for_growth(self, size: float, before: float) -> bool:
         """Whether the error left without this part is about what the inputs had."""
@@ -94,15 +99,6 @@ class Jumps:
     def _is_clear(self, axes: list[evenness.Agreement], margins: list[float]) -> bool:
         """So even that it counts however large the inherited error is."""
         return not self._is_curved and min(margins, default=0) > _EVEN and _standard_errors(axes, margins) > _SURE
-
-
-def _has_weights(signals: Signals, row: int, inputs: list[int]) -> bool:
-    """A product that keeps the rows of its one wrong input is linear in it. Attention's scores are not."""
-    if not (is_product(signals, row) and len(inputs) == 1 and "shape" in signals.table):
-        return False
-    cells = (signals.table["shape"].iloc[index] for index in (row, inputs[0]))
-    shape, before = (tuple(cell) if np.iterable(cell) else () for cell in cells)
-    return len(shape) > 1 and shape[:-1] == before[:-1] and shape[-1] != shape[-2]
 
 
 def _standard_errors(axes: list[evenness.Agreement], margins: list[float]) -> float:

@@ -13,6 +13,7 @@ from msacc_nb.analysis.diagnosis.pattern import Pattern
 from msacc_nb.analysis.diagnosis.second_faults import likely_inputs, new_patterns
 from msacc_nb.analysis.diagnosis.signals import Signals
 from msacc_nb.analysis.diagnosis.traits import is_product, traits_of
+from msacc_nb.analysis.diagnosis.weighted import even_fault
 
 _FAULT_GROWTH = 2.0  # a fault's error has structure, so an op can amplify it this much more than it does noise
 _PEAK_GROWTH = 10.0
@@ -38,6 +39,8 @@ class Scorer:
         signals = self._signals
         allowance = self._allowances.of(row, parents)
         formless = self._formless(row, parents, allowance) / (_FAULT_GROWTH if tainted else 1)
+        if not tainted:
+            formless = max(formless, self._below_rectifier(row, allowance))
         if tainted and self._lineage.guessed[row] and np.isfinite(allowance.upstream):
             tainted = likely_inputs(signals, row, tainted)
         from_table = self._from_table(row, parents, allowance)
@@ -54,6 +57,8 @@ class Scorer:
             excess, patterns = self._weigh(row, from_table + sampled, tainted, formless)
         if tainted and look and is_product(signals, row) and not signals.broken[[row, *tainted]].any():
             excess, patterns = self._by_pile(row, look, formless, excess, patterns)
+            if excess < 1 and (even := even_fault(signals, self._examiner, row, tainted, look)):
+                excess, patterns = even.excess, [even]
         telling = [pattern for pattern in patterns if pattern.share >= 0.5 or pattern.excess >= 1]
         best = max(telling, key=lambda pattern: pattern.fit, default=None)
         if best and signals.broken[row] and excess >= 1:
@@ -113,6 +118,17 @@ class Scorer:
         before = max((np.nan_to_num(signals.peak[parent]) for parent in parents), default=0.0)
         growth = allowance.amplified / allowance.upstream if allowance.upstream else 1
         return float(max(excess, signals.peak[row] / (_PEAK_GROWTH * (before * growth + allowance.generous))))
+
+    def _below_rectifier(self, row: int, allowance: Allowance) -> float:
+        """A golden whose least value is exactly 0 was rectified, and inherited error takes nothing below that."""
+        signals = self._signals
+        if signals["golden_min"][row] != 0 or signals.summarised[row] or not signals["actual_min"][row] < 0:
+            return 0.0
+        return float(
+            np.nan_to_num(
+                -signals["actual_min"][row] / signals.rms[row] / (_PEAK_GROWTH * allowance.generous), posinf=0
+            )
+        )
 
     def _from_table(self, row: int, parents: list[int], allowance: Allowance) -> list[Pattern]:
         signals = self._signals

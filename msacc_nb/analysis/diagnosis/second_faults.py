@@ -12,7 +12,7 @@ import numpy as np
 from msacc_nb.analysis.diagnosis.jumps import NEW, AcrossLanes, Jumps
 from msacc_nb.analysis.diagnosis.pattern import Pattern
 from msacc_nb.analysis.diagnosis.signals import Signals
-from msacc_nb.analysis.diagnosis.traits import is_product, traits_of
+from msacc_nb.analysis.diagnosis.traits import is_product, traits_of, weighted_axis
 
 _NEAREST = 3
 _RUNAWAY = 4.0
@@ -62,6 +62,9 @@ def new_patterns(
     is_blank = any(signals["actual_min"][parent] == signals["actual_max"][parent] for parent in inputs)
     is_cancelled = before > 3 * signals.error[worst]
     is_unsteady = is_cancelled or "summing" in traits_of(signals, row)
+    # An activation hands a plateau on, and so does attention that picks one row.
+    is_pointwise = not mixes and signals["elements"][row] in signals["elements"][inputs]
+    keeps_plateau = picks or is_pointwise or (mixes and weighted_axis(signals, row, inputs) is None)
     found: list[Pattern | None] = []
     if not (is_unsteady or is_blank):
         jumps = Jumps(signals, row, inputs, before, across_lanes)
@@ -72,16 +75,22 @@ def new_patterns(
         has_grown = pattern.share > (0.5 if pattern.signature else 0.94) and signals.error[row] > 1.5 * before
         has_grown |= pattern.share > 0.95 and (pattern.kind == "tail" or bool(pattern.signature))
         is_local = pattern.kind in _LOCAL and has_grown and before < 0.7 and signals.error[row] > 0.02
-        is_exact = pattern.signature not in ("", "zero") and (before < 0.5 or pattern.signature != "negated")
+        is_exact = pattern.signature not in ("", "zero") and (
+            pattern.signature != "negated" or before < 0.5 or (mixes and pattern.excess >= 1)
+        )
         if pattern.kind == "layout":
-            is_exact = is_exact and signals.error[row] > 1.3 * signals.error[worst]
+            is_exact = is_exact and ((mixes and pattern.excess > 6) or signals.error[row] > 1.3 * signals.error[worst])
+        if pattern.signature == "dead":  # among equal rows, one sum that rounds to 0 empties a channel
+            is_exact = before < 0.7 or pattern.share > 0.002
         if is_blank or not (is_local or is_exact):
             continue
         if _outgrows(pattern, mixes, signals.error[row] / before):
             found.append(pattern._replace(excess=max(pattern.excess, NEW)))
             continue
         theirs = [other for parent in dict.fromkeys([worst, *inputs[:_NEAREST]]) for other in patterns_of(parent)]
-        if not any(_may_cause(other, pattern, picks) for other in theirs if other.signature or other.share > 0.5):
+        if not any(
+            _may_cause(other, pattern, keeps_plateau) for other in theirs if other.signature or other.share > 0.5
+        ):
             found.append(pattern._replace(excess=max(pattern.excess, NEW)))
     return [pattern for pattern in found if pattern]
 
@@ -111,7 +120,7 @@ def _outgrows(pattern: Pattern, mixes: bool, growth: float) -> bool:
     return mixes and pattern.signature in ("grid", "filled") and pattern.share > 0.3
 
 
-def _may_cause(earlier: Pattern, pattern: Pattern, picks: bool) -> bool:
+def _may_cause(earlier: Pattern, pattern: Pattern, keeps_plateau: bool) -> bool:
     if pattern.signature in ("", "zero"):
         return earlier.kind in _LOCAL or (earlier.kind, pattern.kind) == ("saturation", "channel")
     if pattern.signature == "scaled":
@@ -121,7 +130,7 @@ def _may_cause(earlier: Pattern, pattern: Pattern, picks: bool) -> bool:
     if pattern.signature == "dead":
         return earlier.kind in ("channel", "tail", "saturation", "precision")
     if pattern.signature == "saturation":  # the top level of a coarse grid is a plateau too
-        return earlier.kind in ("saturation", "precision") and (picks or pattern.share < 0.3)
+        return earlier.kind in ("saturation", "precision") and (keeps_plateau or pattern.share < 0.3)
     return earlier.signature == pattern.signature or earlier.kind == pattern.kind != "channel"
 
 

@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+import numpy as np
+
 from msacc_nb.analysis.diagnosis.signals import Signals
 from msacc_nb.tables.op_catalog import classes_of, weight_label
 
@@ -43,6 +45,19 @@ def traits_of(signals: Signals, row: int) -> frozenset[str]:
 def is_product(signals: Signals, row: int) -> bool:
     """Whether the op's type says that it is a matrix product or a convolution."""
     return bool(signals.text("op_type")[row]) and "matrix" in traits_of(signals, row)
+
+
+def weighted_axis(signals: Signals, row: int, inputs: list[int]) -> int | None:
+    """The channel axis of a product that is linear in its one wrong input. Attention's scores are not."""
+    if not (is_product(signals, row) and len(inputs) == 1 and "shape" in signals.table):
+        return None
+    cells = (signals.table["shape"].iloc[index] for index in (row, inputs[0]))
+    shape, before = (tuple(cell) if np.iterable(cell) else () for cell in cells)
+    if len(shape) < 2 or is_gradient(signals, row):
+        return None
+    if "conv" in signals.text("op_type")[row].lower():
+        return -1 if signals.text("layout")[row] == "NHWC" else 1
+    return -1 if shape[:-1] == before[:-1] and shape[-1] != shape[-2] else None
 
 
 def is_gradient(signals: Signals, row: int) -> bool:

@@ -17,6 +17,7 @@ _LONGEST_AXIS = 1 << 18
 _STANDS_OUT = 6.0
 _FAR_WORSE = 12.0
 _SHORTEST_ROW = 128
+_CHANCE = 1e-3
 
 
 class Lanes(NamedTuple):
@@ -80,6 +81,8 @@ def _outliers(lanes: Lanes, allowance: Allowance, least: float) -> Pattern | Non
     is_zero = (np.abs(slope) < 1e-4) & (np.abs(relative - 1) < 1e-4)
     is_negated = (slope < -0.7) & (relative - (slope - 1) ** 2 < 0.5 * slope**2) & (count >= 8) & (contrast > 1.5)
     is_negated |= _in_runs((np.abs(slope + 1) < 0.25) & (relative < 5.5) & (contrast > 4))
+    is_opposed = _opposed(slope) & (count >= 4)
+    is_negated |= is_opposed
     is_lost = is_zero & (goldens > least**2 * count) & (count >= 2)
     bad = (contrast > _STANDS_OUT) | is_negated | is_lost
     if not bad.any() or bad.mean() > 0.5:
@@ -110,7 +113,7 @@ def _outliers(lanes: Lanes, allowance: Allowance, least: float) -> Pattern | Non
         where = f"axis {lanes.axis}, {describe_indices(indices[is_negated])}"
         verb = "is" if is_negated.sum() == 1 else "are"
         evidence = f"{where} {verb} negated, {explains(share)}"
-        return Pattern("channel", evidence, share, max(excess, 0.5 / allowance.plain / 3), "negated")
+        return Pattern("channel", evidence, share, max(excess, 0.5 / allowance.plain / 3, is_opposed.any()), "negated")
     factor = 1 + lanes.products[seen][bad].sum() / goldens[bad].sum()
     is_scaled = (factor - 1) ** 2 > 0.9 * there**2
     if is_scaled and abs(factor - 1) > 0.4 and count[bad].min() >= 16:
@@ -120,6 +123,22 @@ def _outliers(lanes: Lanes, allowance: Allowance, least: float) -> Pattern | Non
     excess = excess if share > 0.5 and count[bad].min() >= 2 else 0
     signature = "scaled" if is_block and excess and share > 0.8 else ""
     return Pattern("channel", f"{where} {how}, {explains(share)}", share - 0.15 * bool(signature), excess, signature)
+
+
+def _opposed(slope: np.ndarray) -> np.ndarray:
+    """Neighbours that run against the golden while the others follow it, however loosely. A wrong tail is left out.
+
+    >>> np.flatnonzero(_opposed(np.array([0.4] * 20 + [-0.3] * 3 + [0.4] * 20))).tolist()
+    [20, 21, 22]
+    """
+    is_against = slope < 0
+    if is_against.sum() < 3 or (usual := np.median(slope)) < 0.1:
+        return np.zeros(len(slope), bool)
+    run = _in_runs(is_against)
+    where = np.flatnonzero(run)
+    is_one_run = len(where) > 0 and where[-1] - where[0] < len(where) and not run[-1]
+    chance = len(slope) * ((is_against.sum() - len(where) + 1) / len(slope)) ** len(where)
+    return run & bool(is_one_run and chance < _CHANCE and np.median(slope[run]) < -0.5 * usual)
 
 
 def _in_runs(chosen: np.ndarray) -> np.ndarray:

@@ -1,0 +1,60 @@
+"""Faults that are small beside what their op may inherit, and healthy ops whose error is large."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import msacc_nb as ma
+from tests.support.runs import graph, noisy, normal, suspects, verdicts
+
+
+def bfloat16(values):
+    return np.asarray(values).astype(ml_dtypes.bfloat16)
+
+
+def test_a_short_tensor_is_replayed_although_its_inputs_are_sound():
+    golden = {"a": normal(48) * 0.3 + 4, "b": normal(48, seed=1) * 0.3 + 3}
+    golden["op"] = golden["a"] - golden["b"]
+    actual = {name: bfloat16(golden[name]) for name in "ab"}
+    difference = actual["a"].astype(np.float32) - actual["b"].astype(np.float32)
+    ops = graph(a="Data", b="Data", op="Sub a b")
+    assert suspects(ma.compare(actual | {"op": bfloat16(difference)}, golden, graph=ops)) == []
+    found = ma.diagnose(ma.compare(actual | {"op": bfloat16(difference + 0.015)}, golden, graph=ops))
+    assert found[["op", "kind"]].values.tolist() == [["op", "offset"]]
+
+
+def test_a_few_values_below_a_rectifier_are_a_fault():
+    golden = {"x": normal(1, 64, 6, 6), "op": np.maximum(normal(1, 64, 6, 6, seed=1), 0)}
+    actual = {name: np.abs(noisy(values, 0.01)) * np.sign(values) for name, values in golden.items()}
+    ops = graph(x="Custom", op="Conv2D x")
+    baseline = ma.compare({name: bfloat16(values) for name, values in actual.items()}, golden, graph=ops)
+    actual["op"].flat[np.argmin(np.abs(golden["op"] - 0.6))] *= -1
+    table = ma.compare({name: bfloat16(values) for name, values in actual.items()}, golden, graph=ops)
+    assert (verdicts(baseline)["op"], verdicts(table)["op"]) == ("ok", "suspect")
+
+
+def test_a_division_by_what_rounding_took_near_zero_is_no_suspect():
+    golden = {"x": normal(48, 64), "spread": np.abs(normal(48, 1, seed=1)) + 1}
+    golden["spread"][-1] = 0.02
+    golden["op"] = golden["x"] / golden["spread"]
+    actual = {name: bfloat16(golden[name]) for name in ("x", "spread")}
+    actual["spread"][-1] = 0.001
+    actual["op"] = bfloat16(actual["x"].astype(np.float32) / actual["spread"].astype(np.float32))
+    table = ma.compare(actual, golden, graph=graph(x="Data", spread="Data", op="RealDiv x spread"))
+    assert verdicts(table)["op"] == "affected"
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_a_sum_whose_true_value_is_zero_is_healthy(dtype):
+    """The gradient of a key's bias: a softmax ignores what is added to all of its scores."""
+    terms = normal(64, 384)
+    terms -= terms.mean(0)
+    golden = {"terms": terms, "sum": terms.sum(0), "copy": terms.sum(0)}
+    total = terms.astype(dtype).astype(np.float32).sum(0).astype(dtype)
+    actual = {"terms": terms.astype(dtype), "sum": total, "copy": total}
+    ma.assert_healthy(actual, golden, graph=graph(terms="Data", sum="BiasAddGrad terms", copy="Identity sum"))
+
+
+def test_a_suspect_names_the_op_before_it_that_has_no_golden(tmp_path):
+    run = ma.example("int8", folder=tmp_path)
+    assert f"{run.culprit} runs before it and has no golden" in ma.finding(ma.compare(run.actual, run.golden))
