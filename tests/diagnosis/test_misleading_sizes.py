@@ -28,7 +28,7 @@ def test_a_few_values_below_a_rectifier_are_a_fault():
     actual = {name: np.abs(noisy(values, 0.01)) * np.sign(values) for name, values in golden.items()}
     ops = graph(x="Custom", op="Conv2D x")
     baseline = ma.compare({name: bfloat16(values) for name, values in actual.items()}, golden, graph=ops)
-    actual["op"].flat[np.argmin(np.abs(golden["op"] - 0.6))] *= -1
+    actual["op"].flat[np.argmin(np.abs(golden["op"] - 0.25))] *= -1
     table = ma.compare({name: bfloat16(values) for name, values in actual.items()}, golden, graph=ops)
     assert (verdicts(baseline)["op"], verdicts(table)["op"]) == ("ok", "suspect")
 
@@ -58,3 +58,10 @@ def test_a_sum_whose_true_value_is_zero_is_healthy(dtype):
 def test_a_suspect_names_the_op_before_it_that_has_no_golden(tmp_path):
     run = ma.example("int8", folder=tmp_path)
     assert f"{run.culprit} runs before it and has no golden" in ma.finding(ma.compare(run.actual, run.golden))
+
+
+def test_a_grid_that_is_the_whole_error_counts_before_it_outgrows_the_input():
+    golden = {"x": normal(1, 512), "op": normal(1, 1000, seed=1) + 12}
+    actual = {"x": bfloat16(noisy(golden["x"], 0.006)), "op": bfloat16(np.round(golden["op"] / 0.42) * 0.42)}
+    found = ma.diagnose(ma.compare(actual, golden, graph=graph(x="Data", op="MatMul x")))
+    assert found[["op", "kind"]].values.tolist() == [["op", "precision"]]

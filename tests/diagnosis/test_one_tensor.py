@@ -78,7 +78,12 @@ def test_a_small_column_of_zeros_is_found(dtype, rows):
 
 @pytest.mark.parametrize(
     ("actual", "golden", "factor"),
-    [(f32(2, 4, 6), f32(1, 2, 3), "2.00"), (f32(-5), f32(5), "-1.00"), (f32(1, 2, 3), f32(4, 8, 12), "0.25")],
+    [
+        (f32(2, 4, 6), f32(1, 2, 3), "2.00"),
+        (f32(-5), f32(5), "-1.00"),
+        (f32(1, 2, 3), f32(4, 8, 12), "0.25"),
+        (f32(3, -0.8, -2.4), f32(-3, 0.8, 2.4), "-1.00"),
+    ],
 )
 def test_a_factor_is_named(actual, golden, factor):
     row = one(actual, golden)

@@ -138,7 +138,7 @@ class Examiner:
         return Pattern("saturation", evidence, 0.6, NEW, "saturation")
 
     def has_repeats(self, row: int, look: int) -> bool:
-        """Whether the values at the end where the range falls short repeat no more than their neighbours."""
+        """Whether the ties at the end where the range falls short are no more than the values beside them have."""
         clamp, sample = clamp_of(self._signals, row), self.sample(row, look)
         return bool(
             clamp and sample and (sample.actual == clamp.limit).sum() > 1 and not pile_at(sample.actual, clamp.limit)

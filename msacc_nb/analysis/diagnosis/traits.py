@@ -56,7 +56,8 @@ def weighted_axis(signals: Signals, row: int, inputs: list[int]) -> int | None:
     if len(shape) < 2 or is_gradient(signals, row):
         return None
     if "conv" in signals.text("op_type")[row].lower():
-        return -1 if signals.text("layout")[row] == "NHWC" else 1
+        has_plane_first = len(shape) == 4 and shape[1] == shape[2] != shape[3]  # a tiled layout may stand for NHWC
+        return -1 if has_plane_first or signals.text("layout")[row] == "NHWC" else 1
     return -1 if shape[:-1] == before[:-1] and shape[-1] != shape[-2] else None
 
 

@@ -73,7 +73,8 @@ def even_steps(
     may_be_difference = abs(np.log2(step) - round(np.log2(step))) < 0.01
     if may_be_difference and size < 1.5 * allowance.amplified:
         return None
-    excess = size / (1.5 * allowance.plain)
+    is_whole_error = is_clear and share > 0.8 and not may_be_difference
+    excess = size / ((1 if is_whole_error else 1.5) * allowance.plain)
     return Pattern("precision", evidence, share + 0.04, excess, "grid" if is_clear else "")
 
 

@@ -25,9 +25,9 @@ def rearranged(actual: np.ndarray, golden: np.ndarray) -> Pattern | None:
     if not left < 0.25 * as_is:
         return None
     share = 1 - left / as_is
-    return Pattern(
-        "layout", f"{evidence}, {explains(share)}", 1.1, min((as_is / (left or 1e-300)) ** 0.5, 1e3), "layout"
-    )
+    excess = min((as_is / (left or 1e-300)) ** 0.5, 1e3)
+    # A few values can look reversed by chance, so a loose match yields to an exact factor.
+    return Pattern("layout", f"{evidence}, {explains(share)}", 1.1 if share > 0.97 else 1.0, excess, "layout")
 
 
 def reordered(actual: np.ndarray, golden: np.ndarray) -> Pattern | None:
