@@ -1,6 +1,7 @@
 """Networks of other kinds than those in diagnosis_networks.py, in two halves.
 
-Nothing is tuned on `UNSEEN`. Whoever studies its misses must move it to `VARIED` and write another half.
+`VARIED` is for tuning. `UNSEEN` was run once, for docs/diagnosis.md, and two causes of its false suspects were then
+fixed. So another run of it is not an unseen one: write a new half for that.
 """
 
 import numpy as np

@@ -105,3 +105,30 @@ def test_a_mean_that_is_subtracted_is_not_mistaken_for_a_bias():
     ops = {"x": source(32, 64), "a": ("ReduceMean", lambda x: x.mean(0, keepdims=True), "x")}
     ops["op"] = ("Sub", np.subtract, "x", "a")
     only_the_planted_are_named(ops, scrambled, lambda y: y * 1.05)
+
+
+@pytest.mark.parametrize("fault", [lambda y: y * 1.2, lambda y: y + 0.3, coarse, scrambled])
+@pytest.mark.parametrize(
+    ("shape", "groups", "axes"),
+    [
+        ((20, 48), (20, 48), 0),
+        ((3, 20, 48), (3, 20, 48), (0, 1)),
+        ((3000, 48), (3000, 48), 0),
+        ((1, 16, 6, 6), (4, 144), 1),
+    ],
+    ids=["batch", "batch and time", "sampled", "groups"],
+)
+def test_a_normalisation_is_not_mistaken_for_a_fixed_gain(shape, groups, axes, fault):
+    def normalised(a):
+        a = a.reshape(groups)
+        return ((a - a.mean(axes, keepdims=True)) / a.std(axes, keepdims=True)).reshape(shape)
+
+    ops = {"a": source(*shape), "op": ("Custom", normalised, "a")}
+    assert suspects(compared(ops, {"a": fault})) == ["a"]
+
+
+def test_a_wrong_last_part_of_a_concatenation_is_no_tail():
+    ops = {"b": source(1, 24, 8, 8, seed=2), "a": source(1, 8, 8, 8)}
+    ops["op"] = ("Concat", lambda *parts: np.concatenate(parts, 1), "b", "a")
+    assert suspects(compared(ops, {"a": lambda y: y * 1.2})) == ["a"]
+    only_the_planted_are_named(ops, lambda y: y * 1.2, filled)

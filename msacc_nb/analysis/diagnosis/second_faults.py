@@ -54,6 +54,8 @@ def new_patterns(
     if signals.broken[row]:
         return patterns
     mixes = is_product(signals, row)
+    if not mixes and _only_joins(signals, row, inputs):
+        patterns = [pattern for pattern in patterns if pattern.kind not in _LOCAL or pattern.signature]
     picks = not mixes and any(_shares_an_extreme(signals, row, parent) for parent in inputs)
     if picks or signals.quantised[inputs].any():  # the grid is the input's
         patterns = [pattern for pattern in patterns if pattern.kind != "precision"]
@@ -93,6 +95,13 @@ def new_patterns(
         ):
             found.append(pattern._replace(excess=max(pattern.excess, NEW)))
     return [pattern for pattern in found if pattern]
+
+
+def _only_joins(signals: Signals, row: int, inputs: list[int]) -> bool:
+    """Whether the row holds no more error than its smaller inputs do. A concatenation keeps theirs in one place."""
+    elements = signals["elements"]
+    squared = signals["rmse"][[row, *inputs]] ** 2 * elements[[row, *inputs]]
+    return bool(elements[inputs].min() < elements[row] and squared[0] < 1.05 * squared[1:].sum())
 
 
 def _is_new_line(signals: Signals, pattern: Pattern, inputs: list[int]) -> bool:

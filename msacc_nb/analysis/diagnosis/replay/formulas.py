@@ -112,6 +112,8 @@ def _normalisers(output: np.ndarray) -> Iterator[Callable[[np.ndarray], np.ndarr
     else:
         yield partial(_standardised, (-1,))
         yield lambda x: x / np.sqrt(np.square(x).mean(-1, keepdims=True) + _EPSILON)
+        if output.ndim > 1:  # over the batch, with the channels last
+            yield partial(_standardised, tuple(range(output.ndim - 1)))
         if output.ndim > 3:  # over each channel, each item, or each channel of the whole batch
             plane = tuple(range(2, output.ndim))
             yield from (partial(_standardised, (*axes, *plane)) for axes in ((), (1,), (0,)))

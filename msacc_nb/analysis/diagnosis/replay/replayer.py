@@ -31,6 +31,7 @@ _FAULT = 4.0
 _HEALTHY = 0.35  # of the allowance; above it, an error with one of these structures is a fault already
 NOT_FROM_ROUNDING = ("scale", "offset", "saturation")
 _CLEAR = 0.7
+_RESTORED = 0.02
 _LEAST_OF_ERROR = 0.01
 
 
@@ -107,10 +108,23 @@ class Replayer:
         ]
         if not any(self._accounts_for(row, fit.used, inputs) for fit in telling):
             return None
+        if (
+            len(best.used) == 1
+            and not (pattern and pattern.signature)
+            and self._may_normalise(row, actual, best, allowance)
+        ):
+            return None
         own = best.own / max(_rms(best.expected), signals.rms[row])
         pattern = pattern or Pattern("unknown", f"the op's own relative error is {own:.3g}", 0)
         evidence = f"with the golden recomputed from the actual inputs, {pattern.evidence}"
         return Score(excess, pattern._replace(evidence=evidence, signature="replayed"))
+
+    def _may_normalise(self, row: int, actual: np.ndarray, fit: _Fit, allowance: Allowance) -> bool:
+        """Gains that an op takes from its data look fixed in the golden. They then restore its mean and spread."""
+        signals = self._signals
+        is_restored = max(abs(signals.spread_ratio[row] - 1), abs(signals.shift[row])) < _RESTORED
+        tolerance = _FAULT * allowance.floor * signals.rms[row]
+        return bool(is_restored and learn(fit.expected, actual, tolerance, may_bend=False))
 
     def _is_plain(self, row: int) -> bool:
         signals = self._signals
