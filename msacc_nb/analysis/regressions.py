@@ -6,10 +6,15 @@ import pandas as pd
 from msacc_nb.analysis.diagnosis.signals import error_of, is_among, is_broken, numbers, words
 from msacc_nb.analysis.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError, some
+from msacc_nb.tables.storage import FORM_COLUMNS
 
 _PLACE = ("scope", "step", "rank")
 _FROM_EITHER = (*_PLACE, "tensor", "op", "op_type", "golden_tensor")
 _FROM_BOTH = ("tensor", "status", "verdict", "rel_l2_error", "cosine", "max_abs_error")
+_FOR_INSPECTION = (
+    *("status", "reason", "label", "origins", "source", "upstream", "edges", "masked", "quant_scale", "quant_offset"),
+    *(side + name for side in ("", "golden_") for name in (*FORM_COLUMNS, "path", "offset", "value")),
+)
 _LEAST_NOISE = 2e-5
 
 
@@ -26,6 +31,7 @@ def regressions(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     - `starts`: True where a regression begins, and False where it is inherited. `kind` and `evidence` are `after`'s.
     - `joined_by`: ``tensor``, or ``golden_tensor`` where fusion changed.
     - `tensor`, `status`, `verdict`, `rel_l2_error`, `cosine` and `max_abs_error`, with ``_before`` and ``_after``.
+    - What `load_pair` and the explorer need, such as `path` and `upstream`: `after`'s, or `before`'s for a removed row.
 
     >>> from msacc_nb import compare
     >>> golden = {"a": [1.0, 2.0], "b": [3.0, 4.0]}
@@ -51,7 +57,10 @@ def regressions(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
         "joined_by": [*joined_by, *[""] * len(removed)],
         **{name: np.where(is_current, np.array(words(new, name), object), "") for name in ("kind", "evidence")},
     }
-    joined = pd.DataFrame(columns)
+    # A removed row's edges belong to a graph that is gone.
+    gone = before.take(removed).assign(upstream=[[] for _ in removed])
+    sides = [side.filter(_FOR_INSPECTION) for side in (after, gone) if len(side)] or [after.filter(_FOR_INSPECTION)]
+    joined = pd.DataFrame(columns).join(pd.concat(sides, ignore_index=True))
     # A fused op can keep the name of a member that is gone, and a row's name must stay its own.
     is_namesake = joined.duplicated([*_PLACE, "tensor"]) & ~is_current
     joined.loc[is_namesake, "tensor"] += " (before)"

@@ -184,6 +184,9 @@ def test_other_kinds_of_table(show, run, table, tmp_path):
     view = show(ma.regressions(ma.compare(healthy.actual, healthy.golden, graph=healthy.graph), table))
     expect(view.overview.locator(".legend")).to_contain_text("before")
     expect(view.root.locator(".ma-lead").first).to_contain_text(run.culprit)
+    view.expect_inspected(run.culprit)
+    expect(view.inspector).to_contain_text("Tensor after")
+    expect(view.neighbourhood.get_by_role("group", name="Producers")).to_be_visible()
 
 
 def test_no_number_is_cut_by_the_edge_and_a_button_leads_to_the_rest(show, table):
