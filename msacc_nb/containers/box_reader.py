@@ -57,13 +57,17 @@ class BoxReader:
             return self._table[codes].astype(self.dtype.numpy)
         return codes.view(self.dtype.numpy)
 
-    def numbers(self, payload: Payload, box: Box) -> np.ndarray:
-        """The box, flat, in a type that numpy and the kernel compute with: float32 for the small ones."""
+    def numbers(self, payload: Payload, box: Box, out: np.ndarray | None = None) -> np.ndarray:
+        """The box, flat, in a type that numpy and the kernel compute with: float32 for the small ones.
+
+        A reader that `fits_float32` can be given the array to fill.
+        """
         plan = plan_read(self.placement, box)
-        codes = self._read(payload, plan)
         if self._table is None:
-            return self._untiled(codes, plan).view(self.dtype.numpy)
-        out = scratch(self._names[2], prod(box.shape), FLOAT32)
+            codes = self._read(payload, plan, out if plan.rows is None else None)
+            return self._untiled(codes, plan, out).view(self.dtype.numpy)
+        codes = self._read(payload, plan)
+        out = scratch(self._names[2], prod(box.shape), FLOAT32) if out is None else out
         widen = _WIDENERS.get(self.dtype.name)
         if plan.rows is not None and (not widen or plan.group < 4 or out.size < _FEW):
             kernels().untile(codes, plan.rows, plan.columns, self._table, out)
@@ -81,21 +85,21 @@ class BoxReader:
             wide[:] = numbers
         return wide
 
-    def _untiled(self, codes: np.ndarray, plan: ReadPlan) -> np.ndarray:
+    def _untiled(self, codes: np.ndarray, plan: ReadPlan, out: np.ndarray | None = None) -> np.ndarray:
         """Neighbours move together, as one wider word."""
         if plan.rows is None or plan.columns is None:
             return codes
-        out = scratch(self._names[1], plan.rows.size * plan.columns.size, self._word)
+        out = scratch(self._names[1], plan.rows.size * plan.columns.size, self._word) if out is None else out
         group = min(plan.group, 8 // self._word.itemsize)
         word, step = f"u{group * self._word.itemsize}", np.uint64(group)
         words = codes[: codes.size // group * group].view(word)
         kernels().untile(words, plan.rows // step, plan.columns[::group] // step, None, out.view(word))
         return out
 
-    def _read(self, payload: Payload, plan: ReadPlan) -> np.ndarray:
+    def _read(self, payload: Payload, plan: ReadPlan, out: np.ndarray | None = None) -> np.ndarray:
         size, bits = self._word.itemsize, self.dtype.bits
         length = plan.run_length * size
-        raw = scratch(self._names[0], length * len(plan.run_starts), _BYTE)
+        raw = scratch(self._names[0], length * len(plan.run_starts), _BYTE) if out is None else out.view(_BYTE)
         for run, start in enumerate(plan.run_starts):
             target = raw[run * length : (run + 1) * length]
             if bits >= 8:

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import msacc_nb as ma
-from msacc_nb.analysis.measuring import progress, schedule
+from msacc_nb.analysis.measuring import progress, schedule, tasks
 from msacc_nb.core.metrics import FACTS, METRICS
 from tests.support import tiling
 from tests.support.ge import Dumped, write_dump, write_golden
@@ -51,6 +51,15 @@ def test_results_are_identical_for_any_threads_and_row_order(run, small_blocks, 
     shuffled = [ma.read_dump(side).sample(frac=1, random_state=seed) for side in run]
     with ThreadPoolExecutor(threads) as pool:
         pd.testing.assert_frame_equal(ma.compare(*shuffled, executor=pool), ma.compare(*run), check_exact=True)
+
+
+def test_tensors_held_between_the_passes_give_what_shared_ones_do(run, small_blocks, monkeypatch):
+    small_blocks(128)
+    monkeypatch.setattr(schedule, "_JOBS_TO_GO_ROUND", 100)
+    shared = ma.compare(*run)
+    monkeypatch.setattr(schedule, "_JOBS_TO_GO_ROUND", 0)
+    monkeypatch.setattr(tasks, "_read_again", None)
+    pd.testing.assert_frame_equal(ma.compare(*run), shared, check_exact=True)
 
 
 class Counting(ThreadPoolExecutor):

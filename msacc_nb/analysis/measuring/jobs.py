@@ -1,5 +1,6 @@
 """One pair of tensors to measure, and the reading of it box by box."""
 
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from math import prod
 from types import TracebackType
@@ -43,6 +44,11 @@ class Recipe:
         self.lowest = tuple(-limit.largest if limit else -np.inf for limit in limits)
         self.smallest = limits[0].smallest if limits[0] else 0.0
 
+    def parts(self, elements: int) -> list[range]:
+        """The boxes' numbers, in runs of about this many elements."""
+        step = max(self.box_count * elements // max(self.elements, 1), 1)
+        return [range(start, start + step) for start in range(0, max(self.box_count, 1), step)]
+
 
 def recipe_for(job: Job) -> Recipe:
     return _recipe(job.actual.form, job.golden.form, align(job.actual.form, job.golden.form), blocks.BLOCK_ELEMENTS)
@@ -72,14 +78,25 @@ class OpenPair:
         self._actual.close()
         self._golden.close()
 
-    def read(self, box: Box) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    @property
+    def is_narrow(self) -> bool:
+        """Whether `read` gives float32."""
+        return self._recipe.narrow and not self._quant
+
+    def read(
+        self, box: Box, out: Sequence[np.ndarray | None] = (None, None)
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """The box of each side, flat, both float32 or both float64, in buffers that the next read overwrites.
 
         With float64 comes the residual: what rounding took from the difference of two wide integers.
+        A narrow pair can be given the two arrays to fill.
         """
         recipe = self._recipe
-        actual, golden = recipe.actual.numbers(self._actual, box), recipe.golden.numbers(self._golden, box)
-        if recipe.narrow and not self._quant:
+        actual, golden = (
+            recipe.actual.numbers(self._actual, box, out[0]),
+            recipe.golden.numbers(self._golden, box, out[1]),
+        )
+        if self.is_narrow:
             return actual, golden, None
         wide_actual, wide_golden = recipe.actual.widened(actual), recipe.golden.widened(golden)
         rounded_off = 0.0 if self._quant else _rounded_off(actual, wide_actual) - _rounded_off(golden, wide_golden)

@@ -12,7 +12,7 @@ import numpy as np
 
 from msacc_nb.analysis.measuring.jobs import Job, recipe_for
 from msacc_nb.analysis.measuring.progress import Progress
-from msacc_nb.analysis.measuring.tasks import Outcome, measure_part, measure_whole
+from msacc_nb.analysis.measuring.tasks import Outcome, measure_part, measure_whole, most_held
 from msacc_nb.analysis.measuring.threads import thread_count
 from msacc_nb.containers.memory import is_in_memory
 from msacc_nb.core import record as r
@@ -25,6 +25,7 @@ PART_ELEMENTS = 1 << 22
 _FILE_COST = 1 << 13  # opening a pair costs as much as this many elements
 _TINY = 1 << 15  # below this, threads lose more to waiting for the GIL than they gain
 _CLUSTER_TASKS_IN_FLIGHT = 512
+_JOBS_TO_GO_ROUND = 8
 
 Finished = Callable[[Sequence[int], np.ndarray], None]
 
@@ -86,6 +87,9 @@ class _Run:
     def _first_tasks(self) -> Iterator[_Task]:
         batches: dict[str, tuple[list[int], int]] = {}
         alone = len(self._jobs) == 1
+        # With enough tensors to go round, one is better held by a thread than shared and read twice.
+        is_busy = len(self._jobs) >= _JOBS_TO_GO_ROUND * thread_count() and self._executor is None
+        largest_whole = max(PART_ELEMENTS, most_held() * is_busy)
         for number, job in enumerate(self._jobs):
             try:
                 recipe = recipe_for(job)
@@ -93,7 +97,7 @@ class _Run:
                 self._errors[number] = explain(job.actual.path, error)
                 continue
             lane = "local" if is_in_memory(job.actual.path) or is_in_memory(job.golden.path) else "any"
-            if recipe.elements > PART_ELEMENTS and recipe.box_count > 1:
+            if recipe.elements > largest_whole and recipe.box_count > 1:
                 yield from self._parts(number, lane, None)
                 continue
             if (recipe.elements < _TINY or alone) and (self._executor is None or lane == "local"):
@@ -108,30 +112,29 @@ class _Run:
 
     def _batch(self, lane: str, members: list[int], cost: int) -> _Task:
         jobs = [self._jobs[number] for number in members]
-        return _Task(measure_whole, (jobs,), cost, lane, lambda outcome: self._store(members, outcome))
+        return _Task(measure_whole, (jobs, PART_ELEMENTS), cost, lane, lambda outcome: self._store(members, outcome))
 
     def _parts(self, number: int, lane: str, first_pass: np.ndarray | None) -> list[_Task]:
         job = self._jobs[number]
         recipe = recipe_for(job)
-        step = max(recipe.box_count * PART_ELEMENTS // recipe.elements, 1)
-        starts = range(0, recipe.box_count, step)
+        parts = recipe.parts(PART_ELEMENTS)
         outcomes: dict[int, Outcome] = {}
 
         def deliver(start: int, outcome: Outcome) -> None:
             outcomes[start] = outcome
-            if len(outcomes) < len(starts):
+            if len(outcomes) < len(parts):
                 return
-            records = np.concatenate([outcomes[start][0] for start in starts])
+            records = np.concatenate([outcomes[part.start][0] for part in parts])
             errors = next((errors for _, errors in outcomes.values() if errors), {})
             if errors or first_pass is not None:
                 self._store([number], (r.merge_second_pass(records)[None], errors))
             else:
                 self._queue.extendleft(self._parts(number, lane, r.merge_first_pass(records)))
 
-        cost = recipe.elements // len(starts) // 2
+        cost = recipe.elements // len(parts) // 2
         return [
-            _Task(measure_part, (job, start, start + step, first_pass), cost, lane, partial(deliver, start))
-            for start in starts
+            _Task(measure_part, (job, part.start, part.stop, first_pass), cost, lane, partial(deliver, part.start))
+            for part in parts
         ]
 
     def _store(self, members: list[int], outcome: Outcome) -> None:
