@@ -65,3 +65,13 @@ def test_a_grid_that_is_the_whole_error_counts_before_it_outgrows_the_input():
     actual = {"x": bfloat16(noisy(golden["x"], 0.006)), "op": bfloat16(np.round(golden["op"] / 0.42) * 0.42)}
     found = ma.diagnose(ma.compare(actual, golden, graph=graph(x="Data", op="MatMul x")))
     assert found[["op", "kind"]].values.tolist() == [["op", "precision"]]
+
+
+@pytest.mark.parametrize(("way", "verdict"), [("backward", "ok"), ("forward", "suspect")])
+def test_a_gradient_may_have_passed_a_gate_that_was_not_dumped(way, verdict):
+    """Rounding flips a rectifier here and there, which lets a whole element of the gradient through."""
+    first, second = f"linear.0.{way}:output:0", f"conv2d.0.{way}:input:0"
+    golden = {first: normal(64, 256), second: normal(64, 256, seed=1)}
+    actual = {name: noisy(values, 0.001).astype(np.float16) for name, values in golden.items()}
+    actual[second].flat[::1000] = 0
+    assert ma.compare(actual, golden)["verdict"].tolist() == ["ok", verdict]

@@ -6,7 +6,7 @@ import numpy as np
 
 from msacc_nb.analysis.diagnosis.lineage import Lineage
 from msacc_nb.analysis.diagnosis.signals import Signals
-from msacc_nb.analysis.diagnosis.traits import traits_of
+from msacc_nb.analysis.diagnosis.traits import is_gradient, traits_of
 
 GROWTH = 5.0
 """Error with no structure is a fault once it is this many times what inputs and rounding explain."""
@@ -82,6 +82,8 @@ class Allowances:
             absolute = error * signals.rms[parent]
         if signals.exact[parent]:
             return 2 * error
+        if is_gradient(signals, row) and not is_gradient(signals, parent) and "exponential" not in traits:
+            return max(error, np.sqrt(error))  # a forward value multiplies or gates a gradient, and is not added to it
         # Normalising removes the input's mean, and subtracting leaves the absolute error on a smaller result.
         carry = (
             absolute / signals.rms[row] if signals.rms[row] else absolute / signals["rmse"][row] * signals.error[row]
@@ -94,7 +96,8 @@ class Allowances:
             ways.append(carry * np.sqrt(signals["elements"][parent] / signals["elements"][row]))
         if "exponential" in traits or (signals.magnitude[row] <= 1 and not signals.text("op_type")[row]):
             ways.append(absolute)
-        if "stepped" in traits:
+        may_be_gated = is_gradient(signals, row) and not signals.is_output[row] and self._lineage.guessed[row]
+        if "stepped" in traits or may_be_gated:
             ways.append(np.sqrt(error))
         if "singular" in traits:
             nearest_zero = max(signals["golden_min"][parent], -signals["golden_max"][parent])
