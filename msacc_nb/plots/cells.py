@@ -8,6 +8,7 @@ from msacc_nb.plots.style import BLUE, ERROR_SCALE, PURPLE, SIZE_SCALE, VALUE_SC
 _MASK_LEVEL = -9000.0  # attention masks use -1e4 and below
 _GAP = 0.03
 _LABELLED = (12, 5)  # up to this many cells, each has room for its number
+_UNMEASURED = {"tickangle": 0, "ticklabeloverflow": "allow"}  # else plotly lays the page out again for each axis
 
 
 def ordinary(values: np.ndarray) -> np.ndarray:
@@ -44,7 +45,7 @@ def heatmaps(view: Reduction) -> Spec:
             traces.append({**common, **solid, "name": "NaN, inf", "z": np.where(odd, np.float32(1), np.float32("nan"))})
         linked = {"matches": "x"} if number else {}
         domain = [left, min(left + width - _GAP, 1)]
-        settings[f"xaxis{suffix}"] = _index_axis(across, spans[1], domain=domain, anchor="y", **linked)
+        settings[f"xaxis{suffix}"] = _index_axis(across, spans[1], domain=domain, anchor="y", nticks=5, **linked)
         titles.append(_title(name, left))
     settings["yaxis"] = _index_axis(down, spans[0], visible=down is not None)
     settings["yaxis"]["range"].reverse()
@@ -62,13 +63,7 @@ def _labels(view: Reduction, values: np.ndarray) -> Spec:
 
 def _colour_bar(right: float, length: float) -> Spec:
     position = {"x": right, "xanchor": "right", "y": 1.01, "yanchor": "bottom", "xpad": 0, "ypad": 2}
-    ticks = {
-        "tickformat": ".3~g",
-        "nticks": 5,
-        "tickfont": {"size": 10},
-        "ticklabelposition": "outside",
-        "tickangle": 0,
-    }
+    ticks = {"tickformat": ".3~g", "nticks": 5, "tickfont": {"size": 10}, "ticklabelposition": "outside", **_UNMEASURED}
     return {"orientation": "h", "len": length, "thickness": 6, "outlinewidth": 0, **position, **ticks}
 
 
@@ -82,7 +77,7 @@ def _index_axis(number: int | None, span: tuple[int, int], **settings: object) -
     shown = [span[0] - 0.5, span[1] - 0.5]
     spec = axis(f"axis {number}", range=shown, showgrid=False, tickformat=",d", automargin=False, **settings)
     del spec["title"]["standoff"]  # with fixed margins, it would put the title among the tick labels
-    return spec | whole_numbers
+    return spec | whole_numbers | _UNMEASURED
 
 
 def _ring(view: Reduction, place: Spec, x_axis: str) -> list[Spec]:

@@ -1,5 +1,6 @@
 """A column as the browser holds it: numbers in a typed array, or text as codes into its sorted values."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -39,8 +40,21 @@ def cell_text(value: Any) -> str:
     return "" if pd.isna(value) is True else str(value)
 
 
+def _shape_text(value: tuple[Any, ...]) -> str:
+    try:
+        return _remembered_text(value)
+    except TypeError:  # it holds a list or the like
+        return cell_text(value)
+
+
+_remembered_text = lru_cache(4096)(cell_text)  # a run has few distinct shapes
+
+
 def cell_texts(column: pd.Series) -> list[str]:
-    return [cell if type(cell) is str else cell_text(cell) for cell in texts(column)]
+    return [
+        cell if type(cell) is str else _shape_text(cell) if type(cell) is tuple else cell_text(cell)
+        for cell in texts(column)
+    ]
 
 
 def _encoded(cells: list[str]) -> pa.DictionaryArray:

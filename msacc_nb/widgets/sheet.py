@@ -48,8 +48,10 @@ class Sheet:
     def has_values(self, name: str) -> bool:
         if name not in self.table:
             return False
-        cells = self.table[name].dropna().to_numpy()
-        return any(not isinstance(cell, str | list) or len(cell) for cell in cells)
+        cells = self.table[name].dropna()
+        if isinstance(cells.dtype, pd.StringDtype):
+            return bool((cells != "").any())
+        return any(not isinstance(cell, str | list) or len(cell) for cell in cells.to_numpy())
 
     def default_columns(self) -> list[str]:
         """The tensor, and those of this kind's usual columns that tell rows apart."""
