@@ -28,7 +28,7 @@ HUGE = [
 ]
 CAPPED = """
 import resource, sys, time
-import pandas  # first, which leaves the least room under the cap
+import pandas  # first, as users do
 import msacc_nb as ma
 from msacc_nb import plots
 from msacc_nb.analysis.loading import job_of

@@ -18,7 +18,7 @@ _SHORT_RUN = 1 << 10
 _READ_THROUGH = 1 << 13  # a gap of this many elements costs less to read than to skip
 _MAX_PADDING = 4  # a box of mostly padding shrinks, so that its stored size stays bounded
 _MAX_BUFFER = 1 << 23  # gaps are read only while the box's runs total no more than this
-_MOST_PLANS, _LARGEST_KEPT_PLAN = 1024, 1 << 13
+_KEPT_NUMBERS, _LARGEST_KEPT_PLAN, _PLAN_OVERHEAD = 1 << 20, 1 << 13, 128
 
 
 class Box(NamedTuple):
@@ -93,22 +93,29 @@ class ReadPlan(NamedTuple):
     group: int = 1
 
 
-_plans: dict[tuple[Placement, Box], ReadPlan] = {}
+class _Plans(dict[tuple[Placement, Box], ReadPlan]):
+    """Small plans, up to a total size."""
+
+    numbers = 0
+
+    def __missing__(self, key: tuple[Placement, Box]) -> ReadPlan:
+        plan = _plan(*key)
+        numbers = sum(len(part) for part in (plan.run_starts, plan.rows, plan.columns) if part is not None)
+        if numbers < _LARGEST_KEPT_PLAN:
+            if self.numbers > _KEPT_NUMBERS:
+                self.clear()
+                self.numbers = 0
+            self[key] = plan
+            self.numbers += numbers + _PLAN_OVERHEAD
+        return plan
+
+
+_plans = _Plans()
 
 
 def plan_read(placement: Placement, box: Box) -> ReadPlan:
     """Every index in the plan is checked to lie inside the buffer, since compiled code trusts it."""
-    plan = _plans.get((placement, box))
-    if plan is None:
-        plan = _plan(placement, box)
-        if (
-            sum(len(part) for part in (plan.run_starts, plan.rows, plan.columns) if part is not None)
-            < _LARGEST_KEPT_PLAN
-        ):
-            if len(_plans) >= _MOST_PLANS:
-                _plans.clear()
-            _plans[placement, box] = plan
-    return plan
+    return _plans[placement, box]
 
 
 def _plan(placement: Placement, box: Box) -> ReadPlan:

@@ -51,9 +51,9 @@ _remembered_text = lru_cache(4096)(cell_text)  # a run has few distinct shapes
 
 
 def cell_texts(column: pd.Series) -> list[str]:
+    cells: list[Any] = texts(column)
     return [
-        cell if type(cell) is str else _shape_text(cell) if type(cell) is tuple else cell_text(cell)
-        for cell in texts(column)
+        cell if type(cell) is str else _shape_text(cell) if type(cell) is tuple else cell_text(cell) for cell in cells
     ]
 
 

@@ -14,6 +14,7 @@ from msacc_nb.core.compiled import kernels
 from msacc_nb.core.form import row_major_strides
 from msacc_nb.core.placement import LayoutError
 from msacc_nb.errors import DumpError, explain
+from msacc_nb.memory_cap import is_tight
 
 Outcome = tuple[np.ndarray, dict[int, str]]
 """A record for each job, and why those that failed did."""
@@ -59,7 +60,7 @@ def measure_part(job: Job, first: int, stop: int, record: np.ndarray | None, _ca
 
 def most_held() -> int:
     """The elements of the largest pair that a thread keeps decoded between the passes, and so reads only once."""
-    return _HELD_BY_ALL // max(thread_count(), _FEWEST_THREADS)
+    return 0 if is_tight() else _HELD_BY_ALL // max(thread_count(), _FEWEST_THREADS)
 
 
 def _both_passes(pair: OpenPair, job: Job, recipe: Recipe, part_elements: int) -> np.ndarray:

@@ -8,6 +8,7 @@ from threading import Event
 from typing import TypeVar
 
 from msacc_nb.core.blocks import Box
+from msacc_nb.memory_cap import is_tight
 
 MAX_THREADS = 16
 """Each thread has its own buffers, and memory bandwidth runs out before this."""
@@ -33,6 +34,8 @@ def in_shares(scan: Callable[[Iterator[Box]], Result], boxes: Sequence[Box]) -> 
         run = boxes[share * len(boxes) // count : (share + 1) * len(boxes) // count]
         return scan(takewhile(lambda _: not stop.is_set(), run))
 
+    if is_tight():
+        return list(map(scan_share, range(count)))
     with ThreadPoolExecutor(min(count, thread_count()), "msacc_nb") as threads:
         try:
             return list(threads.map(scan_share, range(count)))

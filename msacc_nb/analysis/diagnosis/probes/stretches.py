@@ -46,7 +46,7 @@ def tail(actual: np.ndarray, golden: np.ndarray, shape: Shape, rmse: float, allo
     # The cut that best parts a wrong tail from a sound head.
     backwards = np.square(error[::-1], dtype=float)
     totals = np.cumsum(backwards)
-    length = int(np.argmax(totals / whole - np.arange(1, count + 1) / elements)) + 1
+    length = int(np.argmax(totals - np.linspace(whole / elements, whole * count / elements, count))) + 1
     share = totals[length - 1] / whole
     inside, outside = totals[length - 1] / length, (whole - totals[length - 1]) / max(elements - length, 1)
     is_solid = np.mean(backwards[:length] > 4 * outside) > 0.4
