@@ -15,7 +15,7 @@ from itertools import cycle, product
 import ml_dtypes
 import numpy as np
 import pandas as pd
-from diagnosis_more_networks import UNSEEN, VARIED
+from diagnosis_more_networks import HELD_BACK, VARIED
 from diagnosis_networks import FIRST_SET, build, forward, varied_faults, widened
 
 import msacc_nb as ma
@@ -29,7 +29,7 @@ FIRST, KIND, SMALL, TWO, ALONE, HEALTHY = MEASURES = (
     "one fault, and no other op named",
     "healthy runs with no suspect",
 )
-SETS = {"first": FIRST_SET, "varied": VARIED, "unseen": UNSEEN}
+SETS = {"first": FIRST_SET, "varied": VARIED, "held-back": HELD_BACK}
 VIEWS = ("graph", "order", "graph and inputs", "inputs")
 
 

@@ -1,6 +1,6 @@
 """Networks of other kinds than those in diagnosis_networks.py, in two halves.
 
-`VARIED` is for tuning. `UNSEEN` was run once, for docs/diagnosis.md, and two causes of its false suspects were then
+`VARIED` is for tuning. `HELD_BACK` was run once, for docs/diagnosis.md, and two causes of its false suspects were then
 fixed. So another run of it is not an unseen one: write a new half for that.
 """
 
@@ -206,4 +206,4 @@ def message_passing(net):
 
 
 VARIED = (perceptron, experts, moments, logarithms, mobile, plain_convolutions, encoder, mixer)
-UNSEEN = (bottleneck, routed, channel_moments, kernel_attention, dense_blocks, wide_kernels, rotary, message_passing)
+HELD_BACK = (bottleneck, routed, channel_moments, kernel_attention, dense_blocks, wide_kernels, rotary, message_passing)
