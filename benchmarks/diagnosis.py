@@ -1,6 +1,6 @@
 """Plant faults in simulated half-precision runs, and count how often `diagnose` names them.
 
-    python benchmarks/diagnosis.py [--bench FOLDER] [--sets first varied unseen pretrained] [--rounds N] [--seed N]
+    python benchmarks/diagnosis.py [--bench FOLDER] [--sets first varied held-back pretrained] [--rounds N] [--seed N]
 
 FOLDER holds make_run.py, whose pretrained networks and faults make the set "pretrained". They need huggingface_hub,
 safetensors, tokenizers, scikit-learn and pillow.
