@@ -1,7 +1,7 @@
 """Networks of other kinds than those in diagnosis_networks.py, in two halves.
 
-`VARIED` is for tuning. `HELD_BACK` was run once, for docs/diagnosis.md, and two causes of its false suspects were then
-fixed. So another run of it is not an unseen one: write a new half for that.
+`VARIED` is for tuning, and `HELD_BACK` for checking. The code allows for two ops of the latter, so a test that is
+wholly free of tuning needs new networks.
 """
 
 import numpy as np
