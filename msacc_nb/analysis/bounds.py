@@ -26,6 +26,8 @@ class Figures(NamedTuple):
     norm: np.ndarray
     nans: np.ndarray
     infinities: np.ndarray
+    step: np.ndarray
+    """The last decimal, where figures were printed to a fixed number of them; else 0."""
 
 
 def bound_errors(actual: Figures, golden: Figures, *, is_exact: np.ndarray) -> dict[str, np.ndarray]:
@@ -67,11 +69,12 @@ def _finite_bounds(
     reach = np.fmax(abs(g[0]), abs(g[1]))
     golden_norm = np.where(np.isnan(g[3]), root * reach, g[3])  # else the most that it can be
     slacks = [rounded * _slack(side, limit, root) for side, limit in zip((a, g), limits, strict=True)]
-    low, high, mean, norm = np.maximum(abs(a - g) - sum(slacks), 0)
+    gaps = np.maximum(abs(a - g) - (actual.step + golden.step) / 2 * (1 + _PRINTED), 0)
+    low, high, mean, norm = np.maximum(gaps - sum(slacks), 0)
     largest = np.fmax.reduce([low, high, mean, norm / root])
     distance = np.fmax.reduce([low, high, mean * root, norm])
     greatest_norm = golden_norm * (1 + rounded * _PRINTED) + np.where(g[3] > 0, slacks[1][3], 0)
-    shifts = np.maximum(abs(a - g) - rounded * _PRINTED * (abs(a) + abs(g)), 0)
+    shifts = np.maximum(gaps - rounded * _PRINTED * (abs(a) + abs(g)), 0)
     return {
         "elements": elements,
         "rel_l2_error": _ratio(distance, greatest_norm),

@@ -16,6 +16,7 @@ from msacc_nb.analysis.matching.shards import ShardAxis
 from msacc_nb.analysis.measuring.checkpoint import measure_resuming
 from msacc_nb.analysis.measuring.jobs import Job
 from msacc_nb.analysis.measuring.schedule import measure
+from msacc_nb.analysis.readings import is_better, other_readings
 from msacc_nb.analysis.statistics import compare_statistics
 from msacc_nb.containers import memory
 from msacc_nb.containers.atomic import refuse_inside
@@ -30,7 +31,7 @@ from msacc_nb.readers.gc_pause import collection_paused
 from msacc_nb.readers.graphs.mapping import NameMapping
 from msacc_nb.readers.graphs.models import Graphs
 from msacc_nb.tables.comparisons import COMPARISON_COLUMNS, in_column_order
-from msacc_nb.tables.storage import stored_of, texts
+from msacc_nb.tables.storage import form_columns, stored_of, texts
 
 
 @collection_paused()
@@ -108,6 +109,7 @@ def compare(
         records, errors = measure(jobs, executor, progress=progress)
     else:
         records, errors = measure_resuming(jobs, executor, checkpoint, progress=progress)
+    table = _with_best_readings(table, rows, jobs, records, executor)
     table = compare_statistics(_with_measurements(table, rows, jobs, records, errors))
     if extras:
         table = add_metrics(table, extras)
@@ -164,6 +166,27 @@ def _jobs(table: pd.DataFrame, rtol: float | None, atol: float | None) -> tuple[
             rows.append(row)
             jobs.append(_job(actual, golden, rtol, atol, quant))
     return rows, jobs
+
+
+def _with_best_readings(
+    table: pd.DataFrame, rows: list[int], jobs: list[Job], records: np.ndarray, executor: Executor | None
+) -> pd.DataFrame:
+    """It also puts the records of the better readings into `records`."""
+    others = other_readings(jobs, records)
+    if not others:
+        return table
+    candidates, errors = measure([job for _, job in others], executor)
+    best = {}
+    for position, (number, job) in enumerate(others):
+        if position not in errors and is_better(candidates[position], records[number]):
+            best[number], records[number] = job, candidates[position]
+    columns = {name: table[name].tolist() for name in ("reason", "storage", "golden_storage")}
+    for number, job in best.items():
+        before, after = (align(pair.actual.form, pair.golden.form).note for pair in (jobs[number], job))
+        columns["reason"][rows[number]] = columns["reason"][rows[number]].replace(before, after)
+        for prefix, stored in (("", job.actual), ("golden_", job.golden)):
+            columns[f"{prefix}storage"][rows[number]] = form_columns([stored.form])["storage"][0]
+    return table.assign(**columns)
 
 
 def _largest(jobs: list[Job]) -> np.ndarray:

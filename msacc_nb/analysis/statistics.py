@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.analysis.bounds import Figures, bound_errors
+from msacc_nb.analysis.diagnosis.signals import numbers
 from msacc_nb.analysis.measuring.jobs import Job
 from msacc_nb.analysis.measuring.schedule import measure
 from msacc_nb.containers.payload import Stored, open_payload
@@ -121,6 +122,7 @@ class _Side:
         self.has_values = np.array([bool(stored.path) for stored in self.stored])
         self.numbers = cells.iloc[:, : len(_RECORDED)].to_numpy(float, na_value=np.nan, copy=True)
         self.checksum, self.value = (np.array(texts(cells[prefix + name]), object) for name in ("checksum", "value"))
+        self._step = np.nan_to_num(10.0 ** -numbers(part, prefix + "decimals"))
         self.is_python = np.isnan(self.numbers[:, _RECORDED.index("l2_norm")])
         """Of a row with a `value`: it is a Python number, in full digits, and no printed 0-d tensor."""
 
@@ -165,7 +167,7 @@ class _Side:
         # Padding is zeros, which leave the norm alone, and the extremes too unless all values have one sign.
         low, high = np.where(padded, np.minimum(low, 0), low), np.where(padded, np.maximum(high, 0), high)
         mean = np.where(padded, np.nan, mean)
-        return Figures([form.dtype for form in forms], elements, low, high, mean, norm, nans, infinities)
+        return Figures([form.dtype for form in forms], elements, low, high, mean, norm, nans, infinities, self._step)
 
 
 def _is_padded(stored: Stored) -> bool:

@@ -4,6 +4,7 @@ from argparse import Namespace
 
 import pandas as pd
 
+from msacc_nb.analysis.diagnosis.signals import is_stray, is_unordered
 from msacc_nb.analysis.diagnosis.summary import finding
 from msacc_nb.cli.console import in_flags, say
 
@@ -25,6 +26,7 @@ def conclude(options: Namespace, table: pd.DataFrame) -> int:
         "suspect": (table["verdict"] == "suspect").sum(),
         "unreadable or of another shape": (table["status"] == "error").sum(),
         "broken by an earlier op": is_broken.sum(),
+        "off, in an unknown order": ((table["verdict"] == "affected") & is_unordered(table) & ~is_broken).sum(),
     }
     failures = [f"{count:,} {'tensor' if count == 1 else 'tensors'} {what}" for what, count in counts.items() if count]
     covered = f"{done:,} of {due:,} tensors were judged"
@@ -37,7 +39,7 @@ def conclude(options: Namespace, table: pd.DataFrame) -> int:
 def _coverage(table: pd.DataFrame) -> tuple[int, int]:
     """What has no counterpart in any run, such as a weight, does not count against it."""
     is_compared, is_unmatched = table["status"] == "compared", table["status"] == "unmatched"
-    is_excused = is_unmatched & (table["io"] == "input")
+    is_excused = is_unmatched & (table["io"] == "input") | is_stray(table)
     if "relation" in table:
         is_member = table["relation"].isin(["one-to-many", "many-to-many"])
         groups = table["origins"][is_member].map(tuple)

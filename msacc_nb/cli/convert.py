@@ -23,7 +23,7 @@ from msacc_nb.writers.msaccucmp.converted import Converted, in_layout, save_buff
 from msacc_nb.writers.msaccucmp.files import fitting, write_lines
 
 _FAILED_LIST = "convert_failed_file_list.txt"
-_UNNAMED = DumpName("", "", 0, None, 0, None, None, None, "")
+_UNNAMED = DumpName("", "", 0, None, 0, None, None, None, None, "")
 
 
 def run(options: Namespace) -> int:

@@ -1,6 +1,7 @@
 """The header of a NumPy .npy file."""
 
 import os
+import re
 import warnings
 from functools import lru_cache
 from io import BytesIO, FileIO
@@ -14,10 +15,15 @@ from msacc_nb.core.dtypes import DTYPES
 from msacc_nb.core.form import Form, check_shape, row_major_strides
 from msacc_nb.errors import DumpError
 
+MAGIC = b"\x93NUMPY"
 MAX_HEADER_BYTES = 10_000  # numpy's own limit
 
-# np.save writes ml_dtypes' types under these codes, and one MindSpore release wrote '<h2'.
-_ASSUMED = {"V2": "bfloat16", "h2": "bfloat16", "f1": "float8_e5m2"}
+# np.save writes ml_dtypes' types under these codes, and MindSpore writes '<h2' or '<E2'.
+_ASSUMED = {"V2": "bfloat16", "h2": "bfloat16", "E2": "bfloat16", "f1": "float8_e5m2"}
+
+
+class NotNumbersError(DumpError):
+    """The file is whole, and holds objects or text."""
 
 
 class NpyHeader(NamedTuple):
@@ -31,20 +37,30 @@ def read_npy_header(path: str) -> NpyHeader:
     """Raise DumpError for a file that is damaged, truncated or holds Python objects."""
     with FileIO(path) as file:
         head = file.read(128)
-        length_bytes = 2 if head[6:7] == b"\x01" else 4
-        offset = 8 + length_bytes + int.from_bytes(head[8 : 8 + length_bytes], "little")
+        offset = header_length(head)
         if 128 < offset <= MAX_HEADER_BYTES:
             head += file.read(offset - 128)
         size = file.seek(0, os.SEEK_END)
-    if size < 10 or (head.startswith(b"\x93NUMPY") and size < offset <= MAX_HEADER_BYTES):
+    if size < 10 or (head.startswith(MAGIC) and size < offset <= MAX_HEADER_BYTES):
         raise cut_short(path, max(offset, 10), size)
     try:
-        header, needed = _parse(head[:offset])
+        header, needed = parse_npy_header(head)
     except ValueError as error:
-        raise DumpError(f"{path} cannot be read: {error}. Save it again with numpy.save, as a numeric array.") from None
+        kind = NotNumbersError if isinstance(error, NotNumbersError) else DumpError
+        raise kind(f"{path} cannot be read: {error}. Save it again with numpy.save, as a numeric array.") from None
     if size < needed:
         raise cut_short(path, needed, size)
     return header
+
+
+def header_length(head: bytes) -> int:
+    length_bytes = 2 if head[6:7] == b"\x01" else 4
+    return 8 + length_bytes + int.from_bytes(head[8 : 8 + length_bytes], "little")
+
+
+def parse_npy_header(head: bytes) -> tuple[NpyHeader, int]:
+    """The header at the start of these bytes, and the size of the whole file. Raise ValueError if it is damaged."""
+    return _parse(head[: header_length(head)])
 
 
 def rewritten(source: Stored) -> str:
@@ -68,7 +84,7 @@ def rewritten(source: Stored) -> str:
 def _parse(head: bytes) -> tuple[NpyHeader, int]:
     """A run has few distinct headers, and parsing one costs more than comparing a small tensor."""
     assumed = next((name for code, name in _ASSUMED.items() if any(f"'{o}{code}'".encode() in head for o in "<|")), "")
-    stream = BytesIO(head.replace(b"'<h2'", b"'<V2'").replace(b"'<f1'", b"'|V1'").replace(b"'|f1'", b"'|V1'"))
+    stream = BytesIO(re.sub(rb"'[<|]f1'", b"'|V1'", re.sub(rb"'<[hE]2'", b"'<V2'", head)))
     major, _ = np.lib.format.read_magic(stream)
     read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
     try:
@@ -78,7 +94,9 @@ def _parse(head: bytes) -> tuple[NpyHeader, int]:
     except (SyntaxError, TokenError, TypeError, IndexError, RecursionError, MemoryError, OverflowError):
         raise ValueError("its header is damaged") from None
     if dtype.hasobject:
-        raise ValueError("it holds pickled Python objects (dtype object), which are never loaded")
+        raise NotNumbersError("it holds pickled Python objects (dtype object), which are never loaded")
+    if dtype.kind in "SU":
+        raise NotNumbersError("it holds text")
     name = assumed or dtype.name
     if name not in DTYPES or dtype.names:
         raise ValueError(f"its dtype {dtype} does not say what kind of number it holds")

@@ -1,5 +1,6 @@
 """An offline model (.om): where its graphs lie. The weights are never read."""
 
+import re
 import struct
 from typing import BinaryIO
 
@@ -9,6 +10,7 @@ MAX_GRAPH_BYTES = 512 << 20
 _HEADER_BYTES = 256
 _MAX_MODELS = 4096
 _MAX_PARTITIONS = 4096
+_VERSION_TEXT = re.compile(rb"[ -~]{2}[ -~\0]{2}")  # as a count, it would be 8,224 or more
 _FLOW_MODEL = 3
 _MODEL_DEF = 0
 # The count of entries, and one entry: type, offset, size.
@@ -24,6 +26,8 @@ def read_model_defs(file: BinaryIO) -> list[bytes]:
     )
     if header[80] == 1:
         raise ValueError("it is encrypted")
+    if not length and _VERSION_TEXT.fullmatch(header[156:160]):  # the oldest headers have no count of models
+        models = 1
     if models > _MAX_MODELS:
         raise ValueError(f"it claims {models:,} models, and the limit is {_MAX_MODELS:,}")
     counter, entry = _CURRENT_TABLE if length or header[82] == _FLOW_MODEL else _OLD_TABLE

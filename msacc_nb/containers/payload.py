@@ -3,13 +3,14 @@
 import os
 import sys
 from bisect import bisect_right
+from contextlib import nullcontext
 from io import FileIO
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from msacc_nb.containers import memory
+from msacc_nb.containers import inflated, memory
 from msacc_nb.core.form import Form
 from msacc_nb.errors import DumpError
 
@@ -57,14 +58,25 @@ class Payload:
 
 
 class _InMemory(Payload):
-    def __init__(self, path: str, offset: int) -> None:
-        self._bytes = memory.recall(path)[offset:]
+    def __init__(self, data: np.ndarray, offset: int) -> None:
+        self._bytes = data[offset:]
 
     def read_into(self, position: int, buffer: np.ndarray) -> None:
         buffer[:] = self._bytes[position : position + buffer.size]
 
     def close(self) -> None:
         """There is no file to close."""
+
+
+class _Spooled(Payload):
+    def __init__(self, stored: Stored, length: int) -> None:
+        self._spool = inflated.spool(stored.path, stored.offset, length)
+        self._path, self._offset = stored.path, stored.form.deflated
+        self._file = FileIO(self._spool.file().fileno(), closefd=False)
+
+    def read_into(self, position: int, buffer: np.ndarray) -> None:
+        with self._spool.lock if sys.platform == "win32" else nullcontext():  # threads share the file's position
+            super().read_into(position, buffer)
 
 
 class _Interleaved(Payload):
@@ -97,7 +109,13 @@ class _Interleaved(Payload):
 
 def open_payload(stored: Stored) -> Payload:
     if memory.is_in_memory(stored.path):
-        return _InMemory(stored.path, stored.offset)
+        return _InMemory(memory.recall(stored.path), stored.offset)
+    if stored.form.deflated:
+        length = stored.form.deflated + stored.form.byte_count
+        if length > inflated.MOST_IN_MEMORY:
+            return _Spooled(stored, length)
+        data = b"".join(inflated.inflate(stored.path, stored.offset, length))
+        return _InMemory(np.frombuffer(data, np.uint8), stored.form.deflated)
     if stored.form.pieces:
         return _Interleaved(stored.path, stored.form.pieces)
     return Payload(stored.path, stored.offset)

@@ -1,34 +1,29 @@
 """Where the tensors of a `torch.save` file lie, found without torch and without running its pickle."""
 
+import os
 import struct
-import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
-from math import prod
-from typing import Any, BinaryIO, NamedTuple
+from io import BytesIO, FileIO
+from typing import NamedTuple
+from zipfile import BadZipFile
 
-from msacc_nb.containers.pickles import Call, read_pickle
+from msacc_nb.containers.member import Member
+from msacc_nb.containers.pickles import read_pickle
+from msacc_nb.containers.pt_contents import Keys, Refusal, View, contents, storage_dtype
 from msacc_nb.containers.zip_directory import Archive
-from msacc_nb.core.dtypes import DTYPES, dtype_name
-from msacc_nb.core.form import Form, check_shape, row_major_strides
+from msacc_nb.core.dtypes import dtype_of
+from msacc_nb.core.form import Form
 from msacc_nb.errors import DumpError
 
 MAX_PICKLE_BYTES = 4 << 20
 """Room for a dict of some 25,000 tensors."""
-MAX_REPEATED_ELEMENTS = 1 << 28
-"""How far an expanded view may outgrow the values that its file holds."""
-MAX_NAME_LENGTH = 1024
 
-_STORAGE_TYPES = {
-    "Char": "int8",
-    "Byte": "uint8",
-    "Short": "int16",
-    "Int": "int32",
-    "ComplexFloat": "complex64",
-    "ComplexDouble": "complex128",
-}
-_HARMLESS = ("torch.Size", "torch.device")
 _LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
+_REMEDY = "Save plain tensors again with torch.save."
+
+_Contents = list[tuple[Keys, View | Refusal]]
 
 
 class PtHeader(NamedTuple):
@@ -36,136 +31,119 @@ class PtHeader(NamedTuple):
     offset: int
 
 
-class _View(NamedTuple):
-    storage: str
-    form: Form
-    start: int
-    stop: int
-    """The bytes of the storage that it spans."""
+class _Saved(NamedTuple):
+    contents: _Contents
+    locate: Callable[[str], tuple[int, int]]
+    """A storage's start and length in the file."""
+    big_endian: bool
 
 
-def is_pt(path: str) -> bool:
-    """Whether it begins as `torch.save` begins a file."""
-    try:
-        with open(path, "rb") as file:
-            start = file.read(512)
-    except OSError:
-        return False
-    return start.startswith(b"PK\3\4") and b"/data.pkl" in start
+def is_pt(head: bytes) -> bool:
+    """Whether a file's first bytes are as `torch.save` writes them."""
+    return (head.startswith(b"PK\3\4") and b"/data" in head) or _LEGACY_MAGIC in head[:32]
 
 
 def read_pt_header(path: str) -> PtHeader:
     """The one tensor of a file. Raise DumpError if it is damaged, or holds anything else."""
-    tensors = read_pt_tensors(path)
-    if len(tensors) != 1:
-        raise DumpError(f"{path} holds {len(tensors)} tensors where one was expected. Save each to its own file.")
-    return next(iter(tensors.values()))
+    member, *others = read_pt_members(path)
+    if others:
+        raise DumpError(f"{path} holds {len(others) + 1} tensors where one was expected. Save each to its own file.")
+    if member.form is None:
+        raise DumpError(member.error)
+    return PtHeader(member.form, member.offset)
 
 
-def read_pt_tensors(path: str) -> dict[str, PtHeader]:
-    """Each tensor by its place in the saved dicts and lists, such as "layers.0". A bare tensor's is ""."""
-    with open(path, "rb") as file:
+def read_pt_members(path: str, *, before_key: str = "") -> list[Member]:
+    """At least one, in the order of saving. Raise DumpError if the whole file is unreadable.
+
+    If the file is a dict with `before_key`, that item and those after it may be left out, which saves parsing them.
+    """
+    with FileIO(path) as file:
         try:
-            return _read_archive(file)
-        except (zipfile.BadZipFile, struct.error, OverflowError):
-            file.seek(0)
-            if _LEGACY_MAGIC in file.read(32):
-                raise DumpError(f"{path} has the format of PyTorch before 1.6. Load it and save it again.") from None
+            saved = _open(file, before_key)
+            members = [_member(path, keys, found, saved) for keys, found in saved.contents]
+        except (BadZipFile, struct.error, OverflowError):
             raise DumpError(
                 f"{path} is truncated, or was not written by torch.save. "
                 "If the run was interrupted or is still writing, dump or copy this step again."
             ) from None
         except ValueError as error:
-            raise DumpError(f"{path} cannot be read: {error}. Save plain tensors again with torch.save.") from None
+            raise DumpError(f"{path} cannot be read: {error}. {_REMEDY}") from None
+    return members or [Member((), None, error=f"{path} holds no tensor.", is_tensor=False)]
 
 
-def _read_archive(file: BinaryIO) -> dict[str, PtHeader]:
-    archive = Archive(file)
+def _member(path: str, keys: Keys, found: View | Refusal, saved: _Saved) -> Member:
+    if isinstance(found, View):
+        try:
+            start, length = saved.locate(found.storage)
+            if found.stop > max(found.start, length):
+                raise ValueError(f"{found.form.describe()} needs {found.stop:,} bytes, but its storage has {length:,}")
+            form = found.form._replace(big_endian=True) if saved.big_endian else found.form
+            return Member(keys, form, start + min(found.start, length))
+        except ValueError as error:
+            found = Refusal(str(error), True)
+    subject = f"{Member(keys, None).name!r} in {path}" if keys else path
+    message = f"{subject} cannot be read: {found.why}. {_REMEDY}"
+    return Member(keys, None, error=message, is_tensor=found.is_tensor)
 
-    def content(name: str) -> bytes:
-        start, length = archive.locate(name)
+
+def _open(file: FileIO, before_key: str) -> _Saved:
+    try:
+        archive = Archive(file)
+    except (BadZipFile, struct.error):
+        file.seek(0)
+        if _LEGACY_MAGIC not in file.read(32):
+            raise
+        return _open_legacy(file)
+    top = next(iter(archive.members), b"").partition(b"/")[0] + b"/"
+
+    def content(name: bytes) -> bytes:
+        start, length = archive.locate(top + name)
         if length > MAX_PICKLE_BYTES:
-            raise ValueError(f"its {name} is above the limit of {MAX_PICKLE_BYTES >> 20} MiB")
+            raise ValueError(f"its {name.decode()} is above the limit of {MAX_PICKLE_BYTES >> 20} MiB")
         return archive.read(start, length)
 
-    pickled = content("data.pkl")
-    big_endian = "byteorder" in archive and content("byteorder") == b"big"
-    tensors = {}
-    for name, view in (_remembered_views if len(pickled) < 1024 else _views)(pickled).items():
-        start, length = archive.locate(f"data/{view.storage}")
-        if view.stop > max(view.start, length):
-            raise ValueError(f"{view.form.describe()} needs {view.stop:,} bytes, but its storage has {length:,}")
-        form = view.form._replace(big_endian=True) if big_endian else view.form
-        tensors[name] = PtHeader(form, start + min(view.start, length))
-    return tensors
+    found = _contents_before(content(b"data.pkl"), before_key)
+    big_endian = top + b"byteorder" in archive.members and content(b"byteorder") == b"big"
+    return _Saved(found, lambda key: archive.locate(top + b"data/" + key.encode(errors="replace")), big_endian)
 
 
-def _views(pickled: bytes) -> dict[str, _View]:
+def _contents_before(pickled: bytes, key: str) -> _Contents:
+    if key and (end := pickled.find(b"X" + struct.pack("<I", len(key)) + key.encode())) > 0:
+        with suppress(ValueError):  # the key was not the outermost dict's
+            return _contents(pickled[:end] + b"u.")
+    return _contents(pickled)
+
+
+def _contents(pickled: bytes) -> _Contents:
+    return (_remembered if len(pickled) < 1024 else _parsed)(pickled)
+
+
+def _parsed(pickled: bytes) -> _Contents:
+    return contents(read_pickle(pickled).root, 4 * len(pickled))
+
+
+_remembered = lru_cache(maxsize=4096)(_parsed)  # a run has few distinct shapes
+
+
+def _open_legacy(file: FileIO) -> _Saved:
+    """Five pickles, then each storage's element count and bytes. Early torch_npu wrote this by default."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    head = BytesIO(file.read(MAX_PICKLE_BYTES))
+    _magic, _version, _system, saved, keys = (read_pickle(head) for _ in range(5))
+    position, spans = head.tell(), {}
     try:
-        found = [(name, _view(call)) for name, call in _calls(read_pickle(pickled), len(pickled))]
-    except (LookupError, AttributeError, TypeError, RecursionError):
-        raise ValueError("its pickle is damaged") from None
-    views: dict[str, _View] = {}
-    for name, view in found:
-        if name in views:
-            raise ValueError(f"two of its tensors would both be named {name!r}")
-        views[name] = view
-    if not views:
-        raise ValueError("it holds no tensor")
-    return views
-
-
-_remembered_views = lru_cache(maxsize=4096)(_views)  # a run has few distinct shapes
-
-
-def _calls(root: Any, budget: int) -> Iterator[tuple[str, Call]]:
-    """Each item takes at least a byte of the pickle, so one that outlasts `budget` contains itself."""
-    pending = [("", root)]
-    while pending:
-        name, item = pending.pop()
-        if isinstance(item, Call) and item.function not in _HARMLESS:
-            yield name, item
-        elif isinstance(item, dict | list | tuple):
-            budget -= len(item)
-            if budget < 0 or len(name) > MAX_NAME_LENGTH:
-                raise ValueError("its contents nest too deeply")
-            children = item.items() if isinstance(item, dict) else enumerate(item)
-            pending += reversed([(f"{name}.{key}" if name else str(key), child) for key, child in children])
-
-
-def _view(call: Call) -> _View:
-    function, arguments = call.function, call.arguments
-    if function in ("torch._utils._rebuild_parameter", "torch._utils._rebuild_parameter_with_state"):
-        return _view(arguments[0])
-    if function == "torch._tensor._rebuild_from_type_v2":  # a subclass, or a tensor with attributes
-        return _view(Call(arguments[0].dotted, arguments[2]))
-    if function not in ("torch._utils._rebuild_tensor_v2", "torch._utils._rebuild_tensor_v3"):
-        raise ValueError(f"its pickle calls {function[:80]}, which is no plain tensor and is never run")
-    (_, storage_type, key, *_), start, shape, strides = arguments[:4]
-    if function.endswith("v3"):
-        dtype = dtype_name(arguments[6].dotted)
-    else:
-        spelling = storage_type.dotted.rpartition(".")[2].removesuffix("Storage")
-        dtype = _STORAGE_TYPES.get(spelling) or dtype_name(spelling)
-    if dtype not in DTYPES or DTYPES[dtype].bits < 8:
-        raise ValueError(f"its dtype {dtype[:80]} is not supported")
-    if isinstance(flags := arguments[-1], dict) and (flags.get("conj") or flags.get("neg")):
-        raise ValueError("it is a lazily conjugated or negated view; call resolve_conj() and resolve_neg() first")
-    if not isinstance(key, str) or any(type(number) is not int or number < 0 for number in (start, *shape, *strides)):
-        raise ValueError("its offset, shape or strides are damaged")
-    form = _strided(dtype, tuple(shape), tuple(strides))
-    skipped = form.disk_type.byte_count(start)
-    return _View(key, form, skipped, skipped + form.byte_count)
-
-
-def _strided(dtype: str, shape: tuple[int, ...], strides: tuple[int, ...]) -> Form:
-    check_shape(shape)
-    if len(strides) != len(shape):
-        raise ValueError("its strides do not fit its shape")
-    plain = row_major_strides(shape)
-    # The stride of an axis of one element is arbitrary.
-    strides = tuple(step if length > 1 else usual for length, step, usual in zip(shape, strides, plain, strict=True))
-    form = Form(dtype, shape, strides=None if strides == plain or 0 in shape else strides)
-    if prod(shape) > max(form.byte_count, MAX_REPEATED_ELEMENTS):
-        raise ValueError(f"it repeats {form.byte_count:,} bytes into {prod(shape):,} elements, above the limit of 2^28")
-    return form
+        lengths = {
+            key: dtype_of(storage_dtype(kind)).byte_count(count)
+            for _, kind, key, _, count, *_ in (found for found in saved.persistent_ids if found[0] == "storage")
+            if type(count) is int and count >= 0 and isinstance(key, str)
+        }
+        for key in map(str.__str__, keys.root):
+            spans[key] = position + 8, lengths[key]
+            position += 8 + lengths[key]
+    except (LookupError, AttributeError, TypeError):
+        raise ValueError("its list of storages is damaged") from None
+    if position > size:
+        raise BadZipFile
+    return _Saved(contents(saved.root, 4 * head.tell()), lambda key: spans.get(key, (0, 0)), big_endian=False)

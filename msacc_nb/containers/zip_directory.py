@@ -5,7 +5,7 @@
 
 import os
 import struct
-from typing import BinaryIO
+from io import FileIO
 from zipfile import ZIP_STORED, BadZipFile
 
 MAX_DIRECTORY_BYTES = 16 << 20
@@ -16,47 +16,55 @@ _LOCATOR64 = struct.Struct("<4s4xQ4x")
 _ENTRY = struct.Struct("<4s6xH8xIIHHH8xI")
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _IN_EXTRA = 0xFFFFFFFF
+_BLOCK = 4096
 
 
 class Archive:
-    """A zip with one top folder and no comment, as `torch.save` writes it. Damage raises BadZipFile or struct.error."""
+    """A zip with no comment, as `torch.save` and `numpy.savez` write it. Damage raises BadZipFile or struct.error."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: FileIO) -> None:
         self._file, self._size = file, file.seek(0, os.SEEK_END)
-        self._members: dict[bytes, tuple[int, int, int]] = {}
+        self._block, self._block_start = b"", 0
+        self.members: dict[bytes, tuple[int, int, int, int]] = {}
+        """By name: the method of compression, the local header's offset, and the sizes packed and unpacked."""
         directory, at = self._directory(), 0
         while at < len(directory):
             magic, method, packed, size, name, extra, comment, offset = _ENTRY.unpack_from(directory, at)
             if magic != b"PK\x01\x02":
                 raise BadZipFile
             at += _ENTRY.size + name
-            if _IN_EXTRA in (size, offset):
-                size, _, offset = _widened((size, packed, offset), directory[at : at + extra])
-            self._members[directory[at - name : at].partition(b"/")[2]] = method, offset, size
+            if _IN_EXTRA in (size, packed, offset):
+                size, packed, offset = _widened((size, packed, offset), directory[at : at + extra])
+            self.members[directory[at - name : at]] = method, offset, packed, size
             at += extra + comment
 
-    def __contains__(self, name: str) -> bool:
-        return name.encode(errors="replace") in self._members
-
-    def locate(self, name: str) -> tuple[int, int]:
+    def locate(self, name: bytes) -> tuple[int, int]:
         """(start, length) of a member's bytes. Raise ValueError if it is absent or compressed."""
-        member = self._members.get(name.encode(errors="replace"))
-        if member is None:
-            raise ValueError(f"it has no member {name[:80]}")
-        method, offset, size = member
+        if name not in self.members:
+            raise ValueError(f"it has no member {name[:80].decode(errors='replace')}")
+        method, offset, _, size = self.members[name]
         if method != ZIP_STORED:
             raise ValueError("it is compressed, which torch.save never does")
+        return self.start(offset, size), size
+
+    def start(self, offset: int, length: int) -> int:
+        """Where the `length` bytes behind the local header at `offset` begin."""
         magic, name_length, extra_length = _LOCAL_HEADER.unpack(self.read(offset, _LOCAL_HEADER.size))
         start = offset + _LOCAL_HEADER.size + name_length + extra_length
-        if magic != b"PK\x03\x04" or start + size > self._size:
+        if magic != b"PK\x03\x04" or start + length > self._size:
             raise BadZipFile
-        return start, size
+        return start
 
     def read(self, start: int, length: int) -> bytes:
-        if not 0 <= start <= self._size - length:
-            raise BadZipFile
-        self._file.seek(start)
-        return self._file.read(length)
+        within = start - self._block_start
+        if within < 0 or within + length > len(self._block):
+            if not 0 <= start <= self._size - length:
+                raise BadZipFile
+            # Near the end, the block reaches back: it then holds the directory, or all of a small file.
+            self._block_start = self._file.seek(max(min(start, self._size - _BLOCK), 0))
+            within = start - self._block_start
+            self._block = self._file.read(max(within + length, _BLOCK))
+        return self._block[within : within + length]
 
     def _directory(self) -> bytes:
         magic, length, start = _END.unpack(self.read(self._size - _END.size, _END.size))

@@ -35,6 +35,10 @@ class Form(NamedTuple):
     big_endian: bool = False
     pieces: tuple[tuple[str, int, int], ...] = ()
     """For a tensor cut over several files of one folder: each one's name, offset and bytes per turn."""
+    deflated: int = 0
+    """If not 0, the offset leads to a deflate stream, and the values begin this many bytes into what it unpacks to."""
+    reading: str = ""
+    """Which of `Placement.readings` is meant, where the shapes allow several."""
 
     @property
     def disk_type(self) -> DType:

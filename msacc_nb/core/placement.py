@@ -11,6 +11,8 @@ from msacc_nb.core.form import Form, Shape, check_shape, is_regrouping, row_majo
 from msacc_nb.core.layouts import LAYOUTS, LETTERED, Formula, Index, Layout, Locate, is_plain
 from msacc_nb.core.layouts import LayoutError as LayoutError
 
+_AS_MATRIX = "a matrix"
+
 
 @dataclass(frozen=True, eq=False)
 class Placement:
@@ -26,6 +28,8 @@ class Placement:
     """What had to be assumed."""
     row_major: bool = False
     """The stored elements are the logical ones, in order."""
+    readings: tuple[str, ...] = ()
+    """If the shapes allow several that differ: their names, the one taken first."""
 
     def offsets(self, *index: Index) -> Index:
         """Positions in the stored elements."""
@@ -185,11 +189,11 @@ def _readings(form: Form, rank: int, layout: Layout) -> Iterator[tuple[str, Form
     stated = form.axes if form.axes in LETTERED and sorted(form.axes) == sorted(layout.axes) else ""
     unnamed: list[tuple[str, Formula, list[int | None], str]] = []
     if layout.unnamed:
-        unnamed.append(("", layout.unnamed, list(range(rank)), ""))
+        unnamed.append((_AS_MATRIX, layout.unnamed, list(range(rank)), ""))
         if rank == 1:
             unnamed += [("one row", layout.unnamed, [None, 0], ""), ("one column", layout.unnamed, [0, None], "")]
         elif rank == 0:
-            unnamed.append(("", layout.unnamed, [None, None], ""))
+            unnamed.append(("a scalar", layout.unnamed, [None, None], ""))
     yield from unnamed if not stated else ()
     if layout.named:
         orders = [order for order in LETTERED if sorted(order) == sorted(layout.axes)]
@@ -198,7 +202,7 @@ def _readings(form: Form, rank: int, layout: Layout) -> Iterator[tuple[str, Form
             for present in dict.fromkeys((form.present_axes, *defaults, "NC")):
                 if len(present) == rank and len(set(present) & set(order)) == rank:
                     picks = [present.index(letter) if letter in present else None for letter in layout.axes]
-                    yield order, layout.named, picks, present if present == order else ""
+                    yield present or "a scalar", layout.named, picks, present if present == order else ""
             if order == stated:
                 yield from unnamed
     elif stated:
@@ -206,18 +210,19 @@ def _readings(form: Form, rank: int, layout: Layout) -> Iterator[tuple[str, Form
 
 
 def _choose(form: Form, found: list[tuple[str, Placement]]) -> Placement:
-    reading, first = found[0]
-    if reading in ("", form.axes):
+    """The reading that the form names, or else the likeliest."""
+    first = found[0][1]
+    if form.axes in LETTERED and found[0][0] in (form.axes, form.present_axes, *LETTERED[form.axes]):
         return first
     # Two readings are the same if one step along each axis lands on the same element.
     steps = np.diag([min(1, length - 1) for length in first.shape]).astype(np.int64)
-    rivals = [
-        name for name, other in found[1:] if name != reading and np.any(other.offsets(*steps) != first.offsets(*steps))
-    ]
-    # Only filters come in the orders that end in N, so they make no activation ambiguous.
-    rivals = [name for name in rivals if "FRACTAL" in form.layout or not name.endswith("N")]
-    if not rivals:
+    distinct: dict[bytes, tuple[str, Placement]] = {}
+    for reading, placement in found:
+        distinct.setdefault(np.asarray(placement.offsets(*steps), np.int64).tobytes(), (reading, placement))
+    if len(distinct) == 1:
         return first
-    return replace(
-        first, note=f"{form.layout} {list(first.shape)} is ambiguous: read as {reading}, though {rivals[0]} fits too"
-    )
+    readings = dict(sorted(distinct.values(), key=lambda item: item[0] != form.reading))
+    taken, *rivals = readings
+    basis = "which agrees with the other side's values" if taken == form.reading else "the likeliest"
+    note = f"{form.layout} {list(first.shape)} is ambiguous: read as {taken}, {basis}, though {rivals[0]} fits too"
+    return replace(readings[taken], note=note, readings=tuple(readings))

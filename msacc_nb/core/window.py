@@ -20,4 +20,6 @@ def window(form: Form, start: Sequence[int], shape: Shape) -> tuple[Form, int]:
     if not is_plain(form.layout) or form.shape != whole or form.disk_type.bits < 8 or form.pieces:
         raise LayoutError(f"a part cannot be cut from a golden of {form.describe()}. Save the golden as .npy.")
     elements = sum(first * step for first, step in zip(start, form.disk_strides, strict=True))
-    return form._replace(shape=shape, stored_shape=None, strides=form.disk_strides), form.disk_type.byte_count(elements)
+    part = form._replace(shape=shape, stored_shape=None, strides=form.disk_strides)
+    shift = form.disk_type.byte_count(elements)
+    return (part._replace(deflated=form.deflated + shift), 0) if form.deflated else (part, shift)

@@ -16,6 +16,8 @@ from msacc_nb.errors import DumpError, some
 from msacc_nb.readers.arrays import read_arrays
 from msacc_nb.readers.folder import Selection, walk
 from msacc_nb.readers.gc_pause import collection_paused
+from msacc_nb.readers.order import order_saved
+from msacc_nb.readers.strays import find_strays
 from msacc_nb.tables.checks import as_tensor_table
 from msacc_nb.tables.storage import stored_of, texts
 from msacc_nb.tables.tensors import Tensor, tensor_table
@@ -24,16 +26,19 @@ SOURCES = (
     "recording",
     "pypto",
     "msprobe",
+    "atb",
+    "sglang",
+    "torchair",
     "mindspore",
     "ge",
     "npy",
-    "pt",
+    "saved",
 )
 """Modules in `sources`, in the order in which they get to take a folder's files."""
 LAST_RESORTS = ("kernel_case", "raw")
-"""Each gets a turn only if nothing was found before it, since a stray .json or .bin in a dump is litter."""
+"""Each gets a turn only if nothing was found before it: in a dump, a .json is litter and a .bin a stray."""
 
-_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".7z", ".rar", ".npz")
+_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".7z", ".rar")
 _NOT_UTF8 = "{} has a name that is not UTF-8, as in a zip from Windows. Rename it, for example with convmv."
 
 Dump: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[Any, Any] | np.ndarray
@@ -108,8 +113,9 @@ def _read_tree(given: str | os.PathLike[str], selection: Selection) -> list[Tens
     looked_for = ""
     for names in (SOURCES, *((name,) for name in LAST_RESORTS)):
         sources = [import_module(f"msacc_nb.readers.sources.{name}") for name in names]
-        tensors, passed_over = _offer(path, selection, sources)
+        tensors, strays, passed_over = _offer(path, selection, sources)
         if tensors:
+            tensors += strays if names != ("kernel_case",) else ()  # its other files are the kernel's inputs
             return [tensor if (tensor.path or "").isascii() else _storable(tensor) for tensor in tensors]
         looked_for += "".join(f"\n- {source.LOOKS_FOR}" for source in sources)
     if replace(selection, keep_slices=False) != Selection():
@@ -121,7 +127,7 @@ def _read_tree(given: str | os.PathLike[str], selection: Selection) -> list[Tens
         )
     found = f"It holds {some(passed_over)}." if passed_over else "It holds no files."
     if any(name.lower().endswith(_ARCHIVES) for name in passed_over):
-        found += " Unpack an archive first. An .npz file can also be passed as dict(numpy.load(path))."
+        found += " Unpack an archive first."
     raise DumpError(f"{path} is not a dump. {found} Pass a file or folder with one of these:{looked_for}")
 
 
@@ -138,9 +144,10 @@ def _storable(tensor: Tensor) -> Tensor:
     return replace(tensor, path=None, form=None, error=_NOT_UTF8.format(path), note="", extra=None, **names)  # type: ignore[arg-type]
 
 
-def _offer(path: str, selection: Selection, sources: list[ModuleType]) -> tuple[list[Tensor], list[str]]:
-    """The tensors that the sources find, and a few names that none took."""
+def _offer(path: str, selection: Selection, sources: list[ModuleType]) -> tuple[list[Tensor], list[Tensor], list[str]]:
+    """The tensors that the sources find, the files like tensors that none took, and a few names that none took."""
     tensors: list[Tensor] = []
+    strays: list[Tensor] = []
     passed_over: list[str] = []
     for number, folder in enumerate(walk(path, selection)):
         if isinstance(folder, DumpError):
@@ -148,10 +155,13 @@ def _offer(path: str, selection: Selection, sources: list[ModuleType]) -> tuple[
                 raise folder
             tensors.append(Tensor(f"unreadable folder {number}", "output", 0, None, error=_printable(str(folder))))
             continue
-        for source in sources:
-            tensors += source.read(folder)
+        found = [tensor for source in sources for tensor in source.read(folder)]
+        order_saved(found)
+        tensors += found
         for name, fault in folder.faults.items():
             label = os.path.relpath(folder.join(name), folder.top)
             tensors.append(Tensor(_printable(label), "output", 0, None, error=_printable(fault)))
+        if folder.files:
+            strays += find_strays(folder, {tensor.op for tensor in found})
         passed_over += folder.files[: 5 - len(passed_over)]
-    return tensors, passed_over
+    return tensors, strays, passed_over

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from fnmatch import translate
 from functools import cached_property
+from io import FileIO
 from typing import Any
 
 from msacc_nb.containers.ge_codes import file_safe
@@ -13,6 +14,7 @@ from msacc_nb.errors import DumpError, PathNotFoundError, explain
 from msacc_nb.readers.text import read_rows
 from msacc_nb.tables.names import natural_key
 
+_HEAD_BYTES = 512
 _HASHED = re.compile(r"([0-9]+|[0-9a-f]{32})(\.\w+)?", re.IGNORECASE)
 
 
@@ -72,6 +74,20 @@ class Folder:
     def take(self, names: Iterable[str]) -> None:
         taken = set(names)
         self.files = [name for name in self.files if name not in taken]
+
+    def head(self, name: str) -> bytes:
+        """A file's first bytes; none if it cannot be read."""
+        if name not in self._heads:
+            try:
+                with FileIO(self.join(name)) as file:
+                    self._heads[name] = file.read(_HEAD_BYTES)
+            except OSError:
+                return b""
+        return self._heads[name]
+
+    @cached_property
+    def _heads(self) -> dict[str, bytes]:
+        return {}
 
     @cached_property
     def full_names(self) -> dict[str, str]:

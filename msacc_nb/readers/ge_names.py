@@ -7,6 +7,12 @@ _ID = "([0-9]{1,20})"
 _NAME = re.compile(
     rf"([^.]+)\.([^.]+)\.{_ID}(?:\.{_ID})?\.{_ID}(?:\.{_ID}\.{_ID}\.{_ID}\.{_ID})?(\.[^0-9].*)?", re.DOTALL
 )
+# The writer for captured graphs counts its files, and leaves an op's name as it is, dots and all.
+_CAPTURED = re.compile(
+    rf"([^.]+)\.([^.]+|.+(?=(?:\.[0-9]+){{3}}\.[0-9]{{13}}))\.{_ID}\.{_ID}\.{_ID}\.{_ID}"
+    rf"(?:\.FFTSPLUS\.{_ID}\.{_ID}\.[0-9]+)?(\.[^0-9].*)?",
+    re.DOTALL,
+)
 _SLICE = re.compile(r"_lxslice([0-9]{1,9})")
 _SUBGRAPH = re.compile(r".*sgt_graph_[0-9]+[_/]", re.DOTALL)
 
@@ -14,7 +20,10 @@ FFTS_TASK = 4
 
 
 class DumpName(NamedTuple):
-    """`type.name.task[.stream].time[.task_type.context.thread.device]`, and whatever follows it."""
+    """`type.name.task[.stream].time[.task_type.context.thread.device]`, and whatever follows it.
+
+    Under graph capture, it is `type.name.number.task.stream.time[.FFTSPLUS.context.thread.device]`.
+    """
 
     op_type: str
     op: str
@@ -24,6 +33,7 @@ class DumpName(NamedTuple):
     task_type: int | None
     context: int | None
     thread: int | None
+    number: int | None
     suffix: str
 
     @property
@@ -37,13 +47,27 @@ def parse_dump_name(name: str) -> DumpName | None:
     ('Conv2D', 'conv1', 7, None, 1760000000000000)
     """
     match = _NAME.fullmatch(name)
-    if not match:
-        return None
+    if not match or (match[9] and len(match[9]) > 12) or ".FFTSPLUS." in name:
+        return _captured(name)
     op_type, op, task, stream, time, task_type, context, thread, _, suffix = match.groups()
     ffts: tuple[int | None, int | None, int | None] = (None, None, None)
     if task_type:
         ffts = int(task_type), int(context), int(thread)
-    return DumpName(op_type, op, int(task), int(stream) if stream else None, int(time), *ffts, suffix or "")
+    return DumpName(op_type, op, int(task), int(stream) if stream else None, int(time), *ffts, None, suffix or "")
+
+
+def _captured(name: str) -> DumpName | None:
+    """
+    >>> _captured("Add.h.0.add.12.7.2.1760000000000000.FFTSPLUS.1.3.0")[:5]
+    ('Add', 'h.0.add', 7, 2, 1760000000000000)
+    """
+    match = _CAPTURED.fullmatch(name)
+    if not match:
+        return None
+    number, task, stream, time = map(int, match.group(3, 4, 5, 6))
+    context, thread = (int(text) if text else None for text in match.group(7, 8))
+    # Its header does not say how FFTS+ cut the op, so each file stands alone.
+    return DumpName(match[1], match[2], task, stream, time, None, context, thread, number, match[9] or "")
 
 
 def unsliced(op: str) -> str:

@@ -14,7 +14,7 @@ from msacc_nb.readers.graphs.links import link_outputs
 from msacc_nb.readers.graphs.load import load_graph
 from msacc_nb.readers.graphs.mapping import SHEET_SUFFIXES
 from msacc_nb.readers.graphs.model import Op, Output
-from msacc_nb.readers.results.sheet import read_sheet
+from msacc_nb.readers.sheet import read_sheet
 from msacc_nb.readers.text import PathLike, column_key, read_text
 from msacc_nb.tables.tensors import frame
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from msacc_nb.core.dtypes import DTYPES, dtype_of
 from msacc_nb.core.form import Form
+from msacc_nb.readers.sheet import Sheet
 
 
 def statistics_columns(low: float | None, high: float | None, mean: float | None, norm: float | None) -> dict[str, Any]:
@@ -25,16 +26,17 @@ def statistics_columns(low: float | None, high: float | None, mean: float | None
     return columns
 
 
-def parse_number(cell: str) -> float | None:
-    """A statistic as a CSV cell spells it. Raise ValueError for other text.
+def statistic(sheet: Sheet, cell: str) -> float | None:
+    """A figure as a CSV cell spells it, or None if it was not recorded. Raise ValueError for other text.
 
-    >>> [parse_number(cell) for cell in ("1e-05", "TRUE", "-inf", "N/A", "0,25")]
-    [1e-05, 1.0, -inf, None, 0.25]
+    >>> sheet = Sheet("s.csv", [["Max"], ["0,25"]])
+    >>> [statistic(sheet, cell) for cell in ("1e-05", "TRUE", "-inf", "N/A", "1,250")]
+    [1e-05, 1.0, -inf, None, 1.25]
     """
     word = cell.strip().lower()
-    if word in ("", "-", "null", "none", "na", "n/a", "unsupported"):
+    if word in ("", "-", "null", "none", "na", "n/a", "#n/a", "unsupported"):
         return None
-    return float({"true": "1", "false": "0", "-nan(ind)": "nan"}.get(word, word).replace(",", "."))
+    return sheet.number({"true": "1", "false": "0", "-nan(ind)": "nan"}.get(word, cell))
 
 
 @lru_cache(maxsize=4096)

@@ -22,6 +22,7 @@ _OF_THE_ACTUAL = (
     *KEY,
     *("op", "op_type", "io", "slot", "run", "order", "dtype", "shape", "layout", "storage", "path", "offset"),
     *("task_id", "stream_id", "address", "min", "max", "mean", "l2_norm", "checksum", "value", "tile_start"),
+    *("ordered_by", "decimals"),
 )
 
 
@@ -62,5 +63,6 @@ def as_tensor_table(table: pd.DataFrame) -> pd.DataFrame:
 def _actual_side(comparison: pd.DataFrame) -> pd.DataFrame:
     """Rows of a result, to be compared again. What the last pairing worked out would mislead the next."""
     rows = comparison[comparison["status"] != "missing"]
+    rows = rows[~rows["stray"].astype(bool)] if "stray" in rows else rows
     errors = rows["reason"].where((rows["status"] == "error") & rows["dtype"].isna(), "") if "reason" in rows else ""
     return rows[[name for name in _OF_THE_ACTUAL if name in rows]].assign(error=errors)

@@ -43,12 +43,12 @@ _BY_KIND = {
     "optional text": (
         *("dtype", "layout", "storage", "path", "golden_tensor", "golden_dtype", "golden_layout", "golden_storage"),
         *("golden_path", "checksum", "golden_checksum", "value", "golden_value", "source", "label"),
-        *("msprobe_name", "direction", "parent", "msprobe_result", "msprobe_message", "pypto_result"),
+        *("ordered_by", "msprobe_name", "direction", "parent", "msprobe_result", "msprobe_message", "pypto_result"),
     ),
     "float": (
         *(*METRICS, *FACTS, *_STATISTICS, *(f"golden_{name}" for name in _STATISTICS)),
         *("rtol", "atol", "upstream_error", "noise", "score", "quant_scale", "quant_offset", "estimated_error"),
-        *("excess", "inherited_excess", "score_cap"),
+        *("excess", "inherited_excess", "score_cap", "decimals", "golden_decimals"),
     ),
     "integer": ("slot", "run", "order", "offset", "golden_offset"),
     "optional integer": (
@@ -63,7 +63,7 @@ _BY_KIND = {
         "buffer",
         "graph",
     ),
-    "flag": FLAGS,
+    "flag": (*FLAGS, "stray"),
     "shape": ("shape", "golden_shape", "tile_start"),
     "names": ("upstream", "origins"),
 }

@@ -15,6 +15,9 @@ from msacc_nb.tables.storage import form_columns
 KEY = ("scope", "step", "rank", "tensor")
 """These identify a row, in every table."""
 
+BY_COUNTER, BY_GRAPH, BY_GOLDEN, BY_TIMES, UNORDERED = "counter", "graph", "golden", "times", "unknown"
+"""The values of `ordered_by`, which a row has if its dump does not record the order of execution."""
+
 
 @dataclass(slots=True)
 class Tensor:
@@ -44,11 +47,14 @@ class Tensor:
     """Further columns, which must survive Parquet. docs/architecture.md lists those that analysis uses."""
     run: int | None = None
     """Which run of the op in this step it is, from 0, if the dump says. Otherwise `when` tells."""
+    batch: str = ""
+    """Set where nothing records when it ran: the name of its file or op. `when` then orders only that batch."""
 
 
 def tensor_table(tensors: Iterable[Tensor]) -> pd.DataFrame:
-    """Sort into execution order, and number the repeated runs of an op."""
+    """Sort into execution order, with strays last, and number the repeated runs of an op."""
     rows = sorted(tensors, key=lambda t: (t.step or 0, t.rank or 0, t.when, t.scope, t.op, t.io, t.slot))
+    rows.sort(key=lambda t: "stray" in (t.extra or ()))
     runs = _runs(rows)
     columns: dict[str, Any] = {
         "tensor": [tensor_name(t.op, t.io, t.slot, run) for t, run in zip(rows, runs, strict=True)],

@@ -159,9 +159,9 @@ def test_a_name_in_another_encoding_costs_a_row(tmp_path):
 
 
 def test_wrong_paths_and_choices_name_the_remedy(tmp_path):
-    np.savez(tmp_path / "run.npz", a=[1.0])
+    (tmp_path / "run.tar.gz").write_bytes(b"\x1f\x8b")
     with pytest.raises(ma.DumpError, match="Unpack an archive"):
-        ma.read_dump(tmp_path / "run.npz")
+        ma.read_dump(tmp_path / "run.tar.gz")
     with pytest.raises(ma.DumpError, match="is a folder"):
         ma.read_quant(tmp_path)
     np.save(tmp_path / "a.npy", [1.0])

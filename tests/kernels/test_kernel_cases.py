@@ -203,12 +203,13 @@ def test_an_output_is_never_its_own_golden(tmp_path):
     assert ma.compare(write_case(tmp_path), tmp_path)["status"].tolist() == ["error"]
 
 
-def test_case_and_bin_files_in_another_tools_dump_are_litter(tmp_path):
+def test_in_another_tools_dump_a_case_is_litter_and_a_bin_file_a_stray(tmp_path):
     write_golden(tmp_path / "step1", "conv", GOLDEN)
     write_case(tmp_path, mode="invalid")
     write_bin(tmp_path / "weights.bin", GOLDEN)
     (tmp_path / "rundata.json").write_text('{"note": "mine"}')
-    assert ma.read_dump(tmp_path)["op"].tolist() == ["conv"]
+    table = ma.read_dump(tmp_path)
+    assert (table["op"].tolist(), table["stray"].notna().tolist()) == (["conv", "weights"], [False, True])
 
 
 _JSON = st.recursive(

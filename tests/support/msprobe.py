@@ -14,10 +14,14 @@ def _plain(value):
     return pickle.dumps(value, 2)[2:-1]
 
 
-def tensor_pickle(shape, strides, offset=0, storage="Float", key="0"):
+def rebuilding(function, arguments, storage="Float", key="0"):
+    """The pickle of a call to "module\\nname" with a storage, and then these arguments."""
     persistent_id = b"(" + _plain("storage") + f"ctorch\n{storage}Storage\n".encode() + _plain(key) + b"tQ"
-    arguments = b"".join(map(_plain, (offset, shape, strides, False, {})))
-    return b"\x80\x02ctorch._utils\n_rebuild_tensor_v2\n(" + persistent_id + arguments + b"tR."
+    return b"\x80\x02c" + function.encode() + b"\n(" + persistent_id + b"".join(map(_plain, arguments)) + b"tR."
+
+
+def tensor_pickle(shape, strides, offset=0, storage="Float", key="0"):
+    return rebuilding("torch._utils\n_rebuild_tensor_v2", (offset, shape, strides, False, {}), storage, key)
 
 
 def write_archive(path, pickled, data=b"", compression=zipfile.ZIP_STORED, byteorder="little"):

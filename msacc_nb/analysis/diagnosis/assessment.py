@@ -12,12 +12,14 @@ from msacc_nb.analysis.diagnosis.ranking import excuse_receivers, put_causes_fir
 from msacc_nb.analysis.diagnosis.ruling import ruled, with_columns
 from msacc_nb.analysis.diagnosis.signals import Signals, group_codes, numbers
 from msacc_nb.analysis.diagnosis.tracing import Tracer
+from msacc_nb.analysis.diagnosis.unordered import kindest_order, withhold_blame
 from msacc_nb.analysis.diagnosis.widening import allow_for_widening
 
 
 def assess(table: pd.DataFrame, *, by_tolerance: bool = False, read_files: bool = True) -> pd.DataFrame:
     """Add the evidence columns and the verdicts. With `by_tolerance`, each row's `rtol` and `atol` decide."""
     order = np.lexsort((np.nan_to_num(numbers(table, "order")), group_codes(table, "scope", "step", "rank")))
+    order = kindest_order(table, order)
     in_order = bool((np.diff(order) > 0).all())
     with np.errstate(all="ignore"):
         columns = _evidence(table if in_order else table.take(order), by_tolerance, read_files)
@@ -31,7 +33,9 @@ def _evidence(table: pd.DataFrame, by_tolerance: bool, read_files: bool) -> dict
     examiner = Examiner(signals, read_files)
     allow_for_widening(signals, examiner)
     lineage = Lineage(signals)
-    trace = Tracer(signals, lineage, examiner, by_tolerance).run()
+    tracer = Tracer(signals, lineage, examiner, by_tolerance)
+    trace = tracer.run()
+    withhold_blame(signals, lineage, trace, tracer.floor)
     excuse_receivers(signals, trace)
     set_aside_unreached(signals, lineage, trace)
     put_causes_first(signals, lineage, trace)

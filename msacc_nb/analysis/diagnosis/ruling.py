@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from msacc_nb.analysis.diagnosis.signals import error_of, is_among, is_broken, numbers, words
+from msacc_nb.analysis.diagnosis.signals import error_of, is_among, is_broken, is_unordered, numbers, words
 
 _VERDICTS = np.array(["ok", "affected", "suspect", "unknown"], object)
+_UNPLACED = "it differs, and with the order of execution unknown, the error may start here or be inherited"
 
 
 def ruled(table: pd.DataFrame, sensitivity: float = 1, excesses: tuple[np.ndarray, np.ndarray] | None = None) -> Any:
@@ -17,8 +18,11 @@ def ruled(table: pd.DataFrame, sensitivity: float = 1, excesses: tuple[np.ndarra
     caveats, remarks = words(table, "caveat"), words(table, "remark")
     is_excused = np.array(caveats, bool) & ((error > 0) | broken)
     unknown = np.isnan(excess) | ~is_among(table, "status", "compared") | is_excused
-    suspect = ~unknown & (excess * sensitivity >= 1)
-    affected = ~unknown & ~suspect & ((inherited * sensitivity >= 1) | broken)
+    is_high, unordered = excess * sensitivity >= 1, is_unordered(table)
+    # With no order, only what stood alone when the table was made can be blamed.
+    may_start = ~unordered | ((numbers(table, "excess") >= 1) & (numbers(table, "inherited_excess") < 1))
+    suspect = ~unknown & is_high & may_start
+    affected = ~unknown & ~suspect & ((inherited * sensitivity >= 1) | broken | is_high)
     kind, evidence = np.full(len(table), "", object), np.array(remarks, object)
     if (suspect | affected | is_excused).any():
         patterns, details, sources = (words(table, name) for name in ("pattern", "pattern_evidence", "error_source"))
@@ -29,6 +33,7 @@ def ruled(table: pd.DataFrame, sensitivity: float = 1, excesses: tuple[np.ndarra
             evidence[row] = _joined(details[row] or size, remarks[row])
         for row in np.flatnonzero(affected).tolist():
             cause = f"inherits its error from {sources[row]}" if sources[row] else "inherits its error from many ops"
+            cause = _UNPLACED if unordered[row] else cause
             evidence[row] = _joined(cause, details[row], remarks[row])
         for row in np.flatnonzero(is_excused).tolist():
             evidence[row] = caveats[row]

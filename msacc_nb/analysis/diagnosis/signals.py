@@ -7,6 +7,7 @@ import pandas as pd
 
 from msacc_nb.core.dtypes import dtype_of, float_limits
 from msacc_nb.tables.storage import texts
+from msacc_nb.tables.tensors import UNORDERED
 
 ROUNDING_RMS = 0.21
 """Rounding to nearest leaves this root-mean-square relative error, in units of the type's epsilon."""
@@ -58,7 +59,17 @@ def is_broken(table: pd.DataFrame) -> np.ndarray:
 
 def is_missing(table: pd.DataFrame) -> np.ndarray:
     """A golden that the run should have matched: not a constant, nor an op that the compiler removed."""
-    return is_among(table, "status", "missing") & ~is_among(table, "relation", "not-run")
+    return is_among(table, "status", "missing") & ~is_among(table, "relation", "not-run") & ~is_stray(table)
+
+
+def is_stray(table: pd.DataFrame) -> np.ndarray:
+    """A file or object in a dump that is none of its ops' tensors."""
+    return table["stray"].isin([True]).to_numpy(bool) if "stray" in table else np.zeros(len(table), bool)
+
+
+def is_unordered(table: pd.DataFrame) -> np.ndarray:
+    """Nothing says what feeds the row, or when it ran."""
+    return is_among(table, "ordered_by", UNORDERED) & is_among(table, "edges", "none")
 
 
 class Signals:

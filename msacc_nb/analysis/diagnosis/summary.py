@@ -3,11 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from msacc_nb.analysis.diagnosis.signals import error_of, is_among, is_missing, words
+from msacc_nb.analysis.diagnosis.signals import error_of, is_among, is_missing, is_stray, is_unordered, words
 from msacc_nb.analysis.diagnosis.suspects import diagnose, suspect_rows
 from msacc_nb.analysis.diagnosis.verdicts import assessed
+from msacc_nb.tables.tensors import BY_TIMES
 
 _MOST_LISTED = 3
+_SUPPLY_ORDER = (
+    "To supply it, number the files (0_embed.npy, 1_norm.npy), pass graph=, or give either side as a dict of names "
+    "and paths in that order."
+)
 
 
 def headline(table: pd.DataFrame) -> str:
@@ -41,7 +46,16 @@ def remarks(table: pd.DataFrame) -> list[str]:
     """What the list of suspects does not say: why it is empty, and which outputs changed their top class."""
     table = assessed(table)
     has_suspects = is_among(table, "verdict", "suspect").any()
-    return [*([] if has_suspects else _without_suspects(table)), *_changed_outputs(table)]
+    return [*([] if has_suspects else _without_suspects(table)), *_on_order(table), *_changed_outputs(table)]
+
+
+def _on_order(table: pd.DataFrame) -> list[str]:
+    unordered = is_unordered(table) & _is_compared(table) & ~is_among(table, "op_type", "Parameter")
+    if unordered.sum() > 1:
+        return [f"The order of execution is unknown, so no op is blamed for being the first to differ. {_SUPPLY_ORDER}"]
+    if (is_among(table, "ordered_by", BY_TIMES) & is_among(table, "verdict", "suspect")).any():
+        return [f"The order of execution was taken from the files' times of writing. {_SUPPLY_ORDER}"]
+    return []
 
 
 def place_of(row: dict) -> str:
@@ -56,6 +70,8 @@ def _without_suspects(table: pd.DataFrame) -> list[str]:
         worst = int(np.argmax(np.nan_to_num(error_of(affected), nan=np.inf)))
         subject = f"{len(affected):,} tensors inherit" if len(affected) > 1 else "1 tensor inherits"
         size = f"{affected['tensor'].iloc[worst]}, with a relative error of {error_of(affected)[worst]:.3g}"
+        if is_unordered(affected).any():
+            return [f"{len(affected):,} of them differ by more than rounding explains. The worst is {size}."]
         return [f"No op here stands out, but {subject} error. The worst is {size}."]
     if is_among(table, "verdict", "ok").any():
         every = "Every other" if (is_among(table, "verdict", "unknown") & _is_compared(table)).any() else "Every"
@@ -74,12 +90,13 @@ def _not_judged(table: pd.DataFrame) -> list[str]:
     groups = {
         "could not be compared": (is_among(table, "status", "error"), "reason"),
         "missing from the run": (is_missing(table), "reason"),
-        "with no golden": (is_among(table, "status", "unmatched"), "reason"),
+        "with no golden": (is_among(table, "status", "unmatched") & ~is_stray(table), "reason"),
+        "not read as an op's tensor": (is_stray(table), "reason"),
         "expected to differ": (_is_compared(table) & is_among(table, "verdict", "unknown"), "evidence"),
     }
     lines = []
     for label, (chosen, column) in groups.items():
-        first = table[chosen].head(_MOST_LISTED if label == "could not be compared" else 1)
+        first = table[chosen].head(_MOST_LISTED if label.startswith(("could", "not read")) else 1)
         if len(first):
             examples = [f"{name}: {why}" for name, why in zip(first["tensor"], words(first, column), strict=True)]
             lines.append(f"Not checked, {chosen.sum():,} {label}. " + " | ".join(examples))

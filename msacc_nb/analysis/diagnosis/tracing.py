@@ -41,7 +41,7 @@ class Tracer:
         self._carrying: dict[int, Origin] = {}
         self._ruled_out: set[int] = set()
         self._arguments: dict[tuple[int, str], list[int]] = {}
-        upstream = self._allowances.upstream
+        self.floor, upstream = self._allowances.floor, self._allowances.upstream
         excess = np.nan_to_num(signals.error / (GROWTH * (upstream + self._allowances.floor)))
         self._trace = Trace(upstream, np.minimum(excess, 0.99))  # whatever can pass 1 is scored one by one
 

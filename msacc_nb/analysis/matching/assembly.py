@@ -14,9 +14,33 @@ from msacc_nb.tables.names import split_tensor_name
 from msacc_nb.tables.storage import form_columns
 from msacc_nb.tables.tensors import frame, optional_integers
 
-_SPENT = ("file_safe", "error", "note", "excuse", "alias", "alias_rule", "origin", "bare_name")
+_SPENT = (
+    "file_safe",
+    "error",
+    "note",
+    "excuse",
+    "alias",
+    "alias_rule",
+    "origin",
+    "bare_name",
+    "written",
+    "stray",
+    "dumper",
+)
 """Tensor columns that only matching needs. What they said is now in `reason`."""
-_FROM_GOLDEN = ("path", "address", "min", "max", "mean", "l2_norm", "nan_count", "inf_count", "checksum", "value")
+_FROM_GOLDEN = (
+    "path",
+    "address",
+    "min",
+    "max",
+    "mean",
+    "l2_norm",
+    "nan_count",
+    "inf_count",
+    "checksum",
+    "value",
+    "decimals",
+)
 
 
 def assemble(
@@ -46,8 +70,25 @@ def assemble(
     columns |= {"quant_scale": numbers[0], "quant_offset": numbers[1]}
     columns |= {"upstream": edges[0], "edges": edges[1]}
     columns |= {"status": [outcome.status for outcome in outcomes], "reason": [outcome.reason for outcome in outcomes]}
-    table = frame(columns)
-    return _with_missing(table, golden, missing) if missing else table
+    if "ordered_by" in columns:
+        columns["ordered_by"] = actual.ordered_by
+    table, positions = frame(columns), _positions(actual)
+    if missing:
+        table = _with_missing(table, golden, missing)
+        positions = np.append(positions, [positions[item.after] + 0.5 if item.after >= 0 else -1 for item in missing])
+    if (np.diff(positions) < 0).any():
+        table = table.take(np.argsort(positions, kind="stable")).reset_index(drop=True)
+    elif not missing:
+        return table
+    return table.assign(order=np.arange(len(table)))
+
+
+def _positions(actual: Side) -> np.ndarray:
+    """Where each row comes, now that the rows of a place may have been put in another order."""
+    positions = np.arange(actual.size)
+    for rows in actual.rows_by_place.values() if "ordered_by" in actual.table else ():
+        positions[rows] = sorted(rows)
+    return positions
 
 
 def _golden_columns(golden: Side, picks: np.ndarray, outcomes: list[Settled]) -> dict[str, Any]:
@@ -64,7 +105,7 @@ def _golden_columns(golden: Side, picks: np.ndarray, outcomes: list[Settled]) ->
 
 
 def _with_missing(table: pd.DataFrame, golden: Side, missing: list[Leftover]) -> pd.DataFrame:
-    """A missing golden gets a row under its own name, where it would have run."""
+    """A missing golden gets a row under its own name."""
     taken = set(zip(table["scope"], table["step"].fillna(-1), table["rank"].fillna(-1), table["tensor"], strict=True))
     rows = [leftover.row for leftover in missing]
     names = []
@@ -94,8 +135,4 @@ def _with_missing(table: pd.DataFrame, golden: Side, missing: list[Leftover]) ->
     )
     if "relation" in table:  # else the graph describes none of the dumped ops, and so excuses nothing
         absent["relation"] = ["" if leftover.is_run else "not-run" for leftover in missing]
-    position = np.concatenate([np.arange(len(table)), [leftover.after + 0.5 for leftover in missing]])
-    joined = pd.concat([table, absent.dropna(axis=1, how="all")], ignore_index=True)
-    joined = joined.take(np.argsort(position, kind="stable")).reset_index(drop=True)
-    joined["order"] = np.arange(len(joined))
-    return joined
+    return pd.concat([table, absent.dropna(axis=1, how="all")], ignore_index=True)

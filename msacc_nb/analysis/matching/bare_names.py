@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from itertools import chain
+from typing import Any
 
 import pandas as pd
 
@@ -10,7 +11,9 @@ from msacc_nb.analysis.matching.renaming import Rename, renamer
 from msacc_nb.analysis.matching.side import Side
 from msacc_nb.analysis.matching.wishes import Wishes
 from msacc_nb.containers.ge_codes import file_safe
-from msacc_nb.tables.names import natural_key, split_tensor_name, tensor_name
+from msacc_nb.readers.order import infer_order
+from msacc_nb.tables.names import split_tensor_name, tensor_name
+from msacc_nb.tables.tensors import optional_integers
 
 
 def bare_actual(actual: Side, golden: Side, chosen: Chosen, rename: Rename) -> pd.DataFrame | None:
@@ -41,10 +44,17 @@ def _renamed(side: Side, known: Iterable[str], rename: Callable[[str], str] | No
     table, names = side.table.reset_index(drop=True), [stems[row] for row in rows]
     table.loc[rows, "op"], table.loc[rows, "tensor"] = names, [tensor_name(name, "output", 0) for name in names]
     table.loc[rows, ["slot", "run"]] = 0
-    # What passed for times gave the order. Now the names do, as for any bare files.
-    keys = [
-        (step or 0, rank or 0, natural_key(op)) for (_, step, rank), op in zip(side.place, table["op"], strict=True)
-    ]
+    # What passed for times gave the order. Now it has to be found as for any bare files.
+    ops, paths = table["op"].tolist(), side.texts("path")
+    keys: dict[int, tuple[int, ...]] = {}
+    columns: dict[int, dict[str, Any]] = {}
+    for place, members in side.rows_by_place.items():
+        order = infer_order({ops[row]: paths[row] for row in members})
+        positions = {op: position for position, op in enumerate(order.names)}
+        keys |= {row: (place[1] or 0, place[2] or 0, positions[ops[row]]) for row in members}
+        columns |= {row: order.columns(ops[row]) for row in members}
+    table["ordered_by"] = [columns[row].get("ordered_by") for row in range(side.size)]
+    table["written"] = optional_integers([columns[row].get("written") for row in range(side.size)])
     table = table.take(sorted(range(side.size), key=keys.__getitem__)).reset_index(drop=True)
     return table.drop(columns="bare_name").assign(order=range(side.size))
 

@@ -5,6 +5,7 @@ import pandas as pd
 from msacc_nb.analysis.matching.graph_facts import apply_graph
 from msacc_nb.analysis.matching.side import Side
 from msacc_nb.readers.graphs.models import Graphs, Model, Models
+from msacc_nb.tables.tensors import UNORDERED
 
 _MAX_FAN_IN = 256  # through a long undumped stretch, every earlier tensor would otherwise feed every later one
 
@@ -23,7 +24,7 @@ def find_upstream(side: Side) -> Edges:
     """For each row: `upstream`, and `edges`, which says how that is known.
 
     "graph": its direct producers. "bridged": the nearest dumped tensors, with undumped ops between.
-    "inputs": its op's dumped inputs. "order": the op that ran before it. "none": an input with no known producer.
+    "inputs": its op's dumped inputs. "order": the op that ran before it. "none": no producer is known.
     """
     upstream: list[list[str]] = [[] for _ in range(side.size)]
     edges = ["none"] * side.size
@@ -60,7 +61,7 @@ def _trace(side: Side, rows: list[int], ancestors: "_Ancestors", found: Edges) -
         elif producers is not None and (traced := ancestors.trace(producers)):
             upstream[row] = [latest.get(name, name) for name in traced[0]] if latest else traced[0]
             edges[row] = traced[1]
-        elif is_output:
+        elif is_output and side.ordered_by[row] != UNORDERED:
             upstream[row], edges[row] = previous, "order"
         if is_output:
             outputs.append(side.tensor[row])

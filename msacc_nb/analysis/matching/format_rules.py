@@ -5,6 +5,8 @@ from collections.abc import Container
 
 from msacc_nb.analysis.matching.matcher import Match
 from msacc_nb.analysis.matching.side import Side
+from msacc_nb.readers.msprobe_calls.names import ACL_GRAPH, parse_leaf
+from msacc_nb.tables.names import natural_key
 
 _FAMILY = re.compile(r"(.*)/([0-9]+) of ([0-9]+):(?:in|out)put:[0-9]+", re.DOTALL)
 _NUMBER = re.compile(r".*-op([0-9]{1,9})", re.DOTALL)
@@ -48,3 +50,37 @@ def _numbers(side: Side) -> dict[str, set[int]]:
 def kernel_operands(actual: Side) -> set[str]:
     """The names that a kernel's input and tiling files have if they lie among its goldens."""
     return {f"{stem}:output:0" for stems in set(actual.texts("operand_files")) for stem in stems.split("/") if stem}
+
+
+def pairs_by_position(actual: Side, golden: Side) -> list[tuple[str, str]]:
+    """Under ACL graphs, msprobe counts only the tensors among a call's arguments, where it otherwise counts all."""
+    if _is_graph(actual) == _is_graph(golden):
+        return []
+    mine, theirs = _positional(actual), _positional(golden)
+    paired = (
+        zip(names, theirs[key], strict=True) for key, names in mine.items() if len(theirs.get(key, ())) == len(names)
+    )
+    return [(name, other) for pairs in paired for name, other in pairs if name != other]
+
+
+def _positional(side: Side) -> dict[tuple[str, str], list[str]]:
+    """The tensors with no keyword among each call's inputs, and among its outputs."""
+    found: dict[tuple[str, str], dict[str, str]] = {}
+    for name, spelling, value in set(zip(side.name, side.texts("msprobe_name"), side.texts("value"), strict=True)):
+        if not value and (leaf := parse_leaf(spelling)) and leaf.key.replace(".", "").isdigit():
+            found.setdefault((leaf.call, leaf.io), {})[leaf.key] = name
+    return {key: [names[leaf] for leaf in sorted(names, key=natural_key)] for key, names in found.items()}
+
+
+def eager_or_graph_only(actual: Side, golden: Side) -> set[str]:
+    """The goldens that the actual's dumper never writes: the whole model's, or parameters and Python numbers."""
+    if _is_graph(actual) == _is_graph(golden):
+        return set()
+    rows = zip(golden.tensor, golden.texts("msprobe_name"), golden.texts("value"), strict=True)
+    if _is_graph(golden):
+        return {tensor for tensor, name, _ in rows if name.startswith("Module.__root__.")}
+    return {tensor for tensor, name, value in rows if value or ".parameters." in name}
+
+
+def _is_graph(side: Side) -> bool:
+    return "dumper" in side.table and ACL_GRAPH in side.texts("dumper")

@@ -45,7 +45,7 @@ def unclaimed(actual: Side, golden: Side, index: GoldenIndex, matches: list[Matc
             shelves |= {shelf: shelves.get(shelf, place) for shelf in index.reach(place).shelves}
         drawn_on = {golden.place[row][0] for row in claims}
         for shelf, place in shelves.items():
-            after, model = actual.rows_by_place[place][0] - 1, actual.models.get(place[0])
+            after, model = min(actual.rows_by_place[place]) - 1, actual.models.get(place[0])
             # Of several golden scopes, only those that the actual side drew on are its counterpart.
             is_mixed = len({golden.place[row][0] for row in shelf.rows}) > 1
             for row in shelf.rows:

@@ -11,7 +11,13 @@ from msacc_nb.analysis.matching.assembly import assemble
 from msacc_nb.analysis.matching.bare_names import bare_actual, bare_golden
 from msacc_nb.analysis.matching.chosen import Chosen, is_single, two_files
 from msacc_nb.analysis.matching.edges import find_upstream
-from msacc_nb.analysis.matching.format_rules import doubt_op_numbers, kernel_operands
+from msacc_nb.analysis.matching.execution_order import restore_order
+from msacc_nb.analysis.matching.format_rules import (
+    doubt_op_numbers,
+    eager_or_graph_only,
+    kernel_operands,
+    pairs_by_position,
+)
 from msacc_nb.analysis.matching.golden_index import GoldenIndex
 from msacc_nb.analysis.matching.graph_facts import apply_graph, foreign_rows, fused_away_ops, is_same_build
 from msacc_nb.analysis.matching.leftovers import leftovers, unclaimed
@@ -23,6 +29,7 @@ from msacc_nb.analysis.matching.renaming import Rename, renamer
 from msacc_nb.analysis.matching.settling import refuse_own_files, settle
 from msacc_nb.analysis.matching.shards import ShardAxis, Shards
 from msacc_nb.analysis.matching.side import Side
+from msacc_nb.analysis.matching.strays import find_strays, with_strays
 from msacc_nb.analysis.matching.value_names import fused_away, pairs_by_value
 from msacc_nb.analysis.matching.wishes import Wishes
 from msacc_nb.errors import DumpError, some
@@ -108,6 +115,12 @@ def pair(
 
     mine, quantisation, wishes = prepared(read_selection(actual, reading))
     theirs = read_golden(golden, reading, mine, wishes, quantisation, golden_graphs)
+    masks = find_strays(mine, theirs, wishes)
+    strays = mine.table[masks[0]], theirs.table[masks[1]]
+    if masks[0].any():
+        mine, quantisation, wishes = prepared(mine.table[~masks[0]].reset_index(drop=True))
+    if masks[1].any():
+        theirs = Side(theirs.table[~masks[1]].reset_index(drop=True))
     if (bare := bare_actual(mine, theirs, chosen, rename)) is not None:
         mine, quantisation, wishes = prepared(bare)
     if (bare := bare_golden(theirs, wishes)) is not None:
@@ -126,6 +139,7 @@ def pair(
         wishes.pin(two_files(mine, theirs))
     else:
         wishes.pin(Chosen(list(by_value.items())), "paired by the name of its ONNX value")
+        wishes.pin(Chosen(pairs_by_position(mine, theirs)), "paired by its place among the call's tensors")
 
     index = GoldenIndex(theirs, list(mine.rows_by_place), is_sharded=shard_axis is not None)
     matches = Matcher(mine, theirs, wishes, index).match_all()
@@ -136,6 +150,7 @@ def pair(
     if all(match.row < 0 for match in matches) and not any(match.is_ambiguous for match in matches):
         raise _nothing_in_common(mine, theirs, matches)
 
+    restore_order(mine, theirs, matches)
     factors, refusals = quantisation.factors(theirs, matches)
     shards = None if shard_axis is None else Shards(mine, theirs, matches, shard_axis)
     outcomes = settle(mine, theirs, matches, shards.cuts if shards else {}, refusals)
@@ -143,9 +158,12 @@ def pair(
         refuse_own_files(mine, theirs, matches, outcomes)
     candidates = chain(unclaimed(mine, theirs, index, matches), shards.absent if shards else ())
     missing = leftovers(theirs, candidates, quantisation.scopes, selection)
-    if spared := kernel_operands(mine).union(fused_away(mine, theirs, by_value) if by_value else ()):
+    if spared := kernel_operands(mine).union(
+        eager_or_graph_only(mine, theirs), fused_away(mine, theirs, by_value) if by_value else ()
+    ):
         missing = [leftover for leftover in missing if leftover.name not in spared]
     table = assemble(mine, theirs, matches, outcomes, find_upstream(mine), missing, factors)
+    table = with_strays(table, *strays)
     return table if reading == selection else _of_ranks(table, selection)
 
 

@@ -42,6 +42,7 @@ class Side:
         self.producers = self.upstream.copy()
         """The same, or else what a graph says."""
         self.aliases = self.texts("alias")
+        self.ordered_by = self.texts("ordered_by")
         self.from_device = "task_id" in table and bool(table["task_id"].notna().any())
         self.models: dict[str, Model] = {}
         """The graph of each scope that has one."""

@@ -10,7 +10,7 @@ from msacc_nb.containers.ge_codes import file_safe
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.ge_names import parse_dump_name
 from msacc_nb.readers.graphs.cells import is_written_list, text_cells, written_list
-from msacc_nb.readers.results.sheet import Sheet, read_sheet
+from msacc_nb.readers.sheet import Sheet, read_sheet
 from msacc_nb.readers.text import PathLike, column_key
 from msacc_nb.tables.names import split_tensor_name
 from msacc_nb.tables.tensors import frame

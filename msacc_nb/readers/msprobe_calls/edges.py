@@ -40,7 +40,7 @@ def _parents_by_name(names: Iterable[str]) -> dict[str, str]:
     ended: list[tuple[str, Call]] = []
     for call in map(parse_call, names):
         if call.is_module and call.direction != "parameters_grad":
-            path = call.name.rpartition(f"{call.op_type}.{call.direction}")[0]
+            path = call.module_path
             while ended and ended[-1][0].startswith(path) and ended[-1][0] != path:
                 if ended[-1][1].direction != call.direction:
                     break

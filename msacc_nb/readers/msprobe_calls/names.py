@@ -9,9 +9,13 @@ _MODULE = r"(?:Module|Cell)\..+?\.(?:(?:for|back)ward|parameters_grad)(?:\.[0-9]
 _API = r"[A-Za-z]\w*\..+?\.[0-9]+\.(?:for|back)ward"
 _LEAF = re.compile(rf"({_MODULE}|{_API})\.(input|output|kwargs|parameters)(?:\.(.+))?", re.DOTALL)
 _GRADIENT = re.compile(r"((?:Module|Cell)\..+?\.parameters_grad(?:\.[0-9]+(?=\.))?)\.(.+)", re.DOTALL)
+_SAVED = re.compile(r"(.+?\.[0-9]+\.debug)(?:\.(.+))?", re.DOTALL)
 _UNDERSCORED = re.compile(r"([A-Za-z]+_.+_[0-9]+_(?:for|back)ward)_(input|output)(?:\.(.+))?", re.DOTALL)
 _CALL = re.compile(r"([A-Za-z]+)[._](.+?)(?:[._][0-9]+)?[._](forward|backward|parameters_grad)(?:\.[0-9]+)?", re.DOTALL)
 _POSITION = re.compile(r"([0-9]{1,2})(?:\.([0-9]{1,3}))?(?:\.0)*")
+
+ACL_GRAPH = "aclgraph"
+"""The `dumper` of the rows that `AclGraphDumper` wrote."""
 
 _FIXED_SLOTS = {"weight": 100, "bias": 101}
 
@@ -29,6 +33,10 @@ _SIGNATURES = {
     "rms_norm": "normalized_shape weight epsilon",
 }
 """The arguments of torch.nn.functional's common calls, after the first."""
+_RANDOM_STATE = {
+    **{(f"npu_fusion_attention{form}", "output"): ("4", "5") for form in ("", "_v2", "_v3")},
+    **{(f"npu_fusion_attention_grad{form}", "input"): ("seed", "offset") for form in ("", "_v2", "_v3")},
+}
 _RECEIVING = {
     *("recv", "irecv", "scatter", "all_gather", "all_gather_into_tensor", "_all_gather_base"),
     *("reduce_scatter", "reduce_scatter_tensor", "_reduce_scatter_base", "all_to_all", "all_to_all_single"),
@@ -48,6 +56,12 @@ class Call(NamedTuple):
         return self.family in ("Module", "Cell")
 
     @property
+    def module_path(self) -> str:
+        """Such as "layers.0.", so that a module's begins the paths of those inside it. The model's own is empty."""
+        path = self.name.rpartition(f"{self.op_type}.{self.direction}")[0].partition(".")[2]
+        return "" if path == "__root__." else path
+
+    @property
     def forward(self) -> str:
         """The name of the call whose gradient this is."""
         before, _, after = self.name.rpartition(self.direction)
@@ -63,7 +77,7 @@ class Leaf(NamedTuple):
 
     call: str
     group: str
-    """input, kwargs, parameters, output, or "" for a parameter's gradient."""
+    """input, kwargs, parameters, output, or "" for a parameter's gradient or a value that the user saved."""
     key: str
     """Indexes and names, joined by dots."""
 
@@ -77,16 +91,18 @@ class Leaf(NamedTuple):
         return ".".join(filter(None, (self.call, "input" if self.group == "kwargs" else self.group, self.key)))
 
 
+@lru_cache(maxsize=1 << 14)
 def parse_call(name: str) -> Call:
     """
     >>> parse_call("Module.layers.0.LayerNorm.backward.2")[1:], parse_call("Functional.layer_norm.0.forward")[1:]
     (('Module', 'LayerNorm', 'backward'), ('Functional', 'layer_norm', 'forward'))
     """
     match = _CALL.fullmatch(name)
-    if not match:
+    if not match or name.endswith(".debug"):
         return Call(name, "", "", "forward")
     family, path, direction = match.groups()
-    return Call(name, family, path.partition(".")[0] if family == "Aten" else path.rpartition(".")[2], direction)
+    has_overload = family in ("Aten", "NPU")
+    return Call(name, family, path.partition(".")[0] if has_overload else path.rpartition(".")[2], direction)
 
 
 def parse_leaf(name: str) -> Leaf | None:
@@ -97,6 +113,8 @@ def parse_leaf(name: str) -> Leaf | None:
     """
     if ".parameters_grad." in name and (match := _GRADIENT.fullmatch(name)):
         return Leaf(match[1], "", match[2])
+    if ".debug" in name and not _LEAF.fullmatch(name) and (match := _SAVED.fullmatch(name)):
+        return Leaf(match[1], "", match[2] or "0")
     match = _LEAF.fullmatch(name) or _UNDERSCORED.fullmatch(name)
     return Leaf(match[1], match[2], match[3] or "0") if match else None
 
@@ -130,6 +148,8 @@ def caveat_of(call: Call, leaf: Leaf) -> str | None:
     """Why this leaf may differ between two healthy runs."""
     if call.direction != "forward":
         return None
+    if leaf.key in _RANDOM_STATE.get((call.op_type, leaf.io), ()):
+        return "this is the state of dropout's random generator, and no result"
     if leaf.io == "output":
         is_blank = call.op_type.startswith(("empty", "new_empty")) and not call.is_module
         return f"{call.op_type} returns uninitialised memory" if is_blank else None

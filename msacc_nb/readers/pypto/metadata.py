@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msacc_nb.core.form import Shape
 from msacc_nb.readers.pypto.cells import Context, parse_dtype, parse_shape, parse_slot, records, without_notes
-from msacc_nb.readers.results.sheet import read_sheet
+from msacc_nb.readers.sheet import read_sheet
 from msacc_nb.readers.text import column_key
 
 _SPELLINGS = {

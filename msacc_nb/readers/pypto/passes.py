@@ -13,7 +13,7 @@ from msacc_nb.readers.pypto.brief import RESULT_TYPE, Check, is_brief_header, re
 from msacc_nb.readers.pypto.cells import without_notes
 from msacc_nb.readers.pypto.folders import BRIEF, FIRST_GRAPH, METADATA, Verification, find_verifications, index_in
 from msacc_nb.readers.pypto.tensors import NO_FILE, fit_to_file, read_tensors
-from msacc_nb.readers.results.sheet import Sheet, read_sheet
+from msacc_nb.readers.sheet import Sheet, read_sheet
 from msacc_nb.readers.text import PathLike, column_key
 from msacc_nb.tables.names import tensor_name
 from msacc_nb.tables.tensors import Tensor, tensor_table

@@ -17,7 +17,7 @@ from msacc_nb.readers.gc_pause import collection_paused
 from msacc_nb.readers.results import msaccucmp
 from msacc_nb.readers.results.msaccucmp_dtypes import with_likely_dtypes
 from msacc_nb.readers.results.parquet import is_parquet, read_parquet
-from msacc_nb.readers.results.sheet import read_sheet
+from msacc_nb.readers.sheet import read_sheet
 from msacc_nb.readers.text import PathLike, column_key
 
 FORMATS = (

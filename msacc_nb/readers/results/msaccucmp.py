@@ -10,7 +10,7 @@ import pandas as pd
 
 from msacc_nb.core.dtypes import dtype_name
 from msacc_nb.readers.results.msaccucmp_metrics import read_metrics
-from msacc_nb.readers.results.sheet import Sheet
+from msacc_nb.readers.sheet import Sheet
 from msacc_nb.tables.msaccucmp import NO_ACTUAL, NO_GOLDEN, NO_OP
 from msacc_nb.tables.names import split_tensor_name, tensor_name
 from msacc_nb.tables.storage import as_shape

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from msacc_nb.core.form import Shape
-from msacc_nb.readers.results.sheet import Sheet
+from msacc_nb.readers.sheet import Sheet
 from msacc_nb.readers.text import column_key
 from msacc_nb.tables.formulas import unguarded
 from msacc_nb.tables.msaccucmp import ALGORITHMS, ALL_ZERO, MOMENTS

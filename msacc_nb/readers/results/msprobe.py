@@ -18,7 +18,7 @@ from msacc_nb.readers.msprobe_calls.edges import link
 from msacc_nb.readers.msprobe_calls.names import Leaf, parse_call, parse_leaf
 from msacc_nb.readers.msprobe_calls.rows import add_columns, leaf_tensor, scalar_columns, source_of
 from msacc_nb.readers.recorded import statistics_columns
-from msacc_nb.readers.results.sheet import Sheet
+from msacc_nb.readers.sheet import Sheet
 from msacc_nb.tables.names import tensor_name
 from msacc_nb.tables.storage import form_columns, texts
 from msacc_nb.tables.tensors import Tensor, frame, tensor_table

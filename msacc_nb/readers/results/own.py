@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from msacc_nb.errors import DumpError
-from msacc_nb.readers.results.sheet import Sheet
+from msacc_nb.readers.sheet import Sheet
 from msacc_nb.readers.text import column_key
 from msacc_nb.tables.comparisons import KINDS
 from msacc_nb.tables.formulas import unguarded

@@ -13,7 +13,7 @@ from msacc_nb.readers.pypto.cells import without_notes
 from msacc_nb.readers.pypto.folders import BRIEF, FIRST_GRAPH, index_in
 from msacc_nb.readers.pypto.metadata import is_metadata_header
 from msacc_nb.readers.pypto.passes import read_brief
-from msacc_nb.readers.results.sheet import Sheet
+from msacc_nb.readers.sheet import Sheet
 from msacc_nb.tables.names import tensor_name
 from msacc_nb.tables.storage import form_columns
 from msacc_nb.tables.tensors import frame

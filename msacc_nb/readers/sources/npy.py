@@ -1,5 +1,6 @@
 """NumPy files: goldens named for their op, and bare arrays."""
 
+import os
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -9,7 +10,7 @@ from msacc_nb.containers.npy import read_npy_header
 from msacc_nb.errors import DumpError, explain
 from msacc_nb.readers.folder import Folder, Selection
 from msacc_nb.readers.places import place_of
-from msacc_nb.tables.names import natural_key
+from msacc_nb.readers.strays import as_stray
 from msacc_nb.tables.tensors import Tensor
 
 LOOKS_FOR = "NumPy files: NAME.OUTPUT.TIME.npy, or any NAME.npy"
@@ -18,6 +19,9 @@ _GOLDEN = re.compile(r"(.+)\.([0-9]{1,4})\.([0-9]{1,20})", re.DOTALL)
 _SLOT = re.compile(r"(.+)[.:](input|output)[.:]([0-9]{1,4})", re.DOTALL)
 _MODULE_PATH = re.compile(r"\.[0-9]+(\.|$)")
 _LEAST_TIME = 100  # below it, the last number may be a module's index, as in features.0.1
+_MODEL_OUTPUT = re.compile(r"output_[0-9]+")
+_TIME_FOLDER = re.compile(r"[0-9]{14}")
+_SPARE_INPUT = "msprobe saves every input of the original model's ops, where the device's op may have others"
 
 _Identity = tuple[str, str, int, int | None]
 """(op, io, slot, time)."""
@@ -25,6 +29,8 @@ _Identity = tuple[str, str, int, int | None]
 
 def read(folder: Folder) -> Iterator[Tensor]:
     files = [(name, full[:-4]) for name, full in folder.named_files() if full[-4:].lower() == ".npy"]
+    if not files:
+        return
     folder.take(name for name, _ in files)
     scope, step, rank = place_of(folder)
     if not folder.selection.has_place(step, rank):
@@ -34,23 +40,49 @@ def read(folder: Folder) -> Iterator[Tensor]:
     for row in _bare_among(doubts, identities, folder.selection) if doubts else ():
         identities[row] = doubts.pop(row), "output", 0, None
     bare_names = {files[row][0]: stem for row, stem in doubts.items()}
-    # Nothing records when a bare file was written, so its name has to give the order.
-    bare = sorted({op for op, _, _, time in identities if time is None}, key=natural_key)
-    positions = {op: position for position, op in enumerate(bare)}
+    inputs = _offline_inputs(identities)
+    is_timed = _times_tell(identities)
+    is_beside_device = all(_MODEL_OUTPUT.fullmatch(stem) for _, stem in files) and _is_beside_device_dump(folder)
     for (name, _), (op, io, slot, time) in zip(files, identities, strict=True):
+        extra = {"bare_name": bare_names[name]} if name in bare_names else None
+        if time is not None and op in inputs:
+            op, io, extra = inputs[op], "input", {"excuse": _SPARE_INPUT}
         if not folder.selection.has_op(op, is_file_safe=True):
             continue
         path = folder.join(name)
-        tensor = Tensor(
-            op, io, slot, None, path, 0, (positions[op] if time is None else time,), "", scope, step, rank, True
-        )
-        if name in bare_names:
-            tensor.extra = {"bare_name": bare_names[name]}
+        tensor = Tensor(op, io, slot, None, path, 0, (time or 0,), "", scope, step, rank, True, extra=extra)
+        if time is None or not is_timed:
+            tensor.batch = op
+        if is_beside_device:
+            as_stray(tensor, f"{path} is the whole model's output, and no op's. check_reproduction() takes it")
         try:
             tensor.form, tensor.offset, tensor.note = read_npy_header(path)
         except (DumpError, OSError) as error:
             tensor.error = explain(path, error)
         yield tensor
+
+
+def _offline_inputs(identities: list[_Identity]) -> dict[str, str]:
+    """`msprobe offline_dump` saves input N of each NODE as if it were output N of `input_NODE`."""
+    ops = {op for op, _, _, time in identities if time is not None}
+    inputs: dict[str, str] = {}
+    for op in sorted((op for op in ops if op.startswith("input_")), key=len):
+        # A node may have such a name itself. It then has inputs of its own.
+        if (node := op.removeprefix("input_")) in ops and node not in inputs and f"input_{op}" not in ops:
+            inputs[op] = node
+    return inputs if 3 * len(inputs) > len(ops) else {}
+
+
+def _times_tell(identities: list[_Identity]) -> bool:
+    """Not if one time was put into all the names, or into most."""
+    timed = {op: time for op, _, _, time in identities if time is not None}
+    return 2 * len(set(timed.values())) > len(timed) or any(map(_is_short, timed.values()))
+
+
+def _is_beside_device_dump(folder: Folder) -> bool:
+    above, name = os.path.split(folder.path)
+    is_inside = len(folder.top) <= len(above)
+    return is_inside and any(_TIME_FOLDER.fullmatch(other) and other != name for other in os.listdir(above))
 
 
 def _is_short(time: int | None) -> bool:

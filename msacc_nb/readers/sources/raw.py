@@ -8,22 +8,22 @@ from msacc_nb.errors import explain
 from msacc_nb.readers.folder import Folder
 from msacc_nb.readers.kernel_cases.files import SOLE_GOLDEN
 from msacc_nb.readers.places import place_of
-from msacc_nb.tables.names import natural_key
+from msacc_nb.readers.strays import RAW_SUFFIXES
 from msacc_nb.tables.tensors import Tensor
 
 LOOKS_FOR = "Raw values: NAME.bin, typed by the other side of a comparison or by read_raw()"
 
 
 def read(folder: Folder) -> Iterator[Tensor]:
-    names = [name for name in folder.files if name.lower().endswith((".bin", ".raw"))]
+    names = [name for name in folder.files if name.lower().endswith(RAW_SUFFIXES)]
     folder.take(names)
     scope, step, rank = place_of(folder)
     if not folder.selection.has_place(step, rank):
         return
-    for position, name in enumerate(sorted(names, key=natural_key)):
+    for name in names:
         op, path = os.path.splitext(name)[0], folder.join(name)
         if folder.selection.has_op(op, is_file_safe=True):
-            tensor = Tensor(op, "output", 0, None, path, 0, (position,), "", scope, step, rank, True)
+            tensor = Tensor(op, "output", 0, None, path, 0, (), "", scope, step, rank, True, batch=op)
             if name.lower() == SOLE_GOLDEN and not folder.given_file:
                 tensor.extra = {"alias": SOLE_GOLDEN}
             try:

@@ -15,12 +15,13 @@ from msacc_nb.tables.tensors import Tensor
 LOOKS_FOR = "Ascend GE dumps: TYPE.NAME.TASK.STREAM.TIME, their converted or statistics files, .pb and .quant goldens"
 
 _OTHER_SUFFIXES = (".npy", ".bin", ".raw", ".data", ".json", ".csv", ".txt")
+_ENDS_IN_TIME = re.compile(r"\.[0-9]{13,20}(\.FFTSPLUS)?(\.[0-9]+)*$")
 _OLD_GOLDEN = re.compile(r"(.+)\.([0-9]{1,4})\.([0-9]{1,20})\.(?:pb|quant)", re.DOTALL | re.IGNORECASE)
 
 
 def read(folder: Folder) -> Iterator[Tensor]:
     scope, step, rank = place_of(folder, from_device=True)
-    if not folder.selection.has_place(step, rank):
+    if not (folder.files and folder.selection.has_place(step, rank)):
         return
     tensors = list(_read_files(folder))
     for tensor in tensors:
@@ -75,7 +76,9 @@ def _read_files(folder: Folder) -> Iterator[Tensor]:
 
 def _may_be_dump(name: str, folder: Folder) -> bool:
     """Raw values can parse as the old container by accident, so a suffix that says otherwise is believed."""
-    return name.isdigit() or (folder.given_file and not name.lower().endswith(_OTHER_SUFFIXES))
+    return name.isdigit() or (
+        (folder.given_file or bool(_ENDS_IN_TIME.search(name))) and not name.lower().endswith(_OTHER_SUFFIXES)
+    )
 
 
 def _read_derived(files: list[tuple[str, DumpName]], dumped: set[tuple[object, ...]]) -> Iterator[Tensor]:

@@ -1,6 +1,7 @@
 """One binary GE file as tensors."""
 
 import os
+import re
 from typing import Any
 
 from msacc_nb.containers.ge_dump import read_ge_header
@@ -15,7 +16,21 @@ def named_tensor(path: str | None, name: DumpName, io: str = "output", slot: int
     """What the file's name alone says."""
     extra = {"task_id": name.task, "stream_id": name.stream}
     return Tensor(
-        name.op, io, slot, None, path, 0, (name.time, name.task), name.op_type, "", None, None, True, error, "", extra
+        name.op,
+        io,
+        slot,
+        None,
+        path,
+        0,
+        (name.time, name.number or 0, name.task),
+        name.op_type,
+        "",
+        None,
+        None,
+        True,
+        error,
+        "",
+        extra,
     )
 
 
@@ -69,10 +84,11 @@ def read_unnamed(path: str) -> list[Tensor]:
     try:
         dump = read_ge_header(path)
     except (DumpError, OSError) as error:
-        if not (name.isdigit() and len(name) >= 8):
+        if not re.search(r"^[0-9]{8,}$|\.[0-9]{13}", name):
             return []
-        return [Tensor(name, "output", 0, None, path, error=f"{explain(path, error)} mapping.csv does not list it.")]
-    return tensors_of(path, DumpName("", name, 0, None, dump.time, None, None, None, ""), dump)
+        hint = " mapping.csv does not list it." * name.isdigit()
+        return [Tensor(name, "output", 0, None, path, error=explain(path, error) + hint)]
+    return tensors_of(path, DumpName("", name, 0, None, dump.time, None, None, None, None, ""), dump)
 
 
 def read_old_golden(path: str, op: str, slot: int, time: int) -> Tensor:

@@ -8,6 +8,8 @@ from msacc_nb.core.dtypes import dtype_name
 from msacc_nb.core.layouts import layout_name
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.ge_names import DumpName
+from msacc_nb.readers.recorded import statistic
+from msacc_nb.readers.sheet import Sheet
 from msacc_nb.readers.sources.ge.binary import named_tensor
 from msacc_nb.readers.text import column_key, read_rows
 from msacc_nb.tables.tensors import Tensor
@@ -17,12 +19,11 @@ _NUMBERS = {"maxvalue": "max", "minvalue": "min", "avgvalue": "mean", "l2norm": 
 
 def read_statistics(path: str, name: DumpName) -> list[Tensor]:
     try:
-        header, *rows = read_rows(path, _is_header, "the columns Input/Output and Index")
-        keys = list(map(column_key, header))
-        return [_tensor(name, dict(zip(keys, row, strict=False))) for row in rows]
+        sheet = Sheet(path, read_rows(path, _is_header, "the columns Input/Output and Index"))
+        return [_tensor(name, sheet, sheet.named(row)) for row in sheet.rows]
     except DumpError as error:
         return [named_tensor(path, name, error=str(error))]
-    except (ValueError, KeyError) as error:
+    except (ValueError, KeyError, OverflowError) as error:
         return [named_tensor(path, name, error=f"{path} has a damaged row ({error}). Dump this step again.")]
 
 
@@ -30,20 +31,20 @@ def _is_header(row: Sequence[str]) -> bool:
     return {"inputoutput", "index"} <= set(map(column_key, row))
 
 
-def _tensor(name: DumpName, cells: dict[str, str]) -> Tensor:
+def _tensor(name: DumpName, sheet: Sheet, cells: dict[str, str]) -> Tensor:
     io = cells["inputoutput"].lower()
     if io not in ("input", "output"):
         raise ValueError(f"{io!r} is neither Input nor Output")
-    tensor = named_tensor(None, name, io, int(cells["index"]) % (1 << 31))
-    stored = tuple(int(length) for length in cells["shape"].lower().split("x") if length not in ("-", ""))
-    layout, size = layout_name(cells.get("format", "")), int(cells.get("datasize") or 0)
+    tensor = named_tensor(None, name, io, int(sheet.number(cells["index"])) % (1 << 31))
+    stored = tuple(int(sheet.number(length)) for length in cells["shape"].lower().split("x") if length not in ("-", ""))
+    layout, size = layout_name(cells.get("format", "")), int(statistic(sheet, cells.get("datasize", "")) or 0)
     tensor.form = tensor_form(dtype_name(cells["datatype"]), layout, stored, (), "", 1, size)
-    numbers = {column: _number(cells.get(key, "")) for key, column in _NUMBERS.items()}
-    numbers["inf_count"] = _number(cells.get("negativeinfcount", "")) + _number(cells.get("positiveinfcount", ""))
+
+    def number(key: str) -> float:
+        figure = statistic(sheet, cells.get(key, ""))
+        return math.nan if figure is None else figure
+
+    numbers = {column: number(key) for key, column in _NUMBERS.items()}
+    numbers["inf_count"] = number("negativeinfcount") + number("positiveinfcount")
     tensor.extra = {**(tensor.extra or {}), **numbers}
     return tensor
-
-
-def _number(cell: str) -> float:
-    word = cell.lower()
-    return math.nan if word in ("", "-", "na", "n/a", "null") else float({"true": "1", "false": "0"}.get(word, word))

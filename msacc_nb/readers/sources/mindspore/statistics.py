@@ -7,7 +7,8 @@ from typing import Any
 
 from msacc_nb.core.dtypes import dtype_name
 from msacc_nb.core.form import Form, check_shape
-from msacc_nb.readers.recorded import parse_number, statistics_columns
+from msacc_nb.readers.recorded import statistic, statistics_columns
+from msacc_nb.readers.sheet import Sheet
 from msacc_nb.readers.sources.mindspore.files import in_layout
 from msacc_nb.readers.sources.mindspore.names import Entry
 from msacc_nb.readers.text import column_key, read_rows
@@ -28,16 +29,15 @@ def read_statistics(path: str) -> list[Entry]:
     keys = _keys(header)
     while not keys[-1]:
         keys.pop()
+    sheet = Sheet(path, [keys, *(_with_whole_shape(row, keys.index("shape")) for row in rows if row != header)])
     entries: list[Entry] = []
-    for number, row in enumerate(rows, 1):
-        if row == header:  # written again when a run appends to the file
-            continue
-        cells = dict(zip(keys, _with_whole_shape(row, keys.index("shape")), strict=False))
+    for number, row in enumerate(sheet.rows, 1):
+        cells = dict(zip(keys, row, strict=False))
         # The rows are in the order of writing, which a timestamp no longer shows once a spreadsheet has rounded it.
-        time = max(_time(cells.get("time", "")), entries[-1].time + 1 if entries else 0)
+        time = max(_time(sheet, cells.get("time", "")), entries[-1].time + 1 if entries else 0)
         entry = Entry(cells.get("optype", ""), cells.get("opname") or f"row {number}", time, "output")
         try:
-            _fill(entry, cells, len(keys))
+            _fill(entry, sheet, sheet.named(row))
         except (ValueError, KeyError) as error:
             problem = "cells are missing" if len(cells) < len(keys) else error
             entry.error = f"{path} is damaged in data row {number} ({problem}). Dump this step again."
@@ -50,9 +50,9 @@ def _keys(header: Sequence[str]) -> list[str]:
     return [_SYNONYMS.get(key, key) for key in map(column_key, header)]
 
 
-def _time(cell: str) -> int:
+def _time(sheet: Sheet, cell: str) -> int:
     try:
-        return int(parse_number(cell) or 0)
+        return int(statistic(sheet, cell) or 0)
     except (ValueError, OverflowError):
         return 0
 
@@ -65,11 +65,11 @@ def _with_whole_shape(row: list[str], start: int) -> list[str]:
     return [*row[:start], ",".join(row[start:end]), *row[end:]]
 
 
-def _fill(entry: Entry, cells: dict[str, str], width: int) -> None:
+def _fill(entry: Entry, sheet: Sheet, cells: dict[str, str]) -> None:
     if cells["io"].lower() not in ("input", "output"):
         raise ValueError(f"{cells['io']!r} is neither input nor output")
     entry.io, entry.slot = cells["io"].lower(), int(cells["slot"].removesuffix(".0")) % (1 << 31)
-    if len(cells) < width or not _SHAPE.fullmatch(cells["shape"]):
+    if len(cells) < len(sheet.keys) or not _SHAPE.fullmatch(cells["shape"]):
         raise ValueError(f"{cells['shape']!r} is no shape")
     shape = tuple(map(int, re.findall("[0-9]+", cells["shape"])))
     check_shape(shape)
@@ -78,15 +78,15 @@ def _fill(entry: Entry, cells: dict[str, str], width: int) -> None:
     if entry.dtype.startswith("unsupported"):
         entry.extra["excuse"] = f"MindSpore computes no statistics for its data type, {entry.dtype}"
         return
-    entry.extra = _figures(cells, is_empty=0 in shape)
+    entry.extra = _figures(sheet, cells, is_empty=0 in shape)
     if shape == () and entry.io == "input" and entry.extra["max"] is not None:
         number = entry.extra["max"]
         entry.extra["value"] = str(bool(number)).lower() if entry.dtype == "bool" else f"{number:g}"
 
 
-def _figures(cells: dict[str, str], *, is_empty: bool) -> dict[str, Any]:
+def _figures(sheet: Sheet, cells: dict[str, str], *, is_empty: bool) -> dict[str, Any]:
     low, high, mean, norm, nans, *infinities = (
-        parse_number(cells.get(key, ""))
+        statistic(sheet, cells.get(key, ""))
         for key in ("minvalue", "maxvalue", "avgvalue", "l2norm", "nancount", "negativeinfcount", "positiveinfcount")
     )
     if is_empty:

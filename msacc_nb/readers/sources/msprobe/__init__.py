@@ -9,48 +9,62 @@ from typing import Any
 
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.folder import Folder
-from msacc_nb.readers.places import Place, place_of
-from msacc_nb.readers.sources.msprobe.index import DATA_FOLDER, INDEX, is_index, read_calls
-from msacc_nb.readers.sources.msprobe.process import Process, leaf_of_file
+from msacc_nb.readers.places import Place, place_of, process_scope
+from msacc_nb.readers.sources.msprobe.index import DATA_FOLDER, INDEX, SAVED_INDEX, is_index, read_calls
+from msacc_nb.readers.sources.msprobe.process import Process, leaves_of_files
+from msacc_nb.readers.strays import as_stray, find_strays
 from msacc_nb.readers.text import read_json
-from msacc_nb.tables.names import natural_key
 from msacc_nb.tables.tensors import Tensor
 
-LOOKS_FOR = "msprobe dumps: dump.json, or files such as Functional.linear.0.forward.output.0.pt"
+LOOKS_FOR = "msprobe dumps: dump.json or debug.json, or files such as Functional.linear.0.forward.output.0.pt"
 
-_PROCESS = re.compile("proc[0-9]+|rank")
+_PROCESS = re.compile("proc[0-9]+|pid[0-9]+|rank")
 _RANK = re.compile("rank[0-9]+")
+_STEP = re.compile("step([0-9]{1,9})")
 
 
 def read(folder: Folder) -> Iterator[Tensor]:
-    if any(map(_RANK.fullmatch, folder.subfolders)):  # the other processes of a distributed run load data
-        folder.subfolders = [name for name in folder.subfolders if not re.fullmatch("proc[0-9]+", name)]
-    index = next((name for name in folder.files if _is_index(folder, name)), None)
-    loose = [name for name in folder.files if "ward." in name or "_grad." in name]
-    loose = [name for name in loose if leaf_of_file(name)]
-    if not (index or loose):
+    if any(map(_RANK.fullmatch, folder.subfolders)):
+        yield from _data_loaders(folder)
+    indexes = [name for name in folder.files if name.endswith(("json", "JSON")) and _is_index(folder, name)]
+    eager, captured = leaves_of_files(folder.path, folder.files)
+    loose = [*eager, *captured]
+    if not (indexes or loose):
         return
     scope, step, rank = _place(folder)
     wanted = folder.selection.has_place(step, rank)
-    calls = read_calls(folder.join(index)) if index and wanted else {}
-    if calls is None:
+    found = [calls for name in indexes if (calls := read_calls(folder.join(name)) if wanted else {}) is not None]
+    if indexes and not found:
         return
-    folder.take([*loose, index or "", "stack.json", "construct.json"])
-    folder.subfolders = [name for name in folder.subfolders if name != DATA_FOLDER]
+    folder.take([*loose, *indexes, "stack.json", "construct.json"])
+    if indexes:
+        folder.subfolders = [name for name in folder.subfolders if name != DATA_FOLDER]
     if wanted:
-        process = _indexed(folder, calls, loose) if index else _from_files(folder, loose)
-        for tensor in process.tensors(folder.selection):
+        calls = found[0] if len(found) == 1 else {name: record for calls in found for name, record in calls.items()}
+        process = _indexed(folder, calls, loose) if indexes else _from_files(folder, loose)
+        tensors = process.tensors(folder.selection)
+        for tensor in (*tensors, *find_strays(replace(folder, path=process.data, files=process.unread), ())):
             tensor.scope, tensor.step, tensor.rank = scope, step, rank
             yield tensor
 
 
+def _data_loaders(folder: Folder) -> Iterator[Tensor]:
+    """The processes of a distributed run that have no rank."""
+    names = [name for name in folder.subfolders if re.fullmatch("proc[0-9]+", name)]
+    folder.subfolders = [name for name in folder.subfolders if name not in names]
+    scope, step, _ = place_of(folder)
+    for name in names:
+        why = f"{folder.join(name)} is of a process with no rank, such as a data loader. Pass it to read it"
+        yield as_stray(Tensor(name, "output", 0, None, scope=scope, step=step, error=why), why)
+
+
 def _is_index(folder: Folder, name: str) -> bool:
-    if name == INDEX or not (folder.given_file and name.lower().endswith(".json")):
+    if name == INDEX or not (folder.given_file or name == SAVED_INDEX):
         return name == INDEX
     try:
         return is_index(read_json(folder.join(name)))
-    except DumpError:
-        return False  # the source whose file it is will say what is wrong
+    except DumpError:  # the source whose file it is will say what is wrong
+        return name == SAVED_INDEX and b'"task"' in folder.head(name)
 
 
 def _indexed(folder: Folder, calls: dict[str, Any], loose: list[str]) -> Process:
@@ -65,8 +79,9 @@ def _from_files(folder: Folder, names: list[str]) -> Process:
     if os.path.basename(folder.path) != DATA_FOLDER:
         return Process("", {}, folder.path, names)
     home, calls = os.path.dirname(folder.path), None
-    with suppress(DumpError):
-        calls = read_calls(os.path.join(home, INDEX))
+    for index in (INDEX, SAVED_INDEX):
+        with suppress(DumpError):
+            calls = calls or read_calls(os.path.join(home, index))
     return Process(home, calls or {}, folder.path, names, only_files=folder.given_file)
 
 
@@ -75,11 +90,12 @@ def _place(folder: Folder) -> Place:
     path, process = folder.path, ""
     if os.path.basename(path) == DATA_FOLDER:
         path = os.path.dirname(path)
-    if _PROCESS.fullmatch(os.path.basename(path)):
-        path, process = os.path.split(path)
+    above, name = os.path.split(path)
+    if os.path.basename(above) == DATA_FOLDER and (_PROCESS.fullmatch(name) or _RANK.fullmatch(name)):
+        # Under ACL graphs, a step's files lie here until it ends.
+        steps = [int(match[1]) for match in map(_STEP.fullmatch, os.listdir(os.path.dirname(above))) if match]
+        return Place("", max(steps, default=-1) + 1, int(name[4:13]) if _RANK.fullmatch(name) else None)
+    if _PROCESS.fullmatch(name):
+        path, process = above, process_scope(folder, path, _PROCESS)
     scope, step, rank = place_of(replace(folder, path=path, top=min(folder.top, path, key=len)))
-    if process and len(folder.top) <= len(path):
-        siblings = sorted(filter(_PROCESS.fullmatch, os.listdir(path)), key=natural_key)
-        if len(siblings) > 1:
-            scope = "/".join(filter(None, (scope, f"process {siblings.index(process)}")))
-    return Place(scope, step, rank)
+    return Place("/".join(filter(None, (scope, process))), step, rank)

@@ -1,7 +1,9 @@
 """The three JSON files of one process: its calls, their parents and their call stacks."""
 
 import os
+import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from msacc_nb.errors import DumpError
@@ -10,8 +12,11 @@ from msacc_nb.readers.text import read_json
 from msacc_nb.tables.names import natural_key
 
 INDEX = "dump.json"
+SAVED_INDEX = "debug.json"
+"""Of `PrecisionDebugger.save`."""
 DATA_FOLDER = "dump_tensor_data"
 
+_CALL_NUMBER = re.compile(r"\.[0-9]+\.debug$")
 _GROUPS = {"input_args": "input", "input": "input", "input_kwargs": "kwargs", "parameters": "parameters"}
 
 
@@ -33,6 +38,8 @@ def read_calls(path: str) -> dict[str, Any] | None:
         raise DumpError(f"{error}{remedy}") from None
     if isinstance(content, dict) and isinstance(content.get("data"), dict):
         calls = content["data"]
+        if content.get("level") == "debug":
+            return _saved_values(calls)
         is_sorted = list(content) == sorted(content) and list(calls) == sorted(calls) and is_index(content)
         return SortedCalls(calls) if is_sorted else calls
     if remedy and content == {}:  # the run ended before msprobe's first flush
@@ -40,6 +47,13 @@ def read_calls(path: str) -> dict[str, Any] | None:
     if remedy or is_index(content):
         raise DumpError(f"{path} is damaged: it has no `data` object. Dump this step again.{remedy}")
     return None
+
+
+def _saved_values(saved: dict[str, Any]) -> dict[str, Any]:
+    """Each as a call with only outputs. A gradient is listed behind its value, and is computed on the way back."""
+    gradients = [later for earlier, later in pairwise(saved) if later == _CALL_NUMBER.sub(r"_grad\g<0>", earlier)]
+    values = sorted(saved, key=set(gradients).__contains__)[: len(saved) - len(gradients)]
+    return {name: {"": saved[name]} for name in (*values, *gradients[::-1])}
 
 
 def leaves(call: str, record: Any) -> Iterator[tuple[Leaf, Any]]:

@@ -1,10 +1,11 @@
 """The order of the calls, where dump.json no longer gives it: its keys were sorted, or a crash cut it short."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from itertools import pairwise
 from typing import Any
 
 from msacc_nb.readers.msprobe_calls.names import parse_call
+from msacc_nb.readers.order import in_turn
 from msacc_nb.readers.sources.msprobe.index import leaves, read_parents, read_stack_groups
 
 _Needs = dict[str, list[str]]
@@ -20,7 +21,7 @@ def order_by_hierarchy(calls: Collection[str], home: str) -> list[str] | None:
     inside: _Needs = {}
     for call, parent in parents.items():
         inside.setdefault(parent or "", []).append(call)
-    return _with_gradients([call for call in _in_turn(parents, inside) if call in calls], gradients)
+    return _with_gradients([call for call in in_turn(parents, inside) if call in calls], gradients)
 
 
 def order_by_data_flow(calls: Mapping[str, Any], home: str) -> list[str] | None:
@@ -39,7 +40,7 @@ def order_by_data_flow(calls: Mapping[str, Any], home: str) -> list[str] | None:
     for call, parent in parents.items():
         if call in forward and parent in forward:
             needs[parent].append(call)
-    order = list(_in_turn(forward, needs))
+    order = list(in_turn(forward, needs))
     positions = {call: position for position, call in enumerate(order)}
     order += [call.name for call in sorted(rest, key=lambda call: -positions.get(call.forward, -1))]
     return order
@@ -63,19 +64,6 @@ def _makers_of_inputs(calls: Mapping[str, Any]) -> _Needs:
         if len(found - modules or modules) == 1:  # a module hands on what a call inside it made
             sole[extremes] = [*(found - modules), *sorted(modules)]
     return {call: [maker for extremes in inputs for maker in sole.get(extremes, ())] for call, inputs in taken.items()}
-
-
-def _in_turn(calls: Iterable[str], needs: _Needs) -> Iterator[str]:
-    """`calls` in their order, but each after those that it needs."""
-    seen = set()
-    pending = [(call, False) for call in calls][::-1]
-    while pending:
-        call, is_ready = pending.pop()
-        if is_ready:
-            yield call
-        elif call not in seen:
-            seen.add(call)
-            pending += [(call, True), *((needed, False) for needed in reversed(needs.get(call, ())))]
 
 
 def _with_gradients(order: list[str], gradients: list[str]) -> list[str]:

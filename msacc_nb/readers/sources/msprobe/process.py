@@ -14,19 +14,32 @@ from msacc_nb.core.form import Form, check_shape
 from msacc_nb.errors import DumpError, explain
 from msacc_nb.readers.folder import Selection
 from msacc_nb.readers.msprobe_calls.edges import link, mended_parents
-from msacc_nb.readers.msprobe_calls.names import Call, Leaf, parse_call, parse_leaf
+from msacc_nb.readers.msprobe_calls.names import ACL_GRAPH, Call, Leaf, parse_call, parse_leaf
 from msacc_nb.readers.msprobe_calls.rows import add_columns, is_scalar, leaf_tensor, scalar_columns, source_of
+from msacc_nb.readers.order import Order, infer_order
 from msacc_nb.readers.recorded import as_declared, statistics_columns
-from msacc_nb.readers.sources.msprobe.index import INDEX, SortedCalls, leaves, read_parents, read_stack_groups
+from msacc_nb.readers.sources.msprobe.aclgraph import as_eager, captured_leaves, is_in_start_order
+from msacc_nb.readers.sources.msprobe.index import (
+    DATA_FOLDER,
+    INDEX,
+    SortedCalls,
+    leaves,
+    read_parents,
+    read_stack_groups,
+)
 from msacc_nb.readers.sources.msprobe.ordering import order_by_data_flow, order_by_hierarchy
+from msacc_nb.tables.names import natural_key
 from msacc_nb.tables.tensors import Tensor
 
 _FIGURES = ("Min", "Max", "Mean", "Norm")
 
 
-def leaf_of_file(name: str) -> Leaf | None:
-    stem, _, suffix = name.rpartition(".")
-    return parse_leaf(stem) if suffix in ("pt", "npy") else None
+def leaves_of_files(folder: str, names: Collection[str]) -> tuple[dict[str, Leaf], dict[str, Leaf]]:
+    """The leaves that files of these names hold: those of an eager run, and those dumped under ACL graphs."""
+    likely = (name.rpartition(".") for name in names if "ward" in name or "_grad." in name or ".debug." in name)
+    eager = {f"{stem}.{end}": leaf for stem, _, end in likely if end in ("pt", "npy") and (leaf := parse_leaf(stem))}
+    others = [name for name in names if name.endswith(".pt") and name not in eager]
+    return eager, captured_leaves(others, is_data_folder=DATA_FOLDER in folder.split(os.sep)[-2:])
 
 
 class Process:
@@ -34,8 +47,11 @@ class Process:
         self, home: str, calls: dict[str, Any], data: str, files: Collection[str], *, only_files: bool = False
     ) -> None:
         """`home` holds the JSON files, and `data` the tensor `files`. With `only_files`, no other leaf is listed."""
-        self._home, self._calls, self._data = home, calls, data
+        self._home, self._calls, self.data = home, calls, data
         self._files, self._only_files = set(files), only_files
+        self._is_graph = False
+        self.unread: list[str] = []
+        """After `tensors`: the files that are no leaf of any call."""
 
     def tensors(self, selection: Selection) -> list[Tensor]:
         parents, groups = {}, []
@@ -43,6 +59,8 @@ class Process:
         with suppress(*([] if self._calls else [DumpError])):
             parents = mended_parents(read_parents(self._home))
             groups = read_stack_groups(self._home)
+        if not isinstance(self._calls, SortedCalls) and not parents and is_in_start_order(self._calls):
+            (self._calls, parents), self._is_graph = as_eager(self._calls), True
         sources: dict[str, str] = {}
         for names, frames in groups:
             sources |= dict.fromkeys(names, source_of(map(str, frames)))
@@ -56,6 +74,8 @@ class Process:
             tensor.note = tensor.note or note
         tensors += self._unlisted(tensors, order)
         link(tensors, parents)
+        for tensor in tensors if self._is_graph else ():
+            add_columns(tensor, {"dumper": ACL_GRAPH})
         if self._only_files:
             tensors = [tensor for tensor in tensors if tensor.path]
         tensors = [tensor for tensor in tensors if selection.has_op(tensor.op)]
@@ -115,36 +135,50 @@ class Process:
             columns["checksum"] = str(recorded["md5"])
         name = os.path.basename(str(recorded.get("data_name") or ""))
         if name in self._files or (name and self._files and high is not None and not self._only_files):
-            tensor.path = os.path.join(self._data, name)
+            tensor.path = os.path.join(self.data, name)
         elif name and not self._files:
-            tensor.note = f"{self._data} holds no tensor files"
+            tensor.note = f"{self.data} holds no tensor files"
         elif high is None:
             columns["excuse"] = "msprobe saved no values for this tensor, as for a meta tensor or the NZ layout"
         add_columns(tensor, columns)
 
     def _unlisted(self, listed: list[Tensor], order: list[str]) -> list[Tensor]:
-        """msprobe saves tensors at once and their index later, so after a crash the last ones have no entry."""
-        written: dict[str, int] = {}
-        found = []
-        known = {(tensor.extra or {})["msprobe_name"] for tensor in listed}
-        for name in sorted(self._files - {os.path.basename(tensor.path) for tensor in listed if tensor.path}):
-            if (leaf := leaf_of_file(name)) and leaf.name not in known:
-                found.append((os.path.join(self._data, name), leaf))
-                written.setdefault(leaf.call, 0)
-                with suppress(OSError):  # opening it will say why
-                    written[leaf.call] = max(written[leaf.call], os.stat(found[-1][0]).st_mtime_ns)
-        recovered = None
-        with suppress(DumpError):  # copying the files changes their times, so construct.json is the better witness
-            recovered = order_by_hierarchy(written, self._home) if written else None
-        calls = dict.fromkeys([*order, *(recovered or sorted(written, key=written.__getitem__))])
-        witness = "construct.json" if recovered else "its modification time"
-        positions = {call: position for position, call in enumerate(calls)}
+        """msprobe saves tensors at once and their index later, so after a crash the last ones have no entry.
+
+        Under ACL graphs it writes no index for them at all.
+        """
+        names = sorted(self._files - {tensor.path.rpartition(os.sep)[2] for tensor in listed if tensor.path})
+        eager, captured = leaves_of_files(self.data, names)
+        found, self._is_graph = eager | captured, self._is_graph or bool(captured)
+        known = {(tensor.extra or {})["msprobe_name"]: tensor for tensor in listed} if found else {}
+        damaged = {name for name, leaf in found.items() if leaf.name in known and known[leaf.name].error}
+        found = {name: leaf for name, leaf in found.items() if leaf.name not in known}
+        self.unread = [name for name in names if name not in found and name not in damaged]
+        # A call ends with its outputs.
+        last_files = {leaf.call: name for name, leaf in sorted(found.items(), key=lambda file: file[1].io)}
+        positions = {call: position for position, call in enumerate(order)}
+        recovered = self._recovered_order({call: name for call, name in last_files.items() if call not in positions})
+        positions |= {call: position for position, call in enumerate(recovered.names, len(order))}
         tensors = []
-        for path, leaf in sorted(found, key=lambda file: positions[file[1].call]):
-            tensors.append(leaf_tensor(parse_call(leaf.call), leaf, positions[leaf.call]))
-            tensors[-1].path = path
-            tensors[-1].note = f"no dump.json lists this file, so its order was taken from {witness}"
+        for name, leaf in sorted(found.items(), key=lambda file: positions[file[1].call]):
+            tensor = leaf_tensor(parse_call(leaf.call), leaf, positions[leaf.call])
+            tensor.path, tensor.note = f"{self.data}{os.sep}{name}", "" if captured else "no dump.json lists this file"
+            if positions[leaf.call] >= len(order):
+                add_columns(tensor, recovered.columns(leaf.call))
+            tensors.append(tensor)
         return tensors
+
+    def _recovered_order(self, files: dict[str, str]) -> Order:
+        """Copying the files changes their times, so construct.json is the better witness."""
+        with suppress(DumpError):
+            if files and (calls := order_by_hierarchy(files, self._home)):
+                return Order(calls, "", {})
+        return infer_order({call: f"{self.data}{os.sep}{name}" for call, name in files.items()}, _inner_first)
+
+
+def _inner_first(name: str) -> tuple[Any, ...]:
+    call = parse_call(name)
+    return natural_key(f"{call.module_path}\uffff{name}" if call.is_module else f"\0{name}")
 
 
 @lru_cache(maxsize=4096)

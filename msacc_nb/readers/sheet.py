@@ -1,4 +1,4 @@
-"""A result file's cells as text, from CSV or xlsx, with numbers as spreadsheets of any region spell them."""
+"""A table's cells as text, from CSV or xlsx, with numbers as spreadsheets of any region spell them."""
 
 import re
 import warnings
@@ -32,13 +32,23 @@ class Sheet:
         self.keys = [column_key(name) for name in self.header]
         # Files that were joined end to end repeat their header.
         self.rows = [row for row in rows[1:] if row != rows[0]]
-        self._columns = [column[1:] for column in zip_longest(self.header, *self.rows, fillvalue="")]
+        self._width = max((position + 1 for position, key in enumerate(self.keys) if key), default=0)
+
+    @cached_property
+    def _columns(self) -> list[Sequence[str]]:
+        return [column[1:] for column in zip_longest(self.header, *self.rows, fillvalue="")]
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __contains__(self, name: str) -> bool:
         return column_key(name) in self.keys
+
+    def named(self, row: Sequence[str]) -> dict[str, str]:
+        """A row's cells by `keys`. Raise ValueError if it has more, as unquoted decimal commas give it."""
+        if any(row[self._width :]):
+            raise ValueError("it has more cells than the header; quote decimal commas, or use points")
+        return dict(zip(self.keys, row, strict=False))
 
     def position(self, name: str) -> int | None:
         return self.keys.index(column_key(name)) if name in self else None

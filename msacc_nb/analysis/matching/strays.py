@@ -1,0 +1,42 @@
+"""Files and objects in a dump that are none of its ops' tensors. They take no part in pairing, and get a row each."""
+
+import numpy as np
+import pandas as pd
+
+from msacc_nb.analysis.matching.side import Side
+from msacc_nb.analysis.matching.wishes import Wishes
+from msacc_nb.containers.ge_codes import file_safe
+from msacc_nb.tables.tensors import KEY, frame
+
+_KEPT = (*KEY, "op", "op_type", "io", "slot", "run")
+
+
+def find_strays(actual: Side, golden: Side, wishes: Wishes) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of each side to set aside. One stays if the other side has its tensor, or if it is all there is."""
+    mine, theirs = (np.array(side.texts("stray"), bool) for side in (actual, golden))
+    if mine.any():
+        offered = {file_safe(name) for name, is_stray in zip(golden.name, theirs, strict=True) if not is_stray}
+        alone = [offered.isdisjoint(map(file_safe, wishes.names[row])) for row in np.flatnonzero(mine)]
+    if theirs.any():
+        wanted = {file_safe(name) for row in np.flatnonzero(~mine) for name in wishes.names[row]}
+        theirs[theirs] = [file_safe(golden.name[row]) not in wanted for row in np.flatnonzero(theirs)]
+    if mine.any():
+        mine[mine] = alone
+    return mine & ~mine.all(), theirs & ~theirs.all()
+
+
+def with_strays(table: pd.DataFrame, actual: pd.DataFrame, golden: pd.DataFrame) -> pd.DataFrame:
+    """The comparison, and after it these rows of each side's tensor table."""
+    sides = [(rows, status) for rows, status in ((actual, "unmatched"), (golden, "missing")) if len(rows)]
+    if not sides:
+        return table
+    rows = pd.concat([rows[list(_KEPT)].assign(status=status, reason=rows["stray"]) for rows, status in sides])
+    rows = rows.drop_duplicates(list(KEY))
+    blanks: dict[str, list[list[str]]] = {
+        name: [[] for _ in range(len(rows))] for name in ("upstream", "origins") if name in table
+    }
+    added = frame({**{name: rows[name].array for name in rows}, **blanks})
+    added = added.assign(offset=0, golden_offset=0, edges="none", stray=True)
+    joined = pd.concat([table.assign(stray=False), added], ignore_index=True)
+    is_new = ~joined.duplicated(list(KEY))
+    return joined[is_new].reset_index(drop=True).assign(order=np.arange(is_new.sum()))

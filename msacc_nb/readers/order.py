@@ -1,0 +1,125 @@
+"""The order of execution of files that do not record it: from a counter in their names, or from their times."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from statistics import median
+from typing import Any, NamedTuple
+
+from msacc_nb.tables.names import natural_key
+from msacc_nb.tables.tensors import BY_COUNTER, BY_TIMES, UNORDERED, Tensor
+
+_DIGITS = re.compile("[0-9]+")
+_FIRST_NUMBER = re.compile("([^0-9]*)([0-9]{1,30})")
+_LAST_NUMBER = re.compile("(?<![0-9])([0-9]{1,30})$")
+# A copy takes no longer over a file than this much, and this much more for each byte.
+_COPY_NS, _COPY_NS_PER_BYTE = 1_000_000, 10
+_FEWEST_TO_TELL = 6  # files whose order is unlikely to be the folder's by chance
+
+
+class Order(NamedTuple):
+    names: list[str]
+    basis: str
+    """For the column `ordered_by`. Empty if there is only one name."""
+    written: dict[str, int]
+    """Each name's place by its time of writing, unless the times are clearly a copy's."""
+
+    def columns(self, name: str) -> dict[str, Any]:
+        return {"ordered_by": self.basis, "written": self.written.get(name)} if self.basis else {}
+
+
+def order_saved(tensors: Sequence[Tensor]) -> None:
+    """Complete `when` for those of one folder's tensors that have a `batch`."""
+    saved = [tensor for tensor in tensors if tensor.batch]
+    order = infer_order({tensor.batch: tensor.path or "" for tensor in saved})
+    places = {name: ((position,), order.columns(name)) for position, name in enumerate(order.names)}
+    for tensor in saved:
+        position, columns = places[tensor.batch]
+        tensor.when = position + tensor.when
+        if columns:
+            tensor.extra = {**tensor.extra, **columns} if tensor.extra else columns
+
+
+def infer_order(files: Mapping[str, str], key: Callable[[str], Any] = natural_key) -> Order:
+    """`files` gives a file for each name. Where the order is unknown, the names are sorted by `key`."""
+    names = sorted(files, key=key)
+    if len(names) < 2:
+        return Order(names, "", {})
+    if counted := _by_counter(names):
+        return Order(counted, BY_COUNTER, {})
+    timed, is_slow = _by_time(names, files)
+    written = {name: position for position, name in enumerate(timed)}
+    return Order(timed, BY_TIMES, written) if is_slow else Order(names, UNORDERED, written)
+
+
+def _by_counter(names: list[str]) -> list[str] | None:
+    """
+    >>> _by_counter(["0_norm", "1_act"]), _by_counter(["Add_2", "Conv_0", "Relu_1"]), _by_counter(["fc1", "ln1", "x"])
+    (['0_norm', '1_act'], ['Conv_0', 'Relu_1', 'Add_2'], None)
+    """
+    firsts = [match for name in names if (match := _FIRST_NUMBER.match(name))]
+    if len(firsts) < len(names):
+        return None
+    is_leading = len({match[1] for match in firsts}) == 1 and len({int(match[2]) for match in firsts}) == len(names)
+    if is_leading or len({_DIGITS.sub("0", name) for name in names}) == 1:
+        return names
+    lasts = {int(match[1]): name for name in names if (match := _LAST_NUMBER.search(name))}
+    is_trailing = len(lasts) == len(names) > 2 and max(lasts) - min(lasts) < 2 * len(names)  # sizes lie further apart
+    return [lasts[number] for number in sorted(lasts)] if is_trailing else None
+
+
+def _by_time(names: list[str], files: Mapping[str, str]) -> tuple[list[str], bool]:
+    """The names by time, or none if a copy set the times; and whether more than copying went on between them."""
+    if len(set(files.values())) < len(files):
+        return [], False
+    try:
+        found = {name: os.stat(files[name]) for name in names}
+    except OSError:
+        return [], False
+    # Some kernels' clocks tick every few milliseconds. Files that nothing has touched since have inodes in turn.
+    timed = sorted(names, key=lambda name: (found[name].st_mtime_ns, found[name].st_ino))
+    steps = list(pairwise(map(found.__getitem__, timed)))
+    ties = [later for earlier, later in steps if earlier.st_mtime_ns == later.st_mtime_ns]
+    if any(status.st_ctime_ns != status.st_mtime_ns for status in ties):
+        return [], False
+    paths = [files[name] for name in timed]
+    if any(_is_monotonic(list(map(key, paths))) for key in (str, str.casefold, natural_key)) or _is_shuffled(timed):
+        return [], False
+    spare = (b.st_mtime_ns - a.st_mtime_ns - _COPY_NS_PER_BYTE * b.st_size for a, b in steps)
+    if not ties and median(spare) > _COPY_NS:
+        return timed, True
+    return ([] if _is_as_listed(paths) else timed), False
+
+
+def _is_monotonic(keys: list[Any]) -> bool:
+    return all(a <= b for a, b in pairwise(keys)) or (len(keys) > 3 and all(a >= b for a, b in pairwise(keys)))
+
+
+def _is_shuffled(timed: list[str]) -> bool:
+    """Layers run in turn, forwards or backwards, so names that differ only in their numbers should too."""
+    families: dict[str, list[str]] = {}
+    for name in timed:
+        families.setdefault(_DIGITS.sub("0", name), []).append(name)
+    telling = [list(map(natural_key, family)) for family in families.values() if len(family) > 2]
+    return 2 * sum(keys in (sorted(keys), sorted(keys, reverse=True)) for keys in telling) < len(telling)
+
+
+def _is_as_listed(paths: list[str]) -> bool:
+    """A copy goes through a folder as the file system lists it."""
+    listed = {name: position for position, name in enumerate(os.listdir(os.path.dirname(paths[0])))}
+    positions = [listed.get(path.rpartition(os.sep)[2], 0) for path in paths]
+    return len(paths) >= _FEWEST_TO_TELL and _is_monotonic(positions)
+
+
+def in_turn(names: Iterable[str], needs: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """`names` in their order, but each after those that it needs."""
+    seen = set()
+    pending = [(name, False) for name in names][::-1]
+    while pending:
+        name, is_ready = pending.pop()
+        if is_ready:
+            yield name
+        elif name not in seen:
+            seen.add(name)
+            pending += [(name, True), *((needed, False) for needed in reversed(needs.get(name, ())))]
