@@ -8,24 +8,32 @@ from collections.abc import Iterator
 from itertools import pairwise
 from operator import attrgetter
 
+from msacc_nb.containers.ge_codes import file_safe
 from msacc_nb.readers.folder import Folder
 from msacc_nb.readers.sources.mindspore.graph import Graph
 from msacc_nb.readers.sources.mindspore.iteration import Iterations, read_iteration
 from msacc_nb.readers.sources.mindspore.names import Entry, parse_name
 from msacc_nb.readers.sources.mindspore.statistics import read_statistics
+from msacc_nb.readers.sources.mindspore.tensor_dump import read_tensor_dumps
 from msacc_nb.readers.sources.mindspore.tree import SIDE_FOLDERS, locate
 from msacc_nb.tables.tensors import Tensor
 
-LOOKS_FOR = "MindSpore graph-mode dumps: TYPE.NAME.TASK.STREAM.TIME.IO.SLOT.FORMAT[.DTYPE].npy, or statistic.csv"
+LOOKS_FOR = (
+    "MindSpore graph-mode dumps: TYPE.NAME.TASK.STREAM.TIME.IO.SLOT.FORMAT[.DTYPE].npy, statistic.csv, "
+    "or TensorDump's NAME_DTYPE_NUMBER.npy"
+)
 
 _HASHED = re.compile(r"[0-9]{6,}\.npy")
+_GRAPH_FILE = re.compile(r"ms_(output_trace_code|(global_)?execution_order)_graph_[0-9]+\.(ir|pb|csv)")
 _RESTART_MICROSECONDS = 1_000_000
+_NO_TIMES = "these file names hold no time, so the ops are in the order of their -opN numbers"
 _RERUN = "{} seems to hold the files of several runs, and the oldest pair first. Remove the older files, or dump afresh"
 
 
 def read(folder: Folder) -> Iterator[Tensor]:
-    if re.fullmatch("rank_[0-9]+", os.path.basename(folder.path)):
-        folder.subfolders = [name for name in folder.subfolders if name not in SIDE_FOLDERS]
+    if folder.path != folder.top and os.path.basename(folder.path) in SIDE_FOLDERS:
+        folder.take(filter(_GRAPH_FILE.fullmatch, folder.files))
+    yield from read_tensor_dumps(folder)
     if not folder.files:
         return
     (scope, step, rank), number, root = locate(folder)
@@ -47,15 +55,18 @@ def read(folder: Folder) -> Iterator[Tensor]:
         return
     entries = _without_conversions(list(files.values()))
     for name in tables:
-        entries += _lacking_files(read_statistics(folder.join(name)), entries)
+        rows = read_statistics(folder.join(name))
+        _name_as_in_rows(entries, rows)
+        entries += _lacking_files(rows, entries)
     if (key := ("mindspore graph", root, number)) not in folder.memo:
         folder.memo[key] = Iterations(Graph(root, number))
     doubt = _RERUN.format(folder.path) if _has_two_runs(entries) else ""
     if doubt and _RERUN not in folder.memo:  # once is enough for a thousand iterations
         folder.memo[_RERUN] = True
         warnings.warn(f"{doubt}.", stacklevel=2)
+    guess = _NO_TIMES if any(entry.shape is not None for entry in entries) else ""
     for tensor in read_iteration(entries, folder.memo[key], folder.selection):
-        tensor.note = "; ".join(filter(None, (doubt, tensor.note)))
+        tensor.note = "; ".join(filter(None, (doubt, guess, tensor.note)))
         tensor.scope, tensor.step, tensor.rank = scope, step, rank
         yield tensor
 
@@ -90,6 +101,13 @@ def _without_conversions(entries: list[Entry]) -> list[Entry]:
     """A CANN file and the npy files that were converted from it hold the same tensors."""
     binaries = {(entry.op, entry.time) for entry in entries if entry.container == "cann"}
     return [entry for entry in entries if entry.container == "cann" or (entry.op, entry.time) not in binaries]
+
+
+def _name_as_in_rows(files: list[Entry], rows: list[Entry]) -> None:
+    """Recent releases give statistic.csv the real names, and the files flattened ones."""
+    names = {file_safe(row.op): row.op for row in rows}
+    for file in files:
+        file.op = names.get(file.op, file.op)
 
 
 def _lacking_files(rows: list[Entry], files: list[Entry]) -> list[Entry]:

@@ -1,8 +1,10 @@
 """Open one dumped file for its form."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
+from itertools import product
 from math import prod
 
 import numpy as np
@@ -11,11 +13,13 @@ from msacc_nb.containers.ge_dump import read_ge_header
 from msacc_nb.containers.npy import read_npy_header
 from msacc_nb.containers.payload import cut_short
 from msacc_nb.core.dtypes import dtype_name, dtype_of
-from msacc_nb.core.form import Form, Shape
-from msacc_nb.core.layouts import is_plain, layout_name
+from msacc_nb.core.form import Form, Shape, row_major_strides
+from msacc_nb.core.layouts import LAYOUTS, is_plain, layout_name
 from msacc_nb.errors import DumpError, explain
 from msacc_nb.readers.recorded import as_declared
 from msacc_nb.readers.sources.mindspore.names import Entry
+
+_STORED_RANKS = {"NC1HWC0": 5, "NC1HWC0_C04": 5, "NDC1HWC0": 6, "C1HWNCoC0": 6, "FRACTAL_Z": 4, "FRACTAL_Z_3D": 4}
 
 
 def opened(entry: Entry) -> list[Entry]:
@@ -33,9 +37,36 @@ def opened(entry: Entry) -> list[Entry]:
                 for value in np.fromfile(entry.path, form.disk_type.numpy, 1, offset=entry.offset):
                     entry.extra["value"] = str(value).lower()
         entry.form = in_layout(as_declared(form, dtype_name(entry.dtype)), entry.layout)
+        if entry.container == "npy" and not entry.dtype and _is_tiled_under_its_logical_shape(entry.form):
+            entry.form = _tiled(entry.form, entry.path, os.path.getsize(entry.path) - entry.offset)
     except (DumpError, OSError) as error:
         entry.io, entry.error = entry.io or "output", explain(entry.path, error)
     return [entry]
+
+
+def _is_tiled_under_its_logical_shape(form: Form) -> bool:
+    """`file_format: npy` untiles only tensors of four axes. The rest keep the device's bytes and the host's header."""
+    shape = form.disk_shape
+    if form.layout == "FRACTAL_NZ":
+        return len(shape) < 4 or shape[-2:] not in ((16, 16), (16, 32))
+    return len(shape) != _STORED_RANKS.get(form.layout, len(shape))
+
+
+def _tiled(form: Form, path: str, size: int) -> Form:
+    shape, layout = form.disk_shape, LAYOUTS[form.layout]
+    formulas = [(layout.unnamed, (1, 1, *shape)[-max(2, len(shape)) :])]
+    formulas += [(layout.named, shape if len(shape) > 3 else (1, *shape, 1, 1, 1)[:4])]
+    for (formula, axes), width in product(formulas, (32, 16) if form.disk_type.bits == 8 else (16,)):
+        with suppress(ValueError):  # the formula is for another rank
+            if formula and form.disk_type.byte_count(prod(stored := formula(axes, (16, width), 1).shape)) == size:
+                # With strides of its own, the form is not checked against the header again.
+                return form._replace(shape=shape, stored_shape=stored, strides=row_major_strides(stored))
+    if len(shape) == 1 and size == form.byte_count:  # a sample
+        return form
+    raise DumpError(
+        f"{path} has {size:,} bytes of values, which is not {list(shape)} as {form.layout}. "
+        "Copy it again, or dump with file_format set to bin."
+    )
 
 
 def _cann_tensors(entry: Entry, path: str) -> list[Entry]:

@@ -1,7 +1,7 @@
 """The file names that MindSpore's releases have written."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from msacc_nb.core.form import Form
@@ -12,6 +12,8 @@ _RAW = re.compile(r"\.(input|output)\.([0-9]{1,6})\.([A-Z]\w*)\.([A-Z]\w*)")
 _EARLY = re.compile(
     r"(.+)_(input|output)_([0-9]{1,6})_shape((?:_[0-9]{1,18})*)_([A-Za-z]+[0-9]*)_([A-Za-z]\w*)\.bin", re.DOTALL
 )
+# Releases of the `--` spelling leave the dots in a parameter's name.
+_DOTTED = re.compile(r"Parameter\.([^.]*\..*)(\.0\.0\.[0-9]{10,20}\.output\.0\.\w+\.npy)", re.DOTALL)
 _NUMBERED = re.compile(r"(.*)-op([0-9]{1,9})", re.DOTALL)
 
 
@@ -49,6 +51,9 @@ def split_number(op: str) -> tuple[str, int | None]:
 
 def parse_name(name: str, path: str, *, in_tree: bool) -> Entry | None:
     """None for a name that is not MindSpore's. msaccucmp writes some of the same ones, so outside a tree, be sure."""
+    if dotted := _DOTTED.fullmatch(name):
+        entry = parse_name(f"Parameter._{dotted[2]}", path, in_tree=in_tree)
+        return entry and replace(entry, op=dotted[1])
     stem = parse_dump_name(name)
     if stem is None:
         return _early(name, path) if name.endswith(".bin") else None

@@ -9,7 +9,7 @@ from msacc_nb.readers.folder import Folder
 from msacc_nb.readers.places import Place, place_of
 
 SIDE_FOLDERS = ("graphs", "execution_order", "debug_files")
-"""Beside the networks in a rank's folder. They hold no tensors."""
+"""Beside the networks in a rank's folder."""
 
 _NUMBER = re.compile("[0-9]{1,9}")
 _RANK = re.compile("rank_([0-9]{1,9})")
