@@ -57,7 +57,7 @@ def test_own_tolerance_replaces_pyptos_verdict(tmp_path):
 def test_tiles_pair_by_id_after_their_buffers_are_split(tmp_path):
     folder = write_run(tmp_path, broken_from=PASSES[2])
     table = ma.compare(folder / PASSES[2], folder / PASSES[1])
-    assert table["status"].tolist() == ["compared"] * 6
+    assert table["status"].tolist() == ["compared"] * 6 + ["unmatched"] * 2  # the result and its reference
     assert ma.diagnose(table)["op"].tolist() == ["MULS_32"]
     assert ma.read_dump(folder, op="MULS_3*")["scope"].tolist() == PASSES[1:3]
 
@@ -107,10 +107,11 @@ def test_damaged_index_is_named(tmp_path, name):
         ma.read_dump(tmp_path)
 
 
-def test_metadata_cut_in_a_row_costs_that_row(tmp_path):
+def test_metadata_cut_in_a_row_costs_that_row_and_its_file(tmp_path):
     path = write_run(tmp_path) / "verify_result_metadata.csv"
     path.write_text(path.read_text()[:-60])
-    assert (ma.read_dump(tmp_path)["error"] != "").tolist() == [False] * 20 + [True]
+    errors = ma.read_dump(tmp_path).query("error != ''")["error"].tolist()
+    assert ["damaged row" in errors[0], "does not list 1 of the files" in errors[1], len(errors)] == [True, True, 2]
 
 
 def test_what_is_missing_is_said(tmp_path):

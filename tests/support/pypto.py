@@ -74,7 +74,7 @@ class _Writer:
         wrong = abs(values - golden[:, : values.shape[1]]) > 0.01  # a NaN passes, as in 0.2
         failed = "FAIL" if self.newer else "FAILED"
         row = {"outputShape": list(golden.shape), "outputValidShape": list(values.shape)}
-        row |= {"outputTensor": self.save("tensor", values), "goldenTensor": self.save("golden", golden)}
+        row |= {"outputTensor": self.save("tensor", values), "goldenTensor": self.save("tensor~golden", golden)}
         self.checks.append(self.common | row | {"verifyResult": failed if wrong.any() else "PASS"})
 
     def close(self):

@@ -1,13 +1,14 @@
 """The brief CSV, which has PyPTO's own verdict on each output of each pass."""
 
 import os
+import re
 from collections import Counter
 from contextlib import suppress
 from typing import NamedTuple
 
 from msacc_nb.core.form import Form, Shape
 from msacc_nb.core.window import window
-from msacc_nb.readers.pypto.cells import Context, parse_dtype, parse_shape, parse_slot, prefixes, records
+from msacc_nb.readers.pypto.cells import Context, parse_dtype, parse_shape, parse_slot, prefixes, records, without_notes
 from msacc_nb.readers.pypto.folders import FIRST_GRAPH
 from msacc_nb.readers.results.sheet import Sheet
 
@@ -25,6 +26,8 @@ _SPELLINGS = {
     "golden_file": ("goldenTensor", "A>FILENAME"),
     "result": ("verifyResult", "AB>RESULT"),
 }
+_CHECKED_FILE = re.compile(r"(?:tensor_graph|tensor~.*~([^~]*))~([0-9]+)~[0-9]+\.data")
+_CHECK_KEY = re.compile(r"(.*)_(pass_[0-9]+_.+)")
 _RESULTS = {"PASS": "pass", "FAIL": "fail", "FAILED": "fail", "EXCEPTION": "exception", "SKIP": "skip"}
 
 
@@ -63,6 +66,24 @@ class Check(NamedTuple):
 
 def is_brief_header(keys: set[str]) -> bool:
     return {"passname", "verifyresult"} <= keys or {"bphasename", "abresult"} <= keys
+
+
+def check_rows(sheet: Sheet) -> Sheet:
+    """A row for each check. 0.1 lists its checks among the ops, and gives their pass, loop and output only in names."""
+    sheet = without_notes(sheet)
+    if "opCode" not in sheet:
+        return sheet
+    rows = [["passName", "verifyType", "loopInfo", "ioflag", *sheet.header]]  # a name's first column is the one read
+    loops: dict[str, str] = {}
+    for cells, row in zip(sheet.rows, records(sheet, _SPELLINGS), strict=True):
+        if row["pass"]:
+            loops[row["pass"]] = row["loop"]
+            continue
+        key, file = _CHECK_KEY.fullmatch(row["function"]), _CHECKED_FILE.fullmatch(row["file"])
+        function, name = key.groups() if key else ("", row["function"])
+        loop, slot = file.groups("") if file else ("", "")
+        rows.append([name, function, loops.get(name, loop), slot, *cells])
+    return Sheet(sheet.path, rows)
 
 
 def read_checks(sheet: Sheet) -> list[Check]:

@@ -14,12 +14,14 @@ from msacc_nb.readers.text import read_json
 RUNDATA = "rundata.json"
 METADATA = ("verify_result_metadata.csv", "verify_graph_data_metainfo.csv")
 BRIEF = ("verify_result_brief.csv", "verify_graph_result_brief.csv")
+COMBINED = "verify_result.csv"
+"""0.1 writes this one file in place of both."""
 FIRST_GRAPH = "tensor_graph"
 """The program before any pass."""
 
 _MAX_RUNDATA_BYTES = 1 << 20
 _LEVELS_UP = 5  # from HOME/run/rundata_TIME to the folder above HOME's
-_PASS_FOLDER = re.compile(rf"{FIRST_GRAPH}|Pass_[0-9]+_.+")
+_PASS_FOLDER = re.compile(rf"{FIRST_GRAPH}|[Pp]ass_[0-9]+_.+")
 
 
 class Verification(NamedTuple):
@@ -30,13 +32,14 @@ class Verification(NamedTuple):
 
 def index_in(folder: str, names: tuple[str, ...]) -> str | None:
     """The folder's METADATA or BRIEF file."""
+    if os.path.isdir(os.path.join(folder, FIRST_GRAPH)):  # alone, a name so plain could be anyone's
+        names = (*names, COMBINED)
     return next(filter(os.path.isfile, (os.path.join(folder, name) for name in names)), None)
 
 
 def pass_folders(verification: str) -> list[str]:
-    """Those that hold a tensor."""
     names = filter(_PASS_FOLDER.fullmatch, os.listdir(verification))
-    return [name for name in names if any(Path(verification, name).glob("*.data"))]
+    return [name for name in names if os.path.isdir(os.path.join(verification, name))]
 
 
 def read_rundata(path: str) -> dict[str, str]:
@@ -48,34 +51,34 @@ def read_rundata(path: str) -> dict[str, str]:
 def find_verifications(folder: Folder) -> Iterator[Verification]:
     """Those that this folder is, lies in or points to, and that the walk has not met yet. It takes their files."""
     met = folder.memo.setdefault("pypto verifications", set())
-    for found in _claim(folder):
+    pointed_to = _through_rundata(folder) if RUNDATA in folder.files else []
+    for found in (*_claim(folder), *pointed_to):
         if (real := os.path.realpath(found.metadata)) not in met:
             met.add(real)
             yield found
 
 
 def _claim(folder: Folder) -> list[Verification]:
-    is_top = folder.path == folder.top
-    if RUNDATA in folder.files:
-        return _through_rundata(folder, is_top)
-    if any(name in folder.files for name in METADATA + BRIEF * folder.given_file):
+    is_combined = COMBINED in folder.files and index_in(folder.path, ())
+    if is_combined or any(name in folder.files for name in METADATA + BRIEF * folder.given_file):
         metadata = index_in(folder.path, METADATA)
         if metadata is None:
             raise DumpError(f"{folder.path} has no {METADATA[0]}, so it lists no tensors. Try read_result() on it.")
-        folder.take(METADATA + BRIEF)
-        folder.subfolders = [name for name in folder.subfolders if not _PASS_FOLDER.fullmatch(name)]
+        folder.take((*METADATA, *BRIEF, os.path.basename(metadata)))
         return [Verification(metadata)]
     name = os.path.basename(folder.path)
-    if is_top and _PASS_FOLDER.fullmatch(name) and (metadata := index_in(os.path.dirname(folder.path), METADATA)):
+    if _PASS_FOLDER.fullmatch(name) and (metadata := index_in(os.path.dirname(folder.path), METADATA)):
         data = [file for file in folder.files if file.endswith(".data")]
         folder.take(data)
+        if folder.path != folder.top:  # they were read with the folder above
+            return []
         if not folder.given_file:
             return [Verification(metadata, name)]
         return [Verification(metadata, name, file) for file in data]
     return []
 
 
-def _through_rundata(folder: Folder, is_top: bool) -> list[Verification]:
+def _through_rundata(folder: Folder) -> list[Verification]:
     """A copy near rundata.json wins over the path that it records."""
     path = folder.join(RUNDATA)
     written = read_rundata(path)
@@ -85,7 +88,7 @@ def _through_rundata(folder: Folder, is_top: bool) -> list[Verification]:
             if found := [Verification(index) for name in folders if (index := index_in(name, METADATA))]:
                 return found
     # Among many runs, some were never verified and some have had their output deleted.
-    if is_top and not folder.subfolders and ("pto_config_file" in written or "runtype" in written):
+    if folder.path == folder.top and not folder.subfolders and ("pto_config_file" in written or "runtype" in written):
         if output := written.get("compute_graph_path"):
             raise DumpError(
                 f"{path} names the output folder {output}, and no saved verification was found there or near this "

@@ -14,7 +14,8 @@ from msacc_nb.core.form import Shape
 from msacc_nb.readers.pypto.metadata import Output
 from msacc_nb.tables.names import tensor_name
 
-_READERS = ("VIEW", "COPY_IN", "L1_TO_L0A", "L1_TO_L0B")
+_WRITERS = ("ASSEMBLE", "ASSEMBLE_SSA", "CONTRACT", "ATOMIC_RMW")
+_READERS = ("VIEW", "SLICE", "COPY_IN", "L1_TO_L0A", "L1_TO_L0B")
 _SAME_RESULT = {"A_MULACC_B": "A_MUL_B", **dict.fromkeys(_READERS, "VIEW")}
 _FUNCTION_INPUT = re.compile(r"tensor_Incast_([0-9]+)\.data")
 _MAX_WRITERS = 64
@@ -34,7 +35,7 @@ class Identity:
 
 def is_writer(output: Output) -> bool:
     """Whether the op copies one tile into a larger buffer."""
-    return output.opcode.startswith("ASSEMBLE") or output.opcode.endswith("COPY_OUT")
+    return output.opcode in _WRITERS or output.opcode.endswith("COPY_OUT")
 
 
 def shared_leaves(outputs: list[Output]) -> set[str]:

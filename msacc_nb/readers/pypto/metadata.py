@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 from msacc_nb.core.form import Shape
+from msacc_nb.errors import DumpError
 from msacc_nb.readers.pypto.cells import Context, parse_dtype, parse_shape, parse_slot, records, without_notes
 from msacc_nb.readers.results.sheet import read_sheet
 from msacc_nb.readers.text import column_key
@@ -13,6 +14,7 @@ _SPELLINGS = {
     "function": ("verifyType", "PATH_FUNC:func_magicname"),
     "loop": ("loopInfo", "LOOP_INFO"),
     "opcode": ("opCode", ":opcode"),
+    "op": ("opMagic", ":opmagic"),
     "flag": ("ioflag", "OP_IO_FLAG"),
     "magic": ("tensorMagic", ":magic"),
     "buffer": ("rawTensorMagic", ":rawmagic"),
@@ -29,7 +31,9 @@ _SPELLINGS = {
     "file": ("outputTensor", "FILENAME"),
     "inputs": ("inputTensors", "INPUT:FILENAMES"),
     "symbol": ("outputSymbol", ":symbol"),
+    "result": ("verifyResult",),
 }
+_SAME_OP = ("pass", "function", "loop", "call", "op")
 _NEEDED = [set(map(column_key, _SPELLINGS[key])) for key in ("opcode", "magic", "buffer", "shape", "file")]
 
 
@@ -68,9 +72,21 @@ def is_metadata_header(keys: set[str]) -> bool:
 def read_metadata(path: str) -> list[Output]:
     """In execution order. Raise DumpError if the file has no such header."""
     sheet = read_sheet(path, lambda row: is_metadata_header(set(map(column_key, row))), "PyPTO's metadata columns")
-    rows = records(without_notes(sheet), _SPELLINGS)
-    # Later versions list the user's golden here too, with no shape.
-    return [_output(row) for row in rows if row["pass"] != "user_golden"]
+    if "verifyResult" in sheet and "passName" not in sheet:
+        raise DumpError(f"{path} names no passes, as before PyPTO 0.1.1. Repeat the verification with a later release.")
+    outputs: list[Output] = []
+    last: dict[str, str] = {}
+    for row in records(without_notes(sheet), _SPELLINGS):
+        # Later versions list the user's golden here too, and 0.1 its checks.
+        if row["pass"] == "user_golden" or row["result"] not in ("", "-"):
+            continue
+        if row["file"] and row["file"] == last.get("file"):  # it stands in for an output that was not computed
+            continue
+        if row["op"] and not row["flag"] and all(row[key] == last.get(key) for key in _SAME_OP):
+            row["flag"] = str(outputs[-1].slot + 1)  # 0.1 does not number an op's outputs
+        last = dict(row)
+        outputs.append(_output(row))
+    return outputs
 
 
 def _output(row: dict[str, str]) -> Output:

@@ -9,8 +9,7 @@ import pandas as pd
 from msacc_nb.core.form import Form
 from msacc_nb.errors import DumpError, some
 from msacc_nb.readers.folder import Selection, walk
-from msacc_nb.readers.pypto.brief import RESULT_TYPE, Check, is_brief_header, read_checks
-from msacc_nb.readers.pypto.cells import without_notes
+from msacc_nb.readers.pypto.brief import RESULT_TYPE, Check, check_rows, is_brief_header, read_checks
 from msacc_nb.readers.pypto.folders import BRIEF, FIRST_GRAPH, METADATA, Verification, find_verifications, index_in
 from msacc_nb.readers.pypto.tensors import NO_FILE, fit_to_file, read_tensors
 from msacc_nb.readers.results.sheet import Sheet, read_sheet
@@ -26,11 +25,13 @@ def read_brief(path: str) -> Sheet:
 def read_passes(path: PathLike) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Tensor tables: each pass's op outputs and results, and what they should equal."""
     metadata = _only_verification(os.path.abspath(os.path.expanduser(path)))
-    tensors = list(read_tensors(Verification(metadata), Selection()))
+    brief = index_in(os.path.dirname(metadata), BRIEF)
+    checks = read_checks(check_rows(read_brief(brief))) if brief else []
+    checked = {path for check in checks for path in (check.path, check.golden_path) if path}
+    tensors = list(read_tensors(Verification(metadata), Selection(), checked))
     actual = [tensor for tensor in tensors if tensor.scope != FIRST_GRAPH]
     golden = [replace(tensor, scope="") for tensor in tensors if tensor.scope == FIRST_GRAPH]
-    brief = index_in(os.path.dirname(metadata), BRIEF)
-    for result, reference in _results(read_checks(without_notes(read_brief(brief))) if brief else [], actual):
+    for result, reference in _results(checks, actual):
         actual.append(result)
         golden.append(reference)
     if not (actual and golden):
@@ -54,7 +55,7 @@ def _only_verification(path: str) -> str:
 def _results(checks: list[Check], tensors: list[Tensor]) -> Iterator[tuple[Tensor, Tensor]]:
     """A pass's results follow its ops, and are fed by the last copies of their function."""
     ends = {tensor.scope: tensor.when for tensor in tensors}
-    checked_whole = {check.op for check in checks} - {check.op for check in checks if check.gap}
+    checked_whole = {check.op for check in checks if check.golden_path} - {check.op for check in checks if check.gap}
     writers: dict[str, list[str]] = {}
     for tensor in tensors:
         if tensor.extra and tensor.extra["is_result"]:
@@ -74,7 +75,9 @@ def _results(checks: list[Check], tensors: list[Tensor]) -> Iterator[tuple[Tenso
 
 def _saved(check: Check, path: str | None, form: Form | None, when: tuple[int, ...]) -> Tensor:
     tensor = Tensor(check.op, "output", check.slot, form, None, 0, when, RESULT_TYPE, check.pass_name)
-    if not (form and path):
+    if form and check.path and not path:
+        tensor.extra = {"excuse": "PyPTO 0.1 does not save what it compared this result with"}
+    elif not (form and path):
         tensor.error = "PyPTO saved no result for this pass. See the log in its verify folder."
     elif 0 in form.disk_shape:
         tensor.extra = {"excuse": NO_FILE}

@@ -1,7 +1,8 @@
 """A verification folder's op outputs as tensors, with a pass as their scope."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from math import prod
 from typing import Any
 
 from msacc_nb.core.form import Form
@@ -10,20 +11,22 @@ from msacc_nb.core.window import window
 from msacc_nb.errors import explain
 from msacc_nb.readers.folder import Selection
 from msacc_nb.readers.pypto.cells import Context, prefixes
-from msacc_nb.readers.pypto.folders import Verification, pass_folders
+from msacc_nb.readers.pypto.folders import Verification
 from msacc_nb.readers.pypto.identity import Identity, identify, is_writer, shared_leaves
 from msacc_nb.readers.pypto.metadata import Output, read_metadata
-from msacc_nb.tables.names import natural_key
+from msacc_nb.readers.pypto.unlisted import read_unlisted
 from msacc_nb.tables.tensors import Tensor
 
 NO_FILE = "PyPTO writes no file for an empty tensor"
 
 _NO_PARTNER = "passes split, merge and remove tensors, and the other pass has none that is known to hold these values"
 _SCRATCH = "this is the op's scratch space, which nothing reads"
+_PACKED = "PyPTO saves a 4-bit tensor as if each value took a byte, so its file is not this tile"
 _ALIAS_RULE = "as the same part of the same buffer"
 
 
-def read_tensors(verification: Verification, selection: Selection) -> Iterator[Tensor]:
+def read_tensors(verification: Verification, selection: Selection, checked: Collection[str] = ()) -> Iterator[Tensor]:
+    """A row for each op output, and for each other file but the `checked` paths, which the caller reads."""
     metadata, only_pass, only_file = verification
     outputs = read_metadata(metadata)
     # A row that is cut short has part of a function's name, which must not pass for a second function.
@@ -33,7 +36,8 @@ def read_tensors(verification: Verification, selection: Selection) -> Iterator[T
         if only_pass in (None, output.pass_name):
             passes.setdefault(output.pass_name, {}).setdefault(output.context, []).append(output)
     position = 0
-    for contexts in passes.values():
+    ends: dict[str, int] = {}
+    for name, contexts in passes.items():
         shared = shared_leaves([output for group in contexts.values() for output in group])
         for context, group in contexts.items():
             by_file = {output.file: output for output in group}
@@ -42,11 +46,13 @@ def read_tensors(verification: Verification, selection: Selection) -> Iterator[T
                 if only_file in (None, output.file) and selection.has_op(identity.op):
                     source = by_file.get(output.inputs[0]) if output.inputs else None
                     yield _tensor(output, source, identity, metadata, position)
-    unlisted = {*pass_folders(os.path.dirname(metadata))} - {output.pass_name for output in outputs}
-    for name in sorted(unlisted, key=natural_key):
-        if only_pass in (None, name):
-            error = f"{metadata} lists nothing of {name}. Copy it again if it was cut short, or see the log beside it."
-            yield Tensor("unlisted files", "output", 0, None, when=(position + 1,), scope=name, error=error)
+        ends[name] = position
+    for tensor in read_unlisted(verification, outputs, checked):
+        # A pass's rows stay together, since the order of the passes is read from them.
+        position += tensor.scope not in ends
+        tensor.when = (ends.setdefault(tensor.scope, position), 0)
+        if selection.has_op(tensor.op):
+            yield tensor
 
 
 def _tensor(output: Output, source: Output | None, identity: Identity, metadata: str, position: int) -> Tensor:
@@ -74,7 +80,8 @@ def _tensor(output: Output, source: Output | None, identity: Identity, metadata:
     # Later versions give a copy the file of its whole buffer, whatever shape its row states.
     whole = [Form(output.dtype, output.buffer_shape)] if is_writer(output) and output.buffer_shape else []
     fit_to_file(tensor, [tensor.form, *whole])
-    if is_writer(output) and not tensor.error and output.copy_start is not None and output.input_shape is not None:
+    is_readable = tensor.path and not tensor.error
+    if is_writer(output) and is_readable and output.copy_start is not None and output.input_shape is not None:
         origin = output.start if output.start and tensor.form.shape == output.shape else [0] * len(output.copy_start)
         start = [int(first - base) for first, base in zip(output.copy_start, origin, strict=False)]
         try:
@@ -103,7 +110,11 @@ def fit_to_file(tensor: Tensor, forms: list[Form]) -> None:
         tensor.error = explain(tensor.path, error)
         return
     tensor.form = next((form for form in forms if form.byte_count == size), forms[0])
-    if tensor.form.byte_count != size:
+    if tensor.form.byte_count == size:
+        return
+    if tensor.form.disk_type.bits == 4 and size in (prod(form.disk_shape) for form in forms):
+        tensor.path, tensor.extra = None, {**(tensor.extra or {}), "excuse": _PACKED}
+    else:
         tensor.error = (
             f"{tensor.path} has {size:,} bytes, but {tensor.form.describe()} takes {tensor.form.byte_count:,}. "
             "Copy it again, or repeat the verification."

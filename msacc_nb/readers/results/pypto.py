@@ -1,4 +1,4 @@
-"""PyPTO's brief verification CSV, in the names of 0.2 and of later versions."""
+"""PyPTO's brief verification CSV, in the names of 0.1, 0.2 and later versions."""
 
 import os
 from math import prod
@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.errors import DumpError
-from msacc_nb.readers.pypto.brief import RESULT_TYPE, Check, is_brief_header, read_checks
-from msacc_nb.readers.pypto.cells import without_notes
+from msacc_nb.readers.pypto.brief import RESULT_TYPE, Check, check_rows, is_brief_header, read_checks
 from msacc_nb.readers.pypto.folders import BRIEF, FIRST_GRAPH, index_in
 from msacc_nb.readers.pypto.metadata import is_metadata_header
 from msacc_nb.readers.pypto.passes import read_brief
@@ -39,7 +38,7 @@ def read(sheet: Sheet) -> pd.DataFrame:
         if brief is None:
             raise DumpError(f"{sheet.path} lists tensors and holds no results. Pass {BRIEF[0]}, or use read_dump().")
         sheet = read_brief(brief)
-    sheet = without_notes(sheet)
+    sheet = check_rows(sheet)
     checks = read_checks(sheet)
     if not checks:
         raise DumpError(f"{sheet.path} has a header and no rows. Repeat the verification.")

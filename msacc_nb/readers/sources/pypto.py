@@ -5,10 +5,13 @@ from collections.abc import Iterator
 
 from msacc_nb.readers.folder import Folder
 from msacc_nb.readers.pypto.folders import find_verifications
+from msacc_nb.readers.pypto.saved import read_saved
 from msacc_nb.readers.pypto.tensors import read_tensors
 from msacc_nb.tables.tensors import Tensor
 
-LOOKS_FOR = "PyPTO runs: rundata.json, a verify folder with its metadata CSV, or one of its pass folders"
+LOOKS_FOR = (
+    "PyPTO runs: rundata.json, a verify folder with its metadata CSV, a pass folder, or pass_verify_save's files"
+)
 
 
 def read(folder: Folder) -> Iterator[Tensor]:
@@ -21,6 +24,7 @@ def read(folder: Folder) -> Iterator[Tensor]:
             for tensor in members:
                 tensor.scope = f"{name}/{tensor.scope}"
         yield from tensors
+    yield from read_saved(folder)
 
 
 def _run_name(metadata: str) -> str:
