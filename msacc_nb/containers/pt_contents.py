@@ -78,7 +78,7 @@ class _Walk:
     def _in_object(self, call: Call, keys: Keys, depth: int) -> list[tuple[Keys, View | Refusal]]:
         """Its items, attributes or arguments: a Hugging Face output has the same tensors as all three."""
         self._open.add(call)
-        arguments = call.arguments
+        arguments: Any = call.arguments
         if arguments and isinstance(arguments[0], tuple | list | dict) and not any(arguments[1:]):
             arguments = arguments[0]  # it is built from its items, as torch.return_types are
         parts = () if call in self._barren else (call.items, call.state, arguments)

@@ -77,11 +77,13 @@ def _by_time(names: list[str], files: Mapping[str, str]) -> tuple[list[str], boo
         found = {name: os.stat(files[name]) for name in names}
     except OSError:
         return [], False
-    # Some kernels' clocks tick every few milliseconds. Files that nothing has touched since have inodes in turn.
+    # A kernel's clock ticks every few milliseconds. Within a tick, new files get their inodes in turn.
     timed = sorted(names, key=lambda name: (found[name].st_mtime_ns, found[name].st_ino))
     steps = list(pairwise(map(found.__getitem__, timed)))
     ties = [later for earlier, later in steps if earlier.st_mtime_ns == later.st_mtime_ns]
-    if any(status.st_ctime_ns != status.st_mtime_ns for status in ties):
+    rising = [earlier.st_ino < later.st_ino for earlier, later in steps if earlier.st_mtime_ns != later.st_mtime_ns]
+    is_untouched = all(status.st_ctime_ns == status.st_mtime_ns for status in ties)
+    if not (is_untouched or (len(rising) > 2 and sum(rising) >= 0.8 * len(rising))):
         return [], False
     paths = [files[name] for name in timed]
     if any(_is_monotonic(list(map(key, paths))) for key in (str, str.casefold, natural_key)) or _is_shuffled(timed):

@@ -43,7 +43,16 @@ _BY_KIND = {
     "optional text": (
         *("dtype", "layout", "storage", "path", "golden_tensor", "golden_dtype", "golden_layout", "golden_storage"),
         *("golden_path", "checksum", "golden_checksum", "value", "golden_value", "source", "label"),
-        *("ordered_by", "msprobe_name", "direction", "parent", "msprobe_result", "msprobe_message", "pypto_result"),
+        *(
+            "ordered_by",
+            "passed_over",
+            "msprobe_name",
+            "direction",
+            "parent",
+            "msprobe_result",
+            "msprobe_message",
+            "pypto_result",
+        ),
     ),
     "float": (
         *(*METRICS, *FACTS, *_STATISTICS, *(f"golden_{name}" for name in _STATISTICS)),

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -51,10 +51,36 @@ class Tensor:
     """Set where nothing records when it ran: the name of its file or op. `when` then orders only that batch."""
 
 
+def passed_over(name: str, why: str, scope: str = "", step: int | None = None, rank: int | None = None) -> Tensor:
+    """A file beside the tensors that is known to need no comparison. Files of one kind share `why`."""
+    return Tensor(name, "output", 0, None, scope=scope, step=step, rank=rank, extra={"passed_over": why, "excuse": why})
+
+
+def describe_passed_over(files: Iterable[tuple[str, str]]) -> str:
+    """A line for each reason, from (name, reason).
+
+    >>> describe_passed_over([("a", "scratch"), ("b", "scratch")])
+    "'a' and 1 more: scratch"
+    """
+    names: dict[str, list[str]] = {}
+    for name, why in files:
+        names.setdefault(why, []).append(name)
+    return "\n".join(
+        f"{first!r}{f' and {len(more):,} more' if more else ''}: {why}" for why, (first, *more) in names.items()
+    )
+
+
 def tensor_table(tensors: Iterable[Tensor]) -> pd.DataFrame:
-    """Sort into execution order, with strays last, and number the repeated runs of an op."""
+    """Sort into execution order, with strays last, and number the repeated runs of an op.
+
+    What was passed over gets no rows, unless it is all there is. The first row's `passed_over` tells of it.
+    """
     rows = sorted(tensors, key=lambda t: (t.step or 0, t.rank or 0, t.when, t.scope, t.op, t.io, t.slot))
     rows.sort(key=lambda t: "stray" in (t.extra or ()))
+    skipped = [(t.op, t.extra["passed_over"]) for t in rows if t.extra and "passed_over" in t.extra]
+    if 0 < len(skipped) < len(rows):
+        rows = [t for t in rows if "passed_over" not in (t.extra or ())]
+        rows[0] = replace(rows[0], extra={**(rows[0].extra or {}), "passed_over": describe_passed_over(skipped)})
     runs = _runs(rows)
     columns: dict[str, Any] = {
         "tensor": [tensor_name(t.op, t.io, t.slot, run) for t, run in zip(rows, runs, strict=True)],

@@ -70,7 +70,6 @@ def test_a_synchronous_npy_of_the_same_name_has_its_stored_shape(leaf):
     assert ma.compare(leaf, {MATMUL: values}).max_abs_error.tolist() == [0]
 
 
-@pytest.mark.xfail(reason="containers/npy.py does not know the code '<E2'", strict=False)
 def test_bfloat16_from_a_cpu_has_a_code_of_its_own(leaf):
     name = f"Cast.Default_Cast-op0.0.0.{START}.output.0.DefaultFormat.BFloat16.npy"
     write_npy(leaf / name, "<E2", (2,), b"\x80\x3f\x00\xc0")

@@ -56,8 +56,8 @@ def test_ranks_steps_and_data_loaders(tmp_path):
     for place in ("step2/rank0", "step2/rank1", "step10/rank0", "step2/proc77"):
         write_process(tmp_path / place, CHAIN, "statistics")
     table = ma.read_dump(tmp_path)
-    assert "proc77 is of a process with no rank" in table["stray"].dropna().item()
-    places = table[table["stray"].isna()][["scope", "step", "rank"]].drop_duplicates()
+    assert "'proc77': a process with no rank" in ma.finding(ma.compare(table, table))
+    places = table[["scope", "step", "rank"]].drop_duplicates()
     assert places.values.tolist() == [["", 2, 0], ["", 2, 1], ["", 10, 0]]
     (tmp_path / "step2/rank0/dump.json").write_text("{")
     assert len(ma.read_dump(tmp_path, rank=1, op="*abs*")) == 2

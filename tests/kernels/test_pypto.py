@@ -57,7 +57,8 @@ def test_own_tolerance_replaces_pyptos_verdict(tmp_path):
 def test_tiles_pair_by_id_after_their_buffers_are_split(tmp_path):
     folder = write_run(tmp_path, broken_from=PASSES[2])
     table = ma.compare(folder / PASSES[2], folder / PASSES[1])
-    assert table["status"].tolist() == ["compared"] * 6 + ["unmatched"] * 2  # the result and its reference
+    assert table["status"].tolist() == ["compared"] * 6
+    assert "a result or its reference" in ma.finding(table)
     assert ma.diagnose(table)["op"].tolist() == ["MULS_32"]
     assert ma.read_dump(folder, op="MULS_3*")["scope"].tolist() == PASSES[1:3]
 

@@ -32,13 +32,12 @@ def test_every_level_of_a_run_lists_the_same_tensors(runs, name, rows):
     run = runs / name
     rundata, folder = max(run.rglob("rundata.json")), verify(run)
     table = ma.read_dump(rundata)
-    assert table["path"].count() == rows
-    assert len(table) == len(list(folder.glob("*/*.data")))
+    assert len(table) == rows
     assert set(table["error"]) == {""}
-    assert set(table.dropna(subset="path")["dtype"]) == {"float32"}
+    assert set(table["dtype"]) == {"float32"}
     for level in (run, run / "home", rundata.parent, folder.parent, folder, folder / "verify_result_metadata.csv"):
         pd.testing.assert_frame_equal(ma.read_dump(str(level)), table)
-    assert ma.read_dump(folder / EXPAND)["op"].tolist() == table.query("scope == @EXPAND")["op"].tolist()
+    assert ma.read_dump(folder / EXPAND)["path"].tolist() == table.query("scope == @EXPAND")["path"].tolist()
     assert ma.read_dump(table["path"][0])["tensor"].tolist() == [table["tensor"][0]]
 
 
@@ -57,7 +56,7 @@ def test_rundata_of_a_run_that_compiled_nothing(runs):
 
 def test_several_runs_stay_apart(runs):
     table = ma.read_dump(runs)
-    assert table["path"].count() == 39 + 97 + 11
+    assert len(table) == 39 + 97 + 11
     assert table["scope"].nunique() == 7 + 7 + 2
     with pytest.raises(ma.DumpError, match="3 verifications"):
         ma.compare_passes(runs)
@@ -108,7 +107,7 @@ def test_tiles_meet_their_slices_and_the_row_sum_differs_first(runs, how):
         table = ma.compare(tensors.query("scope == @EXPAND"), tensors.query("scope == 'tensor_graph'"))
     else:
         table = ma.compare_passes(folder).query("scope == @EXPAND and op_type != 'PassResult'")
-    assert len(table.query("op_type != ''")) == 20
+    assert len(table) == 20
     assert table.query("op_type == 'MUL'")[["buffer", "max_abs_error"]].values.tolist() == [[13, 0]] * 4
     assert table.query("op_type == 'PAIRSUM'")["status"].tolist() == ["unmatched"] * 3
     assert table.query("max_abs_error > 0")[["op_type", "buffer"]].values.tolist()[0] == ["ROWSUM_SINGLE", 20]
@@ -128,13 +127,7 @@ def test_a_fault_is_blamed_on_its_first_pass_only(runs):
     for judged in (table, ma.judge(table)):
         assert ma.diagnose(judged)[["scope", "op_type"]].values.tolist() == [[EXPAND, "ROWSUM_SINGLE"]]
     assert table.query("scope == @PASSES[-1] and max_abs_error > 0")["verdict"].tolist() == ["affected"] * 3
-    assert table.query("status == 'unmatched'")["reason"].str.contains("other pass|scratch|function's input").all()
-
-
-def test_a_healthy_run_passes(runs):
-    folder = verify(runs / "tile64")
-    ma.assert_healthy(ma.compare_passes(folder))
-    ma.assert_healthy(folder / EXPAND, folder / "tensor_graph")
+    assert table.query("status == 'unmatched'")["reason"].str.contains("other pass|scratch").all()
 
 
 def test_one_pass_of_two_runs(runs):
@@ -156,3 +149,10 @@ def test_plot_of_a_brief_file(runs):
     figure = plot_passes(ma.read_result(brief(runs / "all_passes")))
     assert {trace.name: len(trace.x) for trace in figure.data[1:]} == {"agrees": 5, "first broken": 1, "broken": 31}
     assert figure.layout.yaxis.title.text == "max_abs_error"
+
+
+def test_a_healthy_run_passes_and_says_what_it_passed_over(runs):
+    folder = verify(runs / "tile64")
+    ma.assert_healthy(table := ma.compare_passes(folder))
+    assert "a function's input" in ma.finding(table)
+    ma.assert_healthy(folder / EXPAND, folder / "tensor_graph")

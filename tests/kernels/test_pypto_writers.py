@@ -68,10 +68,11 @@ def test_no_file_of_a_pass_is_passed_over(tmp_path):
     np.save(folder / "mine.npy", X)
     for level in (tmp_path, folder):
         table = ma.read_dump(level).set_index("op")
-        assert set(table.index) == {"MUL_7", stale[:-5], "tensor_Incast_1", "usergolden~0", "unlisted files", "mine"}
+        assert set(table.index) == {"MUL_7", "unlisted files", "mine"}
         assert table.query("error != ''").index.tolist() == ["unlisted files"]
         assert lost in table.error["unlisted files"]
-        assert "earlier run" in table.excuse[stale[:-5]]
+        told = table.passed_over.dropna().item()
+        assert all(words in told for words in (f"'{stale}': left from an earlier run", "Incast_1", "usergolden~0"))
     assert "each call overwrites" in ma.read_dump(folder / "tensor_Incast_1.data").excuse.item()
 
 

@@ -43,10 +43,12 @@ def finding(table: pd.DataFrame) -> str:
 
 
 def remarks(table: pd.DataFrame) -> list[str]:
-    """What the list of suspects does not say: why it is empty, and which outputs changed their top class."""
+    """What the list of suspects does not say: why it is empty, what order it rests on, and what else to know."""
     table = assessed(table)
     has_suspects = is_among(table, "verdict", "suspect").any()
-    return [*([] if has_suspects else _without_suspects(table)), *_on_order(table), *_changed_outputs(table)]
+    told = dict.fromkeys(line for text in words(table, "passed_over") for line in text.splitlines())
+    skipped = [f"Passed over, {line}." for line in told]
+    return [*([] if has_suspects else _without_suspects(table)), *_on_order(table), *_changed_outputs(table), *skipped]
 
 
 def _on_order(table: pd.DataFrame) -> list[str]:

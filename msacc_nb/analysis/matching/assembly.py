@@ -26,6 +26,7 @@ _SPENT = (
     "written",
     "stray",
     "dumper",
+    "passed_over",
 )
 """Tensor columns that only matching needs. What they said is now in `reason`."""
 _FROM_GOLDEN = (

@@ -72,14 +72,16 @@ def _positional(side: Side) -> dict[tuple[str, str], list[str]]:
     return {key: [names[leaf] for leaf in sorted(names, key=natural_key)] for key, names in found.items()}
 
 
-def eager_or_graph_only(actual: Side, golden: Side) -> set[str]:
-    """The goldens that the actual's dumper never writes: the whole model's, or parameters and Python numbers."""
+def eager_or_graph_only(actual: Side, golden: Side) -> dict[int, str]:
+    """The golden's rows of a kind that the actual's dumper never writes, with why."""
     if _is_graph(actual) == _is_graph(golden):
-        return set()
-    rows = zip(golden.tensor, golden.texts("msprobe_name"), golden.texts("value"), strict=True)
+        return {}
+    rows = enumerate(zip(golden.texts("msprobe_name"), golden.texts("value"), strict=True))
     if _is_graph(golden):
-        return {tensor for tensor, name, _ in rows if name.startswith("Module.__root__.")}
-    return {tensor for tensor, name, value in rows if value or ".parameters." in name}
+        why = "an eager dump has no call for the whole model"
+        return {row: why for row, (name, _) in rows if name.startswith("Module.__root__.")}
+    why = "a dump under ACL graphs has no parameters and no Python numbers"
+    return {row: why for row, (name, value) in rows if value or ".parameters." in name}
 
 
 def _is_graph(side: Side) -> bool:

@@ -78,16 +78,23 @@ def _absent_ranks(actual: Side, golden: Side) -> Iterator[Unclaimed]:
                 yield from ((row, (scope, step, rank), last_rows[step]) for row in rows)
 
 
+def excused_goldens(golden: Side) -> dict[int, str]:
+    """The rows that no run need have, each with why if it has a file of values."""
+    cells = (
+        enumerate(zip(golden.texts("excuse"), golden.texts("path"), strict=True)) if "excuse" in golden.table else ()
+    )
+    return {row: excuse if path else "" for row, (excuse, path) in cells if excuse}
+
+
 def leftovers(
     golden: Side, candidates: Iterable[Unclaimed], scopes: Mapping[str, FloatNames], selection: Selection
 ) -> list[Leftover]:
-    excuses = golden.texts("excuse")
     explainers: dict[str, _Explainer] = {}
     found = []
     for row, place, after in candidates:
         if place[0] not in explainers:
             explainers[place[0]] = _Explainer(golden, scopes.get(place[0]))
-        gap = None if excuses[row] or not selection.has_place(*place[1:]) else explainers[place[0]].explain(row)
+        gap = explainers[place[0]].explain(row) if selection.has_place(*place[1:]) else None
         if gap and selection.has_op(gap.op, is_file_safe=golden.file_safe[row]):
             may_be_stale = golden.run[row] > 0 and golden.file_safe[row]
             found.append(Leftover(row, place, after, gap.name, gap.reason + _STALE * may_be_stale, gap.is_run))

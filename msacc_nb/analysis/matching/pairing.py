@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,7 @@ from msacc_nb.analysis.matching.format_rules import (
 )
 from msacc_nb.analysis.matching.golden_index import GoldenIndex
 from msacc_nb.analysis.matching.graph_facts import apply_graph, foreign_rows, fused_away_ops, is_same_build
-from msacc_nb.analysis.matching.leftovers import leftovers, unclaimed
+from msacc_nb.analysis.matching.leftovers import excused_goldens, leftovers, unclaimed
 from msacc_nb.analysis.matching.matcher import Match, Matcher
 from msacc_nb.analysis.matching.narrowing import read_golden
 from msacc_nb.analysis.matching.quant_facts import Quant, QuantFacts
@@ -29,7 +28,7 @@ from msacc_nb.analysis.matching.renaming import Rename, renamer
 from msacc_nb.analysis.matching.settling import refuse_own_files, settle
 from msacc_nb.analysis.matching.shards import ShardAxis, Shards
 from msacc_nb.analysis.matching.side import Side
-from msacc_nb.analysis.matching.strays import find_strays, with_strays
+from msacc_nb.analysis.matching.strays import find_strays, with_passed_over, with_strays
 from msacc_nb.analysis.matching.value_names import fused_away, pairs_by_value
 from msacc_nb.analysis.matching.wishes import Wishes
 from msacc_nb.errors import DumpError, some
@@ -156,15 +155,16 @@ def pair(
     outcomes = settle(mine, theirs, matches, shards.cuts if shards else {}, refusals)
     if _are_other_paths(actual, golden):
         refuse_own_files(mine, theirs, matches, outcomes)
-    candidates = chain(unclaimed(mine, theirs, index, matches), shards.absent if shards else ())
-    missing = leftovers(theirs, candidates, quantisation.scopes, selection)
-    if spared := kernel_operands(mine).union(
-        eager_or_graph_only(mine, theirs), fused_away(mine, theirs, by_value) if by_value else ()
-    ):
-        missing = [leftover for leftover in missing if leftover.name not in spared]
+    candidates = [*unclaimed(mine, theirs, index, matches), *(shards.absent if shards else ())]
+    spared = eager_or_graph_only(mine, theirs) | excused_goldens(theirs)
+    skipped = [(theirs.tensor[row], spared[row]) for row, _, _ in candidates if spared.get(row)]
+    missing = leftovers(theirs, (item for item in candidates if item[0] not in spared), quantisation.scopes, selection)
+    if explained := kernel_operands(mine).union(fused_away(mine, theirs, by_value) if by_value else ()):
+        missing = [leftover for leftover in missing if leftover.name not in explained]
     table = assemble(mine, theirs, matches, outcomes, find_upstream(mine), missing, factors)
     table = with_strays(table, *strays)
-    return table if reading == selection else _of_ranks(table, selection)
+    table = table if reading == selection else _of_ranks(table, selection)
+    return with_passed_over(table, (mine, theirs), skipped)
 
 
 def _graphs_and_pairs(graph: Graphs | None, mapping: NameMapping | None) -> tuple[Models | None, Chosen]:

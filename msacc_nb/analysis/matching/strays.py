@@ -1,4 +1,6 @@
-"""Files and objects in a dump that are none of its ops' tensors. They take no part in pairing, and get a row each."""
+"""Files and objects in a dump that are none of its ops' tensors. They take no part in pairing, and are reported."""
+
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -6,7 +8,7 @@ import pandas as pd
 from msacc_nb.analysis.matching.side import Side
 from msacc_nb.analysis.matching.wishes import Wishes
 from msacc_nb.containers.ge_codes import file_safe
-from msacc_nb.tables.tensors import KEY, frame
+from msacc_nb.tables.tensors import KEY, describe_passed_over, frame
 
 _KEPT = (*KEY, "op", "op_type", "io", "slot", "run")
 
@@ -40,3 +42,10 @@ def with_strays(table: pd.DataFrame, actual: pd.DataFrame, golden: pd.DataFrame)
     joined = pd.concat([table.assign(stray=False), added], ignore_index=True)
     is_new = ~joined.duplicated(list(KEY))
     return joined[is_new].reset_index(drop=True).assign(order=np.arange(is_new.sum()))
+
+
+def with_passed_over(table: pd.DataFrame, sides: Iterable[Side], goldens: Iterable[tuple[str, str]]) -> pd.DataFrame:
+    """The first row tells what the readers passed over, and of these goldens, (name, why), which get no row."""
+    told = [text for side in sides if "passed_over" in side.table for text in side.table["passed_over"].dropna()]
+    lines = dict.fromkeys(line for text in (*told, describe_passed_over(goldens)) for line in text.splitlines())
+    return table.assign(passed_over=["\n".join(lines), *[None] * (len(table) - 1)]) if lines else table

@@ -37,10 +37,17 @@ _RANDOM_STATE = {
     **{(f"npu_fusion_attention{form}", "output"): ("4", "5") for form in ("", "_v2", "_v3")},
     **{(f"npu_fusion_attention_grad{form}", "input"): ("seed", "offset") for form in ("", "_v2", "_v3")},
 }
-_RECEIVING = {
-    *("recv", "irecv", "scatter", "all_gather", "all_gather_into_tensor", "_all_gather_base"),
-    *("reduce_scatter", "reduce_scatter_tensor", "_reduce_scatter_base", "all_to_all", "all_to_all_single"),
+_BUFFERS = {
+    **dict.fromkeys(("recv", "irecv", "scatter", "broadcast"), ("0", "tensor")),
+    **dict.fromkeys(("all_gather_into_tensor", "_all_gather_base"), ("0", "output_tensor")),
+    **dict.fromkeys(("reduce_scatter", "reduce_scatter_tensor", "_reduce_scatter_base"), ("0", "output")),
+    "all_gather": ("0", "tensor_list"),
+    "gather": ("1", "gather_list"),
+    "all_to_all": ("0", "output_tensor_list"),
+    "all_to_all_single": ("0", "output"),
+    "batch_isend_irecv": ("0", "p2p_op_list"),
 }
+"""The argument that each of torch.distributed's calls may fill, by position and by keyword."""
 
 
 class Call(NamedTuple):
@@ -154,7 +161,7 @@ def caveat_of(call: Call, leaf: Leaf) -> str | None:
         is_blank = call.op_type.startswith(("empty", "new_empty")) and not call.is_module
         return f"{call.op_type} returns uninitialised memory" if is_blank else None
     first = leaf.key.partition(".")[0]
-    is_buffer = (first, call.op_type) == ("1", "gather") or (first == "0" and call.op_type in _RECEIVING)
-    if (is_buffer and call.family.endswith("Distributed")) or (first == "out" and not call.is_module):
+    is_buffer = call.family.endswith("Distributed") and first in _BUFFERS.get(call.op_type, ())
+    if is_buffer or (first == "out" and not call.is_module):
         return f"this is the buffer that {call.op_type} is about to fill"
     return None

@@ -58,7 +58,7 @@ def _results(checks: list[Check], tensors: list[Tensor]) -> Iterator[tuple[Tenso
     checked_whole = {check.op for check in checks if check.golden_path} - {check.op for check in checks if check.gap}
     writers: dict[str, list[str]] = {}
     for tensor in tensors:
-        if tensor.extra and tensor.extra["is_result"]:
+        if tensor.extra and tensor.extra.get("is_result"):
             result_op = "".join(tensor.op.rpartition("/")[:2]) + tensor.scope
             writers.setdefault(result_op, []).append(tensor_name(tensor.op, "output", tensor.slot))
             # The copies stand for the result only where PyPTO's own check has a gap.

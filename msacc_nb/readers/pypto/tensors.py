@@ -26,7 +26,7 @@ _ALIAS_RULE = "as the same part of the same buffer"
 
 
 def read_tensors(verification: Verification, selection: Selection, checked: Collection[str] = ()) -> Iterator[Tensor]:
-    """A row for each op output, and for each other file but the `checked` paths, which the caller reads."""
+    """Each op output, and each other file but the `checked` paths, which the caller reads."""
     metadata, only_pass, only_file = verification
     outputs = read_metadata(metadata)
     # A row that is cut short has part of a function's name, which must not pass for a second function.

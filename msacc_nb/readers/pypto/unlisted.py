@@ -8,7 +8,7 @@ from msacc_nb.errors import explain, some
 from msacc_nb.readers.pypto.folders import Verification, pass_folders
 from msacc_nb.readers.pypto.metadata import Output
 from msacc_nb.tables.names import natural_key
-from msacc_nb.tables.tensors import Tensor
+from msacc_nb.tables.tensors import Tensor, passed_over
 
 _FUNCTION_INPUT = re.compile(r"tensor_Incast_[0-9]+\.data")
 _RESULT = re.compile(r"(tensor|tensor_graph|usergolden)~.*\.data")
@@ -16,7 +16,7 @@ _TIME = re.compile(r"~([0-9]{16})\.data$")
 
 
 def read_unlisted(verification: Verification, outputs: list[Output], checked: Collection[str]) -> Iterator[Tensor]:
-    """An excused row for each file that is harmless, and one error for the rest of a pass."""
+    """Each file that is harmless is passed over, and the rest of a pass gets one error."""
     metadata, only_pass, only_file = verification
     listed = {(output.pass_name, output.file) for output in outputs}
     listed_passes = {name for name, _ in listed}
@@ -40,8 +40,7 @@ def read_unlisted(verification: Verification, outputs: list[Output], checked: Co
             excuses = dict.fromkeys(excuses, "")  # a pass that stopped at its first op leaves only inputs
         for file, excuse in excuses.items():
             if excuse and os.path.join(folder, file) not in checked:
-                extra = {"excuse": f"{file} is {excuse}", "is_result": False}
-                yield Tensor(file.removesuffix(".data"), "output", 0, None, scope=name, extra=extra)
+                yield passed_over(file, excuse, name)
         if lost := [file for file, excuse in excuses.items() if not excuse]:
             remedy = "Copy it again if it was cut short, or see the log beside it."
             yield _lost(name, f"{metadata} does not list {len(lost):,} of the files of {name}: {some(lost)}. {remedy}")
@@ -60,5 +59,5 @@ def _excuse(file: str, began: int) -> str:
     if 0 < _time(file) < began:  # later versions reuse the folder under pass_verify_save_tensor_dir
         return "left from an earlier run into this folder"
     if _FUNCTION_INPUT.fullmatch(file):
-        return "a function's input, which each call overwrites. The ops that read it have rows"
+        return "a function's input, which each call overwrites"
     return "a result or its reference, which compare_passes() reads" if _RESULT.fullmatch(file) else ""

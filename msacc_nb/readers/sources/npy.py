@@ -21,7 +21,7 @@ _MODULE_PATH = re.compile(r"\.[0-9]+(\.|$)")
 _LEAST_TIME = 100  # below it, the last number may be a module's index, as in features.0.1
 _MODEL_OUTPUT = re.compile(r"output_[0-9]+")
 _TIME_FOLDER = re.compile(r"[0-9]{14}")
-_SPARE_INPUT = "msprobe saves every input of the original model's ops, where the device's op may have others"
+_SPARE_INPUT = "an input of the original model's op, which the device's op need not have"
 
 _Identity = tuple[str, str, int, int | None]
 """(op, io, slot, time)."""

@@ -10,8 +10,7 @@ from msacc_nb.errors import DumpError, explain
 from msacc_nb.readers.folder import Folder
 from msacc_nb.readers.msprobe_calls.names import Call, Leaf, caveat_of, slot_of
 from msacc_nb.readers.places import Place, place_of
-from msacc_nb.readers.strays import as_stray
-from msacc_nb.tables.tensors import Tensor
+from msacc_nb.tables.tensors import Tensor, passed_over
 
 LOOKS_FOR = "TorchAir FX dumps: NODE-TARGET.OUTPUT.0.TIME.npy"
 
@@ -36,10 +35,10 @@ def read(folder: Folder) -> Iterator[Tensor]:
             tensor.extra = {"caveat": caveat}
         try:
             tensor.form, tensor.offset, tensor.note = read_npy_header(path)
+        except NotNumbersError:  # every argument is saved
+            tensor = passed_over(name, "a value that is no number, such as None or a dtype", scope, step, rank)
         except (DumpError, OSError) as error:
             tensor.error = explain(path, error)
-            if isinstance(error, NotNumbersError):  # every argument is saved, be it None, a dtype or a string
-                as_stray(tensor, f"{path} holds a value that is no number")
         yield tensor
 
 

@@ -17,13 +17,14 @@ from msacc_nb.readers.sources.atb.statistics import read_statistics
 from msacc_nb.readers.strays import as_stray
 from msacc_nb.readers.text import read_bytes
 from msacc_nb.tables.names import tensor_name
-from msacc_nb.tables.tensors import Tensor
+from msacc_nb.tables.tensors import Tensor, passed_over
 
 OP_FOLDER = re.compile(r"([0-9]{1,9})_(.*[^0-9].*)", re.DOTALL)
 FILE = re.compile(r"(in|out)tensor([0-9]{1,6})\.bin")
 MOMENTS = ("before", "after")
 
 _PARAMETERS = "op_param.json"
+_NO_VALUES = "a tensor for which ATB saved no values, as for a kernel's under filter_level 2"
 _MAX_PARAMETER_BYTES = 1 << 16
 _END = 1 << 31  # an op ends after all that are inside it
 
@@ -163,9 +164,8 @@ def _described(op: _Op, inside: list[str], place: Place) -> Iterator[Tensor]:
             if inside and io == "output":
                 extra["upstream"] = [*_names(op, "input"), *inside]
             tensor.extra = {**extra, **tensor.extra} if tensor.extra else extra
-            if not (tensor.path or tensor.error or tensor.extra.get("max") is not None):
-                as_stray(tensor, "ATB saved no values for this tensor. Dump with a filter_level below 2")
-            yield tensor
+            has_content = tensor.path or tensor.error or tensor.extra.get("max") is not None
+            yield tensor if has_content else passed_over(op.name, _NO_VALUES, *place)
 
 
 def _attributes(path: str) -> str:

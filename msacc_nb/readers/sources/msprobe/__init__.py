@@ -12,9 +12,9 @@ from msacc_nb.readers.folder import Folder
 from msacc_nb.readers.places import Place, place_of, process_scope
 from msacc_nb.readers.sources.msprobe.index import DATA_FOLDER, INDEX, SAVED_INDEX, is_index, read_calls
 from msacc_nb.readers.sources.msprobe.process import Process, leaves_of_files
-from msacc_nb.readers.strays import as_stray, find_strays
+from msacc_nb.readers.strays import find_strays
 from msacc_nb.readers.text import read_json
-from msacc_nb.tables.tensors import Tensor
+from msacc_nb.tables.tensors import Tensor, passed_over
 
 LOOKS_FOR = "msprobe dumps: dump.json or debug.json, or files such as Functional.linear.0.forward.output.0.pt"
 
@@ -54,8 +54,9 @@ def _data_loaders(folder: Folder) -> Iterator[Tensor]:
     folder.subfolders = [name for name in folder.subfolders if name not in names]
     scope, step, _ = place_of(folder)
     for name in names:
-        why = f"{folder.join(name)} is of a process with no rank, such as a data loader. Pass it to read it"
-        yield as_stray(Tensor(name, "output", 0, None, scope=scope, step=step, error=why), why)
+        yield passed_over(
+            name, "a process with no rank, such as a data loader. Pass its folder to read it", scope, step
+        )
 
 
 def _is_index(folder: Folder, name: str) -> bool:

@@ -32,6 +32,7 @@ from msacc_nb.tables.names import natural_key
 from msacc_nb.tables.tensors import Tensor
 
 _FIGURES = ("Min", "Max", "Mean", "Norm")
+_UNFILLED = "this buffer was sent, or was recorded before anything had arrived in it"
 
 
 def leaves_of_files(folder: str, names: Collection[str]) -> tuple[dict[str, Leaf], dict[str, Leaf]]:
@@ -49,6 +50,7 @@ class Process:
         """`home` holds the JSON files, and `data` the tensor `files`. With `only_files`, no other leaf is listed."""
         self._home, self._calls, self.data = home, calls, data
         self._files, self._only_files = set(files), only_files
+        self._named: set[str] = set()
         self._is_graph = False
         self.unread: list[str] = []
         """After `tensors`: the files that are no leaf of any call."""
@@ -114,6 +116,8 @@ class Process:
                     attributes[(tensor.extra or {})["label"] or f"argument {leaf.key}"] = value
                 continue
             tensors.append(tensor)
+        if call.op_type == "batch_isend_irecv":
+            _drop_unfilled(tensors)
         if attributes:
             shared["op_attributes"] = json.dumps(attributes, sort_keys=True)
         for tensor in tensors:
@@ -135,7 +139,8 @@ class Process:
             columns["checksum"] = str(recorded["md5"])
         name = os.path.basename(str(recorded.get("data_name") or ""))
         if name in self._files or (name and self._files and high is not None and not self._only_files):
-            tensor.path = os.path.join(self.data, name)
+            tensor.path = f"{self.data}{os.sep}{name}"
+            self._named.add(name)
         elif name and not self._files:
             tensor.note = f"{self.data} holds no tensor files"
         elif high is None:
@@ -147,7 +152,7 @@ class Process:
 
         Under ACL graphs it writes no index for them at all.
         """
-        names = sorted(self._files - {tensor.path.rpartition(os.sep)[2] for tensor in listed if tensor.path})
+        names = sorted(self._files - self._named)
         eager, captured = leaves_of_files(self.data, names)
         found, self._is_graph = eager | captured, self._is_graph or bool(captured)
         known = {(tensor.extra or {})["msprobe_name"]: tensor for tensor in listed} if found else {}
@@ -174,6 +179,16 @@ class Process:
             if files and (calls := order_by_hierarchy(files, self._home)):
                 return Order(calls, "", {})
         return infer_order({call: f"{self.data}{os.sep}{name}" for call, name in files.items()}, _inner_first)
+
+
+def _drop_unfilled(tensors: list[Tensor]) -> None:
+    """msprobe can record a batch's results before they have arrived. Such a buffer is as it was."""
+    figures = ("min", "max", "mean", "l2_norm", "checksum")
+    before = {t.slot: [(t.extra or {}).get(name) for name in figures] for t in tensors if t.io == "input"}
+    for tensor in tensors:
+        if tensor.io == "output" and [(tensor.extra or {}).get(name) for name in figures] == before.get(tensor.slot):
+            tensor.path = None
+            add_columns(tensor, {**dict.fromkeys((*figures, "nan_count", "inf_count")), "excuse": _UNFILLED})
 
 
 def _inner_first(name: str) -> tuple[Any, ...]:
