@@ -57,6 +57,8 @@ ENCODINGS = {
     "ge_proto_00001_Build.txt": as_text(MODEL).encode(),
     "m.om": as_om(MODEL),
     "OLD.OM": as_om(MODEL, old=True),
+    # The first headers have the platform's version where later ones count their models.
+    "oldest.om": as_om(MODEL, old=True)[:156] + b"1.1.T8.B750".ljust(20, b"\0") + as_om(MODEL, old=True)[176:],
 }
 
 

@@ -29,17 +29,20 @@ def find_strays(actual: Side, golden: Side, wishes: Wishes) -> tuple[np.ndarray,
 
 def with_strays(table: pd.DataFrame, actual: pd.DataFrame, golden: pd.DataFrame) -> pd.DataFrame:
     """The comparison, and after it these rows of each side's tensor table."""
-    sides = [(rows, status) for rows, status in ((actual, "unmatched"), (golden, "missing")) if len(rows)]
-    if not sides:
+    sides = ((actual, "unmatched", "path"), (golden, "missing", "golden_path"))
+    parts = [
+        rows[list(_KEPT)].assign(status=status, reason=rows["stray"], **{path: rows["path"]})
+        for rows, status, path in sides
+        if len(rows)
+    ]
+    if not parts:
         return table
-    rows = pd.concat([rows[list(_KEPT)].assign(status=status, reason=rows["stray"]) for rows, status in sides])
-    rows = rows.drop_duplicates(list(KEY))
+    rows = pd.concat(parts).reset_index(drop=True)
     blanks: dict[str, list[list[str]]] = {
         name: [[] for _ in range(len(rows))] for name in ("upstream", "origins") if name in table
     }
-    added = frame({**{name: rows[name].array for name in rows}, **blanks})
-    added = added.assign(offset=0, golden_offset=0, edges="none", stray=True)
-    joined = pd.concat([table.assign(stray=False), added], ignore_index=True)
+    added = rows.assign(**frame(blanks), offset=0, golden_offset=0, edges="none", stray=True)
+    joined = pd.concat([table.assign(stray=False), added.dropna(axis=1, how="all")], ignore_index=True)
     is_new = ~joined.duplicated(list(KEY))
     return joined[is_new].reset_index(drop=True).assign(order=np.arange(is_new.sum()))
 

@@ -35,9 +35,13 @@ def link(tensors: list[Tensor], parents: Mapping[str, str]) -> None:
 
 
 def _parents_by_name(names: Iterable[str]) -> dict[str, str]:
-    """A result file has no hierarchy. A module ends just after those inside it, and their paths begin with its own."""
-    parents = {}
+    """Where no file gives the hierarchy. A module ends just after those inside it, and their paths begin with its own.
+
+    An API call goes with the module that ends next.
+    """
+    parents: dict[str, str] = {}
     ended: list[tuple[str, Call]] = []
+    functions: list[str] = []
     for call in map(parse_call, names):
         if call.is_module and call.direction != "parameters_grad":
             path = call.module_path
@@ -46,6 +50,10 @@ def _parents_by_name(names: Iterable[str]) -> dict[str, str]:
                     break
                 parents[ended.pop()[1].name] = call.name
             ended.append((path, call))
+            parents |= dict.fromkeys(functions if call.direction == "forward" else (), call.name)
+            functions = []
+        elif call.direction == "forward":
+            functions.append(call.name)
     return parents
 
 

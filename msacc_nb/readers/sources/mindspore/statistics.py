@@ -100,6 +100,6 @@ def _figures(sheet: Sheet, cells: dict[str, str], *, is_empty: bool) -> dict[str
         figures["nan_count"] = nans
     if infinities != [None, None]:
         figures["inf_count"] = max(sum(count or 0.0 for count in infinities), figures.get("inf_count", 0.0))
-    if re.fullmatch("[0-9a-fA-F]{8,}", cells.get("md5", "")):
-        figures["checksum"] = cells["md5"].lower()
+    if re.fullmatch("[0-9a-fA-F]{8,}", checksum := cells.get("md5") or cells.get("sha1", "")):
+        figures["checksum"] = checksum.lower()
     return figures
