@@ -26,6 +26,11 @@ def name(number):
 
 
 def npy(folder, number, array):
+    """Goldens, whose names give the order. This is the least that a reader can have to do."""
+    np.save(folder / f"{name(number).replace('.', '_')}.0.{START + number}.npy", array)
+
+
+def bare_npy(folder, number, array):
     np.save(folder / f"{name(number)}.npy", array)
 
 
@@ -72,7 +77,19 @@ def ge_captured(folder, number, array):
     write_dump(folder, f"mm_{number}", [array], name=f"MatMul.mm_{number}.{number}.{number}.2.{START + number}")
 
 
-WRITERS = (npy, torch_npu, acl_graph, sglang, safetensors, npz, compressed_npz, atb_tensors, torchair_fx, ge_captured)
+WRITERS = (
+    npy,
+    bare_npy,
+    torch_npu,
+    acl_graph,
+    sglang,
+    safetensors,
+    npz,
+    compressed_npz,
+    atb_tensors,
+    torchair_fx,
+    ge_captured,
+)
 
 
 def times(write, count, shape):

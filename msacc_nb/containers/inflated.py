@@ -43,10 +43,13 @@ class Spool:
         self._file: IO[bytes] | None = None
         self.lock = threading.Lock()
 
-    def file(self) -> IO[bytes]:
-        with self.lock:
-            if self._file is None:
-                self._file = self._filled()
+    def file(self, *, wait: bool) -> IO[bytes] | None:
+        """None only if another thread is still unpacking it."""
+        if self._file is None and self.lock.acquire(wait):
+            try:
+                self._file = self._file or self._filled()
+            finally:
+                self.lock.release()
         return self._file
 
     def _filled(self) -> IO[bytes]:

@@ -4,9 +4,10 @@ import os
 import sys
 from bisect import bisect_right
 from contextlib import nullcontext
+from functools import cached_property
 from io import FileIO
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -70,13 +71,20 @@ class _InMemory(Payload):
 
 class _Spooled(Payload):
     def __init__(self, stored: Stored, length: int) -> None:
-        self._spool = inflated.spool(stored.path, stored.offset, length)
         self._path, self._offset = stored.path, stored.form.deflated
-        self._file = FileIO(self._spool.file().fileno(), closefd=False)
+        self._spool = inflated.spool(stored.path, stored.offset, length)
+        self._spool.file(wait=False)  # a thread that finds it taken goes on to unpack the other side
+
+    @cached_property
+    def _file(self) -> FileIO:  # type: ignore[override]
+        return FileIO(cast(IO[bytes], self._spool.file(wait=True)).fileno(), closefd=False)
 
     def read_into(self, position: int, buffer: np.ndarray) -> None:
-        with self._spool.lock if sys.platform == "win32" else nullcontext():  # threads share the file's position
+        with self._spool.lock if self._file and sys.platform == "win32" else nullcontext():  # it has one position
             super().read_into(position, buffer)
+
+    def close(self) -> None:
+        """The file is the spool's."""
 
 
 class _Interleaved(Payload):

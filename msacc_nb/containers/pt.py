@@ -104,7 +104,7 @@ def _open(file: FileIO, before_key: str) -> _Saved:
         return archive.read(start, length)
 
     found = _contents_before(content(b"data.pkl"), before_key)
-    big_endian = top + b"byteorder" in archive.members and content(b"byteorder") == b"big"
+    big_endian = archive.members.get(top + b"byteorder", (0,))[-1] == len("big") and content(b"byteorder") == b"big"
     return _Saved(found, lambda key: archive.locate(top + b"data/" + key.encode(errors="replace")), big_endian)
 
 

@@ -28,14 +28,15 @@ class Archive:
         self.members: dict[bytes, tuple[int, int, int, int]] = {}
         """By name: the method of compression, the local header's offset, and the sizes packed and unpacked."""
         directory, at = self._directory(), 0
-        while at < len(directory):
-            magic, method, packed, size, name, extra, comment, offset = _ENTRY.unpack_from(directory, at)
+        members, unpack, end, fixed = self.members, _ENTRY.unpack_from, len(directory), _ENTRY.size
+        while at < end:
+            magic, method, packed, size, name, extra, comment, offset = unpack(directory, at)
             if magic != b"PK\x01\x02":
                 raise BadZipFile
-            at += _ENTRY.size + name
-            if _IN_EXTRA in (size, packed, offset):
+            at += fixed + name
+            if extra and _IN_EXTRA in (size, packed, offset):
                 size, packed, offset = _widened((size, packed, offset), directory[at : at + extra])
-            self.members[directory[at - name : at]] = method, offset, packed, size
+            members[directory[at - name : at]] = method, offset, packed, size
             at += extra + comment
 
     def locate(self, name: bytes) -> tuple[int, int]:

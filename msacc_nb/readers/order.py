@@ -3,19 +3,20 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise, starmap, takewhile
+from operator import ge, le
 from statistics import median
 from typing import Any, NamedTuple
 
 from msacc_nb.tables.names import natural_key
 from msacc_nb.tables.tensors import BY_COUNTER, BY_TIMES, UNORDERED, Tensor
 
-_DIGITS = re.compile("[0-9]+")
+_WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
 _FIRST_NUMBER = re.compile("([^0-9]*)([0-9]{1,30})")
 _LAST_NUMBER = re.compile("(?<![0-9])([0-9]{1,30})$")
 # A copy takes no longer over a file than this much, and this much more for each byte.
 _COPY_NS, _COPY_NS_PER_BYTE = 1_000_000, 10
-_FEWEST_TO_TELL = 6  # files whose order is unlikely to be the folder's by chance
+_FEWEST_TO_TELL, _MOST_TO_TELL = 6, 200  # files whose order is unlikely to be the folder's by chance
 
 
 class Order(NamedTuple):
@@ -58,13 +59,15 @@ def _by_counter(names: list[str]) -> list[str] | None:
     >>> _by_counter(["0_norm", "1_act"]), _by_counter(["Add_2", "Conv_0", "Relu_1"]), _by_counter(["fc1", "ln1", "x"])
     (['0_norm', '1_act'], ['Conv_0', 'Relu_1', 'Add_2'], None)
     """
-    firsts = [match for name in names if (match := _FIRST_NUMBER.match(name))]
-    if len(firsts) < len(names):
+    if not all(map(_FIRST_NUMBER.match, (names[0], names[-1]))):
         return None
-    is_leading = len({match[1] for match in firsts}) == 1 and len({int(match[2]) for match in firsts}) == len(names)
-    if is_leading or len({_DIGITS.sub("0", name) for name in names}) == 1:
+    family = names[0].translate(_WITHOUT_DIGITS)
+    if all(name.translate(_WITHOUT_DIGITS) == family for name in names):
         return names
-    lasts = {int(match[1]): name for name in names if (match := _LAST_NUMBER.search(name))}
+    firsts = map(_FIRST_NUMBER.match, names)
+    if all(a and b and a[1] == b[1] and int(a[2]) < int(b[2]) for a, b in pairwise(firsts)):
+        return names
+    lasts = {int(match[1]): match.string for match in takewhile(bool, map(_LAST_NUMBER.search, names)) if match}
     is_trailing = len(lasts) == len(names) > 2 and max(lasts) - min(lasts) < 2 * len(names)  # sizes lie further apart
     return [lasts[number] for number in sorted(lasts)] if is_trailing else None
 
@@ -86,7 +89,7 @@ def _by_time(names: list[str], files: Mapping[str, str]) -> tuple[list[str], boo
     if not (is_untouched or (len(rising) > 2 and sum(rising) >= 0.8 * len(rising))):
         return [], False
     paths = [files[name] for name in timed]
-    if any(_is_monotonic(list(map(key, paths))) for key in (str, str.casefold, natural_key)) or _is_shuffled(timed):
+    if any(_is_monotonic(paths, key) for key in (str, str.casefold, natural_key)) or _is_shuffled(timed, names):
         return [], False
     spare = (b.st_mtime_ns - a.st_mtime_ns - _COPY_NS_PER_BYTE * b.st_size for a, b in steps)
     if not ties and median(spare) > _COPY_NS:
@@ -94,24 +97,29 @@ def _by_time(names: list[str], files: Mapping[str, str]) -> tuple[list[str], boo
     return ([] if _is_as_listed(paths) else timed), False
 
 
-def _is_monotonic(keys: list[Any]) -> bool:
-    return all(a <= b for a, b in pairwise(keys)) or (len(keys) > 3 and all(a >= b for a, b in pairwise(keys)))
+def _is_monotonic(items: list[str], key: Callable[[str], Any]) -> bool:
+    return all(starmap(le, pairwise(map(key, items)))) or (
+        len(items) > 3 and all(starmap(ge, pairwise(map(key, items))))
+    )
 
 
-def _is_shuffled(timed: list[str]) -> bool:
+def _is_shuffled(timed: list[str], names: list[str]) -> bool:
     """Layers run in turn, forwards or backwards, so names that differ only in their numbers should too."""
-    families: dict[str, list[str]] = {}
+    families: dict[str, list[int]] = {}
+    places = {name: place for place, name in enumerate(names)}
     for name in timed:
-        families.setdefault(_DIGITS.sub("0", name), []).append(name)
-    telling = [list(map(natural_key, family)) for family in families.values() if len(family) > 2]
-    return 2 * sum(keys in (sorted(keys), sorted(keys, reverse=True)) for keys in telling) < len(telling)
+        families.setdefault(name.translate(_WITHOUT_DIGITS), []).append(places[name])
+    telling = [family for family in families.values() if len(family) > 2]
+    return 2 * sum(family in (sorted(family), sorted(family, reverse=True)) for family in telling) < len(telling)
 
 
 def _is_as_listed(paths: list[str]) -> bool:
     """A copy goes through a folder as the file system lists it."""
-    listed = {name: position for position, name in enumerate(os.listdir(os.path.dirname(paths[0])))}
-    positions = [listed.get(path.rpartition(os.sep)[2], 0) for path in paths]
-    return len(paths) >= _FEWEST_TO_TELL and _is_monotonic(positions)
+    with os.scandir(os.path.dirname(paths[0])) as entries:
+        listed = [entry.path for entry in islice(entries, _MOST_TO_TELL)]
+    known = set(listed).intersection(paths)
+    listed, timed = [path for path in listed if path in known], [path for path in paths if path in known]
+    return len(known) >= _FEWEST_TO_TELL and listed in (timed, timed[::-1])
 
 
 def in_turn(names: Iterable[str], needs: Mapping[str, Sequence[str]]) -> Iterator[str]:

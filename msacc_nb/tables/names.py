@@ -26,4 +26,6 @@ def split_tensor_name(name: str) -> tuple[str, str, int]:
 
 def natural_key(name: str) -> tuple[str | int, ...]:
     """Sorts layer2 before layer10."""
-    return tuple(int(part) if index % 2 else part for index, part in enumerate(_NUMBER.split(name)))
+    parts = _NUMBER.split(name)
+    parts[1::2] = map(int, parts[1::2])
+    return tuple(parts)

@@ -44,4 +44,4 @@ def source_of(frames: Iterable[str]) -> str:
 
 
 def add_columns(tensor: Tensor, columns: dict[str, Any]) -> None:
-    tensor.extra = {**(tensor.extra or {}), **columns}
+    tensor.extra = {**tensor.extra, **columns} if tensor.extra else columns

@@ -11,7 +11,7 @@ from msacc_nb.errors import DumpError
 from msacc_nb.readers.folder import Folder
 from msacc_nb.readers.places import Place, place_of, process_scope
 from msacc_nb.readers.sources.msprobe.index import DATA_FOLDER, INDEX, SAVED_INDEX, is_index, read_calls
-from msacc_nb.readers.sources.msprobe.process import Process, leaves_of_files
+from msacc_nb.readers.sources.msprobe.process import FileLeaves, Process, leaves_of_files
 from msacc_nb.readers.strays import find_strays
 from msacc_nb.readers.text import read_json
 from msacc_nb.tables.tensors import Tensor, passed_over
@@ -27,16 +27,15 @@ def read(folder: Folder) -> Iterator[Tensor]:
     if any(map(_RANK.fullmatch, folder.subfolders)):
         yield from _data_loaders(folder)
     indexes = [name for name in folder.files if name.endswith(("json", "JSON")) and _is_index(folder, name)]
-    eager, captured = leaves_of_files(folder.path, folder.files)
-    loose = [*eager, *captured]
-    if not (indexes or loose):
+    loose = leaves_of_files(folder.path, folder.files)
+    if not (indexes or any(loose)):
         return
     scope, step, rank = _place(folder)
     wanted = folder.selection.has_place(step, rank)
     found = [calls for name in indexes if (calls := read_calls(folder.join(name)) if wanted else {}) is not None]
     if indexes and not found:
         return
-    folder.take([*loose, *indexes, "stack.json", "construct.json"])
+    folder.take([*loose.names, *indexes, "stack.json", "construct.json"])
     if indexes:
         folder.subfolders = [name for name in folder.subfolders if name != DATA_FOLDER]
     if wanted:
@@ -68,22 +67,22 @@ def _is_index(folder: Folder, name: str) -> bool:
         return name == SAVED_INDEX and b'"task"' in folder.head(name)
 
 
-def _indexed(folder: Folder, calls: dict[str, Any], loose: list[str]) -> Process:
+def _indexed(folder: Folder, calls: dict[str, Any], loose: FileLeaves) -> Process:
     data = folder.join(DATA_FOLDER)
     if os.path.isdir(data):
         return Process(folder.path, calls, data, os.listdir(data))
-    return Process(folder.path, calls, folder.path, loose)
+    return Process(folder.path, calls, folder.path, loose.names, loose)
 
 
-def _from_files(folder: Folder, names: list[str]) -> Process:
+def _from_files(folder: Folder, loose: FileLeaves) -> Process:
     """The user named the files or their folder, which is also the way round a dump.json that a crash cut short."""
     if os.path.basename(folder.path) != DATA_FOLDER:
-        return Process("", {}, folder.path, names)
+        return Process("", {}, folder.path, loose.names, loose)
     home, calls = os.path.dirname(folder.path), None
     for index in (INDEX, SAVED_INDEX):
         with suppress(DumpError):
             calls = calls or read_calls(os.path.join(home, index))
-    return Process(home, calls or {}, folder.path, names, only_files=folder.given_file)
+    return Process(home, calls or {}, folder.path, loose.names, loose, only_files=folder.given_file)
 
 
 def _place(folder: Folder) -> Place:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Collection
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from msacc_nb.containers.npy import read_npy_header
 from msacc_nb.containers.pt import read_pt_header
@@ -35,21 +35,40 @@ _FIGURES = ("Min", "Max", "Mean", "Norm")
 _UNFILLED = "this buffer was sent, or was recorded before anything had arrived in it"
 
 
-def leaves_of_files(folder: str, names: Collection[str]) -> tuple[dict[str, Leaf], dict[str, Leaf]]:
-    """The leaves that files of these names hold: those of an eager run, and those dumped under ACL graphs."""
+class FileLeaves(NamedTuple):
+    """The leaf that each file holds, going by its name."""
+
+    eager: dict[str, Leaf]
+    captured: dict[str, Leaf]
+    """Those dumped under ACL graphs."""
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.eager, *self.captured]
+
+
+def leaves_of_files(folder: str, names: Collection[str]) -> FileLeaves:
     likely = (name.rpartition(".") for name in names if "ward" in name or "_grad." in name or ".debug." in name)
     eager = {f"{stem}.{end}": leaf for stem, _, end in likely if end in ("pt", "npy") and (leaf := parse_leaf(stem))}
     others = [name for name in names if name.endswith(".pt") and name not in eager]
-    return eager, captured_leaves(others, is_data_folder=DATA_FOLDER in folder.split(os.sep)[-2:])
+    return FileLeaves(eager, captured_leaves(others, is_data_folder=DATA_FOLDER in folder.split(os.sep)[-2:]))
 
 
 class Process:
     def __init__(
-        self, home: str, calls: dict[str, Any], data: str, files: Collection[str], *, only_files: bool = False
+        self,
+        home: str,
+        calls: dict[str, Any],
+        data: str,
+        files: Collection[str],
+        leaves: FileLeaves | None = None,
+        *,
+        only_files: bool = False,
     ) -> None:
         """`home` holds the JSON files, and `data` the tensor `files`. With `only_files`, no other leaf is listed."""
         self._home, self._calls, self.data = home, calls, data
         self._files, self._only_files = set(files), only_files
+        self._leaves = leaves
         self._named: set[str] = set()
         self._is_graph = False
         self.unread: list[str] = []
@@ -153,11 +172,14 @@ class Process:
         Under ACL graphs it writes no index for them at all.
         """
         names = sorted(self._files - self._named)
-        eager, captured = leaves_of_files(self.data, names)
-        found, self._is_graph = eager | captured, self._is_graph or bool(captured)
-        known = {(tensor.extra or {})["msprobe_name"]: tensor for tensor in listed} if found else {}
-        damaged = {name for name, leaf in found.items() if leaf.name in known and known[leaf.name].error}
-        found = {name: leaf for name, leaf in found.items() if leaf.name not in known}
+        eager, captured = self._leaves or leaves_of_files(self.data, names)
+        found = {name: leaf for name in names if (leaf := eager.get(name) or captured.get(name))}
+        self._is_graph |= bool(captured)
+        damaged = set()
+        if found and listed:
+            known = {(tensor.extra or {})["msprobe_name"]: tensor for tensor in listed}
+            damaged = {name for name, leaf in found.items() if leaf.name in known and known[leaf.name].error}
+            found = {name: leaf for name, leaf in found.items() if leaf.name not in known}
         self.unread = [name for name in names if name not in found and name not in damaged]
         # A call ends with its outputs.
         last_files = {leaf.call: name for name, leaf in sorted(found.items(), key=lambda file: file[1].io)}
