@@ -4,13 +4,15 @@ Each builder fills a folder and returns the file to mutate with the call that re
 """
 
 import json
+import pickle
 import struct
 import warnings
 
 import numpy as np
+from safetensors.numpy import save_file
 
 import msacc_nb as ma
-from tests.support import ge, kernel_case, mindspore, msprobe, overflow, pypto, tiling
+from tests.support import atb, ge, kernel_case, mindspore, msprobe, overflow, pypto, tiling
 
 X = np.arange(40, dtype="f4").reshape(1, 5, 2, 4)
 TILED = ge.Dumped(tiling.nc1hwc0(X.astype("f2"), 4), "NC1HWC0", X.shape, origin="op", axes="NCHW", address=8)
@@ -278,3 +280,53 @@ def recording_index(folder):
     entry |= {"dtype": "bfloat16", "upstream": ["b:output:0"], "edges": "graph", "quant_scale": 0.5}
     path = written(folder / "msacc_recording.json", json.dumps({"version": 1, "tensors": [entry]}))
     return path, lambda: ma.pair(folder, folder)
+
+
+@target
+def npz(folder):
+    np.savez(folder / "a.npz", x=X)
+    return folder / "a.npz", loading(folder)
+
+
+@target
+def npz_compressed(folder):
+    np.savez_compressed(folder / "a.npz", op=X)
+    return folder / "a.npz", comparing(folder, {"op": X})
+
+
+@target
+def safetensors(folder):
+    save_file({"x": X, "y": np.int8([1])}, folder / "a.safetensors")
+    return folder / "a.safetensors", loading(folder)
+
+
+@target
+def checkpoint_index(folder):
+    save_file({"x": X}, folder / "a.safetensors")
+    return written(folder / "m.safetensors.index.json", '{"weight_map": {"x": "a.safetensors"}}'), loading(folder)
+
+
+@target
+def pt_before_zip(folder):
+    parts = [pickle.dumps(part, 2) for part in (0x1950A86A20F9469CFC6C, 1001, {})]
+    tensor = msprobe.tensor_pickle((2,), (1,)).replace(b"tQ", b"NK\x02NtQ")
+    return written(folder / "x.pt", b"".join([*parts, tensor, pickle.dumps(["0"], 2), bytes(16)])), loading(folder)
+
+
+@target
+def atb_tensor(folder):
+    atb.write_tensor(folder / "0_1/0", "5_Layer/1_Add", "input", 0, X, same_as="5_intensor0.bin")
+    return atb.write_tensor(folder / "0_1/0", "5_Layer", "input", 0, X), loading(folder)
+
+
+@target
+def atb_statistics(folder):
+    path = atb.write_statistics(folder / "0_1/0", [("5_Layer/1_Add", "output", 0, X), ("5_Layer", "output", 0, X)])
+    return path, lambda: ma.compare(folder, folder)
+
+
+@target
+def msprobe_graph_index(folder):
+    names = ("Module.__root__.Net.forward.0", "Module.a.Linear.forward.0", "Aten.mm.0.forward")
+    msprobe.write_process(folder, {name: {"input_args": [X], "output": [X]} for name in names}, "statistics")
+    return folder / "dump.json", lambda: ma.compare(folder, folder)

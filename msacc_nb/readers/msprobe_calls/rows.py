@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 from msacc_nb.core.form import Form
 from msacc_nb.readers.msprobe_calls.names import Call, Leaf, caveat_of, label_of, slot_of
@@ -44,4 +44,5 @@ def source_of(frames: Iterable[str]) -> str:
 
 
 def add_columns(tensor: Tensor, columns: dict[str, Any]) -> None:
-    tensor.extra = {**tensor.extra, **columns} if tensor.extra else columns
+    """In place: `leaf_tensor` gives each tensor a dict of its own."""
+    cast(dict[str, Any], tensor.extra).update(columns)

@@ -164,7 +164,7 @@ def _described(op: _Op, inside: list[str], place: Place) -> Iterator[Tensor]:
             if inside and io == "output":
                 extra["upstream"] = [*_names(op, "input"), *inside]
             tensor.extra = {**extra, **tensor.extra} if tensor.extra else extra
-            has_content = tensor.path or tensor.error or tensor.extra.get("max") is not None
+            has_content = tensor.path or tensor.error or "decimals" in tensor.extra
             yield tensor if has_content else passed_over(op.name, _NO_VALUES, *place)
 
 

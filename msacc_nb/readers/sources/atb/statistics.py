@@ -24,16 +24,20 @@ def is_statistics(head: bytes) -> bool:
 def read_statistics(path: str) -> Iterator[tuple[tuple[str, ...], Tensor]]:
     """Each tensor, after the folders that its op would have. A damaged row costs only itself."""
     sheet = Sheet(path, read_rows(path, _is_header, "the columns Op Name, Op Id, Input/Output, Index and Shape"))
+    if not sheet.rows:
+        yield ("statistic.csv",), Tensor("", "output", 0, None, error=f"{path} has no rows. Dump this round again.")
     for number, row in enumerate(sheet.rows, 1):
         cells = dict(zip(sheet.keys, row, strict=False))
         ops: tuple[str, ...] = (f"row {number}",)
         tensor = Tensor("", "output", 0, None)
         try:
-            named = tuple(map("_".join, zip(cells["opid"].split("_"), cells["opname"].split("/"), strict=True)))
+            ids, names = cells["opid"].split("_"), cells["opname"].split("/")
+            if len(ids) != len(names):
+                raise ValueError(f"the id {cells['opid']!r} does not fit the name {cells['opname']!r}")
             if cells["inputoutput"].lower() not in ("input", "output"):
                 raise ValueError(f"{cells['inputoutput']!r} is neither input nor output")
             tensor.io, tensor.slot = cells["inputoutput"].lower(), int(sheet.number(cells["index"])) % (1 << 31)
-            ops = named
+            ops = tuple(map("_".join, zip(ids, names, strict=True)))
             _fill(tensor, cells, row, sheet)
         except (ValueError, KeyError, OverflowError) as error:
             problem = "cells are missing" if isinstance(error, KeyError) else error
@@ -53,7 +57,7 @@ def _fill(tensor: Tensor, cells: dict[str, str], row: Sequence[str], sheet: Shee
         return
     cells = sheet.named(row)
     low, high, mean, norm = (statistic(sheet, cells[name]) for name in _FIGURES)
-    if high is not None:
+    if (low, high, mean, norm) != (None,) * 4:
         tensor.extra = {**statistics_columns(low, high, mean, norm), "decimals": _DECIMALS}
     elif (file := cells.get("tensorpath", "")).endswith(".bin"):
         tensor.error = f"{sheet.path} lists {file}, which is not beside it. Copy or pass the round's whole folder."

@@ -20,6 +20,8 @@ _NUMBERS = {"maxvalue": "max", "minvalue": "min", "avgvalue": "mean", "l2norm": 
 def read_statistics(path: str, name: DumpName) -> list[Tensor]:
     try:
         sheet = Sheet(path, read_rows(path, _is_header, "the columns Input/Output and Index"))
+        if not sheet.rows:
+            raise DumpError(f"{path} has a header and no rows. Dump this step again.")
         return [_tensor(name, sheet, sheet.named(row)) for row in sheet.rows]
     except DumpError as error:
         return [named_tensor(path, name, error=str(error))]

@@ -59,12 +59,13 @@ def _data_loaders(folder: Folder) -> Iterator[Tensor]:
 
 
 def _is_index(folder: Folder, name: str) -> bool:
-    if name == INDEX or not (folder.given_file or name == SAVED_INDEX):
-        return name == INDEX
+    process = os.path.basename(folder.path)
+    if name == INDEX or (name == SAVED_INDEX and (_PROCESS.fullmatch(process) or _RANK.fullmatch(process))):
+        return True
     try:
-        return is_index(read_json(folder.join(name)))
-    except DumpError:  # the source whose file it is will say what is wrong
-        return name == SAVED_INDEX and b'"task"' in folder.head(name)
+        return (folder.given_file or name == SAVED_INDEX) and is_index(read_json(folder.join(name)))
+    except DumpError:
+        return False  # the source whose file it is will say what is wrong
 
 
 def _indexed(folder: Folder, calls: dict[str, Any], loose: FileLeaves) -> Process:

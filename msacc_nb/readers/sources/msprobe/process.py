@@ -22,6 +22,7 @@ from msacc_nb.readers.sources.msprobe.aclgraph import as_eager, captured_leaves,
 from msacc_nb.readers.sources.msprobe.index import (
     DATA_FOLDER,
     INDEX,
+    SAVED_INDEX,
     SortedCalls,
     leaves,
     read_parents,
@@ -150,7 +151,7 @@ class Process:
                 None if figure is None else float(figure) for figure in map(recorded.get, _FIGURES)
             ]
         except (KeyError, TypeError, ValueError, OverflowError) as error:
-            index = os.path.join(self._home, INDEX)
+            index = os.path.join(self._home, SAVED_INDEX if tensor.op.endswith(".debug") else INDEX)
             tensor.error = f"{index} has a damaged entry for this tensor ({error!r}). Dump this step again."
             return
         columns = statistics_columns(low, high, mean, 0.0 if 0 in tensor.form.disk_shape else norm)
