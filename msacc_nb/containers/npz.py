@@ -6,7 +6,7 @@ from io import FileIO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile
 
 from msacc_nb.containers.member import Member
-from msacc_nb.containers.npy import MAX_HEADER_BYTES, header_length, parse_npy_header
+from msacc_nb.containers.npy import MAX_HEADER_BYTES, NotNumbersError, header_length, parse_npy_header
 from msacc_nb.containers.zip_directory import Archive
 from msacc_nb.errors import DumpError
 
@@ -48,7 +48,7 @@ def _member(path: str, archive: Archive, name: bytes) -> Member:
             raise ValueError(f"{form.describe()} needs {needed:,} bytes, and it has {size:,}")
     except (ValueError, zlib.error) as error:
         message = f"{key!r} in {path} cannot be read: {error}. Save it again, as a numeric array."
-        return Member((key,), None, error=message)
+        return Member((key,), None, error=message, is_tensor=not isinstance(error, NotNumbersError))
     if method == ZIP_STORED:
         return Member((key,), form, start + skipped, note=note)
     return Member((key,), form._replace(deflated=skipped), start, note=note)

@@ -21,7 +21,7 @@ _STORAGE_TYPES = {
     "ComplexFloat": "complex64",
     "ComplexDouble": "complex128",
 }
-_PLAIN_VALUES = {"Size", "device", "dtype", "scalar", "encode", "bytes", "set", "frozenset", "slice", "complex"}
+_PLAIN_VALUES = {"Size", "device", "dtype", "scalar", "encode", "bytes", "slice", "complex"}
 """What builds a value that is as little a tensor as a Python number is."""
 _ARRAYS = ("numpy.core.multiarray._reconstruct", "numpy._core.multiarray._reconstruct", "._frombuffer")
 _MODULE_PARTS = ("_parameters", "_buffers", "_modules")
@@ -81,12 +81,14 @@ class _Walk:
         arguments: Any = call.arguments
         if arguments and isinstance(arguments[0], tuple | list | dict) and not any(arguments[1:]):
             arguments = arguments[0]  # it is built from its items, as torch.return_types are
-        parts = () if call in self._barren else (call.items, call.state, arguments)
-        found = next(filter(None, (list(self.below(part, keys, depth + 1)) for part in parts)), [])
+        found: list[tuple[Keys, View | Refusal]] = []
+        for part in () if call in self._barren else (call.items, call.state, arguments):
+            known = {entry for _, entry in found}
+            found += [(way, entry) for way, entry in self.below(part, keys, depth + 1) if entry not in known]
         self._open.remove(call)
         if not found:
             self._barren.add(call)
-        if found or self._open:
+        if found or self._open or call.function.endswith((".set", ".frozenset")):
             return found
         return [(keys, Refusal(f"its pickle calls {call.function[:80]}, which is no tensor and is never run", False))]
 

@@ -15,6 +15,7 @@ from msacc_nb.readers.text import read_rows
 from msacc_nb.tables.names import natural_key
 
 _HEAD_BYTES = 512
+_UNNAMED = re.compile(r"\.[^_].*\.(npy|npz|pt|safetensors)")  # as a hook names the root module's output
 _HASHED = re.compile(r"([0-9]+|[0-9a-f]{32})(\.\w+)?", re.IGNORECASE)
 
 
@@ -151,7 +152,7 @@ def _listing(path: str) -> tuple[list[str], list[str]]:
     files, subfolders = [], []
     with os.scandir(path) as entries:
         for entry in entries:
-            if entry.name.startswith(".") or entry.name == "__MACOSX":
+            if (entry.name.startswith(".") and not _UNNAMED.fullmatch(entry.name)) or entry.name == "__MACOSX":
                 continue
             if entry.is_symlink():
                 if os.path.isdir(entry):

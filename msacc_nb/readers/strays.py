@@ -5,6 +5,7 @@ import re
 from collections.abc import Container, Iterator
 
 from msacc_nb.containers import atb, npy
+from msacc_nb.containers.pt import is_pt
 from msacc_nb.core.form import Form
 from msacc_nb.readers.folder import Folder
 from msacc_nb.readers.places import place_of
@@ -17,14 +18,15 @@ _TELLING_NAME = re.compile(
     re.IGNORECASE,
 )
 _TEXT = re.compile(rb"[\t\n\r -~\x80-\xff]+")
-_GE_HEADER = re.compile(rb".{3}\x00{5}\n\x03[12]\.0", re.DOTALL)
+# A GE dump, a safetensors file and an npz.
+_OTHER_MAGIC = re.compile(rb'.{3}\x00{5}\n\x03[12]\.0|.{4}\x00{4}\{"|PK\x03\x04.{26}.{1,200}?\.npy', re.DOTALL)
 
 
 def find_strays(folder: Folder, ops: Container[str]) -> Iterator[Tensor]:
     """`ops` are those of the folder's tensors."""
     for name in folder.files:
         path, head = folder.join(name), folder.head(name)
-        has_magic = head.startswith((npy.MAGIC, atb.MAGIC)) or _GE_HEADER.match(head)
+        has_magic = head.startswith((npy.MAGIC, atb.MAGIC)) or _OTHER_MAGIC.match(head) or is_pt(head)
         if not (has_magic or (_TELLING_NAME.search(name) and not _is_text(head))):
             continue
         tensor = Tensor(name, "output", 0, None, path, file_safe=True)

@@ -15,7 +15,8 @@ from msacc_nb.tables.storage import form_columns
 KEY = ("scope", "step", "rank", "tensor")
 """These identify a row, in every table."""
 
-BY_COUNTER, BY_GRAPH, BY_GOLDEN, BY_TIMES, UNORDERED = "counter", "graph", "golden", "times", "unknown"
+BY_COUNTER, BY_GRAPH, BY_GOLDEN = "counter", "graph", "golden"
+BY_TIMES, BY_NUMBERS, UNORDERED = "times", "numbers", "unknown"
 """The values of `ordered_by`, which a row has if its dump does not record the order of execution."""
 
 

@@ -24,12 +24,38 @@ def outcome(table):
     return set(table["ordered_by"].dropna()), ma.diagnose(table)["op"].tolist()
 
 
-@pytest.mark.parametrize("pattern", ["{0}_{1}", "t{0:03d}-{1}", "{1}_{0}", "op{0}", "h{2}.step.{3}"])
-def test_a_counter_gives_the_order(tmp_path, pattern):
-    names = [pattern.format(number, name, *divmod(number, 3)) for number, name in enumerate(NAMES, 7)]
-    sides = [dict(zip(names, run.values(), strict=True)) for run in (FAULTY, GOLDEN)]
-    table = ma.compare(saved(tmp_path / "a", sides[0], names[::-1], gap=1), saved(tmp_path / "g", sides[1]))
+def renamed(names):
+    return [dict(zip(names, run.values(), strict=True)) for run in (FAULTY, GOLDEN)]
+
+
+def test_a_leading_counter_outranks_times(tmp_path):
+    names = [f"{number}_{name}" for number, name in enumerate(NAMES, 7)]
+    actual, golden = renamed(names)
+    table = ma.compare(saved(tmp_path / "a", actual, names[::-1], gap=1), saved(tmp_path / "g", golden))
     assert outcome(table) == ({"counter"}, [names[4]])
+
+
+@pytest.mark.parametrize("pattern", ["t{0:03d}-{1}", "{1}_{0}", "op{0}", "h.{2}.step.{3}"])
+def test_other_numbers_give_the_order_where_nothing_else_does(tmp_path, pattern):
+    names = [pattern.format(number, name, *divmod(number, 3)) for number, name in enumerate(NAMES, 7)]
+    table = ma.compare(*(saved(tmp_path / side, run) for side, run in zip("ag", renamed(names), strict=True)))
+    assert outcome(table) == ({"numbers"}, [names[4]])
+    assert "numbers in the files' names" in ma.finding(table)
+
+
+@pytest.mark.parametrize("pattern", ["grad_layer{0}", "ln{2}_layer{1}"])
+def test_numbers_that_count_something_else_yield(tmp_path, pattern):
+    names = [pattern.format(9 - number, *divmod(number, 2)) for number in range(8)]
+    actual, golden = renamed(names)
+    table = ma.compare(saved(tmp_path / "a", actual, gap=1), saved(tmp_path / "g", golden, gap=1))
+    assert outcome(table) == ({"times"}, [names[4]])
+    assert outcome(ma.compare(saved(tmp_path / "a", actual), golden)) == ({"golden"}, [names[4]])
+
+
+def test_one_file_with_no_number_leaves_the_others_their_order(tmp_path):
+    names = [*(f"{number}_{name}" for number, name in enumerate(NAMES[:-1])), "logits"]
+    table = ma.compare(*(saved(tmp_path / side, run) for side, run in zip("ag", renamed(names), strict=True)))
+    assert outcome(table) == ({"numbers", "unknown"}, ["4_o_proj"])
 
 
 def test_the_golden_gives_the_order(tmp_path):
@@ -71,6 +97,8 @@ def test_files_saved_in_a_loop_keep_their_order_whatever_their_format(tmp_path):
 UNKNOWN = {
     "one time": ((None, 0), (None, 0)),
     "copied by name": ((sorted(NAMES), 1), (sorted(NAMES), 1)),
+    "and one touched": (([*sorted(NAMES)[1:], min(NAMES)], 1), (sorted(NAMES), 1)),
+    "by several threads": tuple(([sorted(NAMES)[int(n)] for n in order], 1) for order in ("10325476", "02143657")),
     "a quick copy": ((SHUFFLED, QUICK), (None, 0)),
     "the sides disagree": ((SHUFFLED, 1), (None, 1)),
 }

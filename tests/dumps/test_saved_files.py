@@ -178,3 +178,24 @@ def test_memory_does_not_grow_with_a_tensor(tmp_path, suffix):
     finally:
         tracemalloc.stop()
     assert (table["differing"].tolist(), peak < large.nbytes / 2) == ([1], True)
+
+
+@pytest.mark.parametrize("suffix", ["safetensors", "npz"])
+def test_a_files_names_do_not_depend_on_its_neighbours(tmp_path, suffix):
+    for side, layers in (("a", 1), ("g", 3)):
+        (tmp_path / side).mkdir()
+        for layer in range(layers):
+            WRITERS[suffix](tmp_path / side / f"layer{layer}.{suffix}", {"q": X + layer, "k": X})
+    for actual in (tmp_path / "a", tmp_path / f"a/layer0.{suffix}"):
+        compared = ma.compare(actual, tmp_path / "g").query("status == 'compared'")
+        assert (sorted(compared["op"]), compared["max_abs_error"].max()) == (["layer0.k", "layer0.q"], 0)
+    assert (ma.compare(tmp_path / "g", tmp_path / "a")["status"] == "compared").sum() == 2
+    WRITERS[suffix](tmp_path / f"logits.{suffix}", {"data": X})
+    assert ma.compare(tmp_path / f"logits.{suffix}", {"logits": X})["status"].tolist() == ["compared"]
+
+
+def test_text_in_an_npz_fails_no_check(tmp_path):
+    for side in "ag":
+        np.savez(tmp_path / f"{side}.npz", prompt="hello", x=X)
+    ma.assert_healthy(table := ma.compare(tmp_path / "a.npz", tmp_path / "g.npz"))
+    assert "'prompt'" in ma.finding(table)

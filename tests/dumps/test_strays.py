@@ -8,6 +8,7 @@ import pytest
 
 import msacc_nb as ma
 from tests.support.ge import START, dump_bytes, write_dump, write_golden
+from tests.support.msprobe import write_pt
 
 X = np.float32([1, 2, 3])
 
@@ -44,6 +45,8 @@ STRAYS = {
     "y": b"\x93NUMPY\1\0",
     "y copy": dump_bytes("y", [X]),
     f"Op.y.1.1.{START}.output.0.dat": X.tobytes(),
+    "y.st": b'\x10\0\0\0\0\0\0\0{"x":',
+    "y.arrays": b"PK\3\4" + bytes(26) + b"x.npy",
     "y.bin": X.tobytes(),
 }
 
@@ -85,3 +88,27 @@ def test_an_array_in_any_folder_of_a_real_tree_is_reported(samples, tmp_path, sa
         np.save(folder / f"planted{number}x.npy", X)
     listed = " ".join(ma.read_dump(tree)["op"])
     assert [folder for number, folder in enumerate(folders) if f"planted{number}x" not in listed] == []
+
+
+@pytest.mark.parametrize("name", ["layer0.output", "hidden", ".output.pt"])
+def test_what_torch_saved_is_read_under_any_name(tmp_path, name):
+    for side, factor in (("a", 2), ("g", 1)):
+        write_golden(tmp_path / side, "x", X)
+        write_pt(tmp_path / side / name, factor * X)
+    assert ma.diagnose(ma.compare(tmp_path / "a", tmp_path / "g"))["op"].tolist() == [name.removesuffix(".pt")]
+
+
+def test_strays_of_one_name_that_differ_do_not_pass(tmp_path):
+    for side, factor in (("a", 2), ("g", 1)):
+        write_dump(tmp_path / side / f"2027010412000{factor}/0/model/1/0", "x", [X])
+        (outputs := tmp_path / side / f"2027_01_04-12_00_0{factor}").mkdir()
+        np.save(outputs / "output_0.npy", factor * X)
+        (factor * X).tofile(tmp_path / side / "y.bin")
+    table = ma.compare(tmp_path / "a", tmp_path / "g").set_index("op")
+    assert (table.verdict["x"], table.verdict["output_0"], table.status["y"]) == ("ok", "suspect", "error")
+
+
+def test_nodes_that_are_named_like_offline_dumps_inputs(tmp_path):
+    for number, op in enumerate(("ids", "embed", "input_ids", "input_embed")):
+        write_golden(tmp_path, op, X, number=number)
+    assert set(ma.read_dump(tmp_path)["io"]) == {"output"}

@@ -105,3 +105,15 @@ def test_buffers_of_collectives_may_hold_anything_until_they_are_filled(tmp_path
         ma.assert_healthy(write_process(tmp_path / name, collectives(junk, received)), tmp_path / "g")
     table = ma.compare(write_process(tmp_path / "wrong", collectives(junk, D)), tmp_path / "g")
     assert ma.diagnose(table)["op_type"].tolist() == ["batch_isend_irecv"]
+
+
+def test_a_lost_graph_file_shifts_no_later_call(tmp_path):
+    saved(tmp_path, {f"Aten.add.{number}.output": A for number in (10, 11, 13)}, save=write_pt, suffix="pt")
+    assert ma.read_dump(tmp_path)["op"].tolist() == [f"Aten.add.{number}.forward" for number in (0, 1, 3)]
+    assert ma.read_dump(tmp_path / "Aten.add.13.output.pt")["op"].tolist() == ["Aten.add.3.forward"]
+
+
+def test_an_input_does_not_pair_with_its_producer_across_a_transpose(tmp_path):
+    first = {"Module.fc.Linear.forward.0": call([A], B)}
+    write_process(tmp_path / "a", first | {"Aten.neg.0.forward": call([B.T.copy()], C)})
+    ma.assert_healthy(tmp_path / "a", write_process(tmp_path / "g", first))

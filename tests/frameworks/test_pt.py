@@ -114,6 +114,7 @@ def test_tensors_inside_other_objects(torch, tmp_path, protocol):
     content = {
         "default": defaultdict(list, {(0, "q"): [x], None: x}),
         "queue": deque([x]),
+        "set": {x},
         "max": x.max(0),
         "ring": ring,
         "net": net,
@@ -122,10 +123,10 @@ def test_tensors_inside_other_objects(torch, tmp_path, protocol):
     torch.save(content, tmp_path / "all.pt", pickle_protocol=protocol)
     table = ma.read_dump(tmp_path)
     assert table.op.tolist() == [
-        *("default.0,q.0", "default.None", "queue.0", "max.0", "max.1", "ring.value"),
+        *("default.0,q.0", "default.None", "queue.0", "set.0", "max.0", "max.1", "ring.value"),
         *(f"net.{name}" for name in net.state_dict()),
     ]
-    assert ma.load_tensor(table.iloc[5]).tolist() == [0, 1, 2]
+    assert ma.load_tensor(table.iloc[6]).tolist() == [0, 1, 2]
 
 
 def test_an_object_with_no_tensor_is_listed_and_fails_no_check(torch, tmp_path):

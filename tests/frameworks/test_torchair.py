@@ -45,4 +45,5 @@ def test_fx_files_name_inputs_and_outputs(tmp_path, tree, rank):
     assert ma.diagnose(table).fillna({"rank": -1})[["op", "op_type", "step", "rank"]].values.tolist() == [
         ["o_proj", "mm", 4, rank]
     ]
+    assert set(ma.read_dump(tmp_path / "a" / tree.format(TIME))["step"]) == {4}
     assert "13 more: a value that is no number" in ma.finding(table)

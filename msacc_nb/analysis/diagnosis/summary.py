@@ -6,12 +6,12 @@ import pandas as pd
 from msacc_nb.analysis.diagnosis.signals import error_of, is_among, is_missing, is_stray, is_unordered, words
 from msacc_nb.analysis.diagnosis.suspects import diagnose, suspect_rows
 from msacc_nb.analysis.diagnosis.verdicts import assessed
-from msacc_nb.tables.tensors import BY_TIMES
+from msacc_nb.tables.tensors import BY_NUMBERS, BY_TIMES
 
 _MOST_LISTED = 3
 _SUPPLY_ORDER = (
-    "To supply it, number the files (0_embed.npy, 1_norm.npy), pass graph=, or give either side as a dict of names "
-    "and paths in that order."
+    "To supply it, number the files (0_embed.npy, 1_norm.npy), copy them with their times (cp -p), pass graph=, "
+    "or give either side as a dict of names and paths in that order."
 )
 
 
@@ -53,11 +53,18 @@ def remarks(table: pd.DataFrame) -> list[str]:
 
 def _on_order(table: pd.DataFrame) -> list[str]:
     unordered = is_unordered(table) & _is_compared(table) & ~is_among(table, "op_type", "Parameter")
-    if unordered.sum() > 1:
-        return [f"The order of execution is unknown, so no op is blamed for being the first to differ. {_SUPPLY_ORDER}"]
-    if (is_among(table, "ordered_by", BY_TIMES) & is_among(table, "verdict", "suspect")).any():
-        return [f"The order of execution was taken from the files' times of writing. {_SUPPLY_ORDER}"]
-    return []
+    is_suspect = is_among(table, "verdict", "suspect")
+    if unordered.sum() > 1 or (unordered & is_among(table, "verdict", "affected")).any():
+        effect = (
+            "an affected op may have a fault of its own" if is_suspect.any() else "no op is blamed for coming first"
+        )
+        return [f"The order of execution is unknown, so {effect}. {_SUPPLY_ORDER}"]
+    guesses = {BY_TIMES: "the files' times of writing", BY_NUMBERS: "the numbers in the files' names"}
+    return [
+        f"The order of execution was taken from {source}. {_SUPPLY_ORDER}"
+        for basis, source in guesses.items()
+        if (is_among(table, "ordered_by", basis) & is_suspect).any()
+    ]
 
 
 def place_of(row: dict) -> str:

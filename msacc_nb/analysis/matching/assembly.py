@@ -26,6 +26,7 @@ _SPENT = (
     "written",
     "stray",
     "dumper",
+    "member",
     "passed_over",
 )
 """Tensor columns that only matching needs. What they said is now in `reason`."""

@@ -1,15 +1,17 @@
 """The order of the actual's rows where its own files do not give it: from a graph, the golden, or times of writing."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 import numpy as np
 
 from msacc_nb.analysis.matching.matcher import Match
 from msacc_nb.analysis.matching.side import Side
 from msacc_nb.readers.graphs.models import Model
-from msacc_nb.readers.order import in_turn
-from msacc_nb.tables.tensors import BY_GOLDEN, BY_GRAPH, BY_TIMES, UNORDERED
+from msacc_nb.readers.order import in_turn, rank_correlation
+from msacc_nb.tables.tensors import BY_GOLDEN, BY_GRAPH, BY_NUMBERS, BY_TIMES, UNORDERED
 
+_DOUBTFUL = (BY_TIMES, BY_NUMBERS, UNORDERED)
 _LEAST_AGREEMENT = 0.9  # two implementations may run parallel branches in either order
 
 _Keys = Mapping[int, float]
@@ -22,7 +24,7 @@ def restore_order(actual: Side, golden: Side, matches: list[Match]) -> None:
         return
     witness = _Witnesses(actual, golden, matches)
     for rows in actual.rows_by_place.values():
-        spots = [spot for spot, row in enumerate(rows) if actual.ordered_by[row] in (BY_TIMES, UNORDERED)]
+        spots = [spot for spot, row in enumerate(rows) if actual.ordered_by[row] in _DOUBTFUL]
         if not spots:
             continue
         doubtful = [rows[spot] for spot in spots]
@@ -48,20 +50,27 @@ class _Witnesses:
         actual, golden = self._actual, self._golden
         pairs = {row: other for row in rows if (other := self._matches[row].row) >= 0}
         by_graph = self._by_graph(actual, dict(zip(rows, rows, strict=True))) or self._by_graph(golden, pairs)
-        stated = {row: other for row, other in pairs.items() if golden.ordered_by[other] not in (BY_TIMES, UNORDERED)}
+        stated = {row: other for row, other in pairs.items() if golden.ordered_by[other] not in _DOUBTFUL}
         own = {row: time for row in rows if (time := self._written[0][row]) is not None}
         theirs = {row: time for row, other in pairs.items() if (time := self._written[1][other]) is not None}
-        is_own_slow = actual.ordered_by[rows[0]] == BY_TIMES
-        is_theirs_slow = any(golden.ordered_by[other] == BY_TIMES for other in pairs.values())
+        is_own_credible = actual.ordered_by[rows[0]] == BY_TIMES
+        is_theirs_credible = any(golden.ordered_by[other] == BY_TIMES for other in pairs.values())
         if 2 * len(by_graph) > len(pairs):
             return BY_GRAPH, by_graph
         if 2 * len(stated) > len(pairs):
             # Its own times also place the ops that have no golden.
-            return (BY_TIMES, own) if is_own_slow and _agreement(own, stated) == 1 else (BY_GOLDEN, stated)
-        # Files that came as fast as a copy makes them need the other side to bear them out.
-        if _agreement(own, theirs) >= _LEAST_AGREEMENT or (is_own_slow and not is_theirs_slow):
+            return (BY_TIMES, own) if is_own_credible and _agreement(own, stated) == (1, 1) else (BY_GOLDEN, stated)
+        overall, stepwise = _agreement(own, theirs)
+        if is_own_credible and is_theirs_credible:
+            return (BY_TIMES, own) if overall >= _LEAST_AGREEMENT else (UNORDERED, {})
+        # Times that a copy could have left need the other side's to bear them out.
+        if is_own_credible or min(overall, stepwise) >= _LEAST_AGREEMENT:
             return BY_TIMES, own
-        return (BY_TIMES, theirs) if is_theirs_slow and not is_own_slow else (UNORDERED, {})
+        if is_theirs_credible:
+            return BY_TIMES, theirs
+        numbered = {row: row for row in rows if actual.ordered_by[row] == BY_NUMBERS}
+        numbered = numbered or {row: other for row, other in pairs.items() if golden.ordered_by[other] == BY_NUMBERS}
+        return BY_NUMBERS if numbered else UNORDERED, numbered
 
     def _by_graph(self, side: Side, rows: Mapping[int, int]) -> _Keys:
         """`rows` gives the side's own row for each actual one."""
@@ -80,11 +89,7 @@ def _sorted_ops(model: Model) -> dict[str, int]:
     return {name: position for position, name in enumerate(in_turn((op.op for op in model.op_list), needs))}
 
 
-def _agreement(first: _Keys, second: _Keys) -> float:
-    """The rank correlation of the rows that both have."""
-    shared = [row for row in first if row in second]
-    if len(shared) < 2:
-        return 0
-    ranks = [np.argsort(np.argsort([keys[row] for row in shared], kind="stable")) for keys in (first, second)]
-    count = len(shared)
-    return 1 - 6 * float(np.square(ranks[0] - ranks[1], dtype=float).sum()) / (count * (count**2 - 1))
+def _agreement(first: _Keys, second: _Keys) -> tuple[float, float]:
+    """Over the rows that both have: their rank correlation, and the share of neighbours that keep their order."""
+    keys = [second[row] for row in sorted(first, key=first.__getitem__) if row in second]
+    return rank_correlation(keys), sum(a <= b for a, b in pairwise(keys)) / max(len(keys) - 1, 1)

@@ -42,10 +42,12 @@ def is_same_build(side: Side, graphs: Models) -> bool:
 
 def foreign_rows(side: Side) -> list[int]:
     """The first row of each scope whose graph has none of its ops, and so explains nothing."""
+    is_stray = side.texts("stray")
     return [
         rows[0]
         for scope, rows in side.rows_by_scope.items()
         if scope in side.models
+        and not all(is_stray[row] for row in rows)
         and not any(side.origins[row] is not None or side.models[scope].knows(side.op[row]) for row in rows)
     ]
 

@@ -80,10 +80,10 @@ def _absent_ranks(actual: Side, golden: Side) -> Iterator[Unclaimed]:
 
 def excused_goldens(golden: Side) -> dict[int, str]:
     """The rows that no run need have, each with why if it has a file of values."""
-    cells = (
-        enumerate(zip(golden.texts("excuse"), golden.texts("path"), strict=True)) if "excuse" in golden.table else ()
-    )
-    return {row: excuse if path else "" for row, (excuse, path) in cells if excuse}
+    if "excuse" not in golden.table and "stray" not in golden.table:
+        return {}
+    cells = enumerate(zip(*map(golden.texts, ("excuse", "stray", "path")), strict=True))
+    return {row: excuse if path else "" for row, (excuse, stray, path) in cells if excuse or stray}
 
 
 def leftovers(

@@ -21,6 +21,7 @@ from msacc_nb.analysis.matching.golden_index import GoldenIndex
 from msacc_nb.analysis.matching.graph_facts import apply_graph, foreign_rows, fused_away_ops, is_same_build
 from msacc_nb.analysis.matching.leftovers import excused_goldens, leftovers, unclaimed
 from msacc_nb.analysis.matching.matcher import Match, Matcher
+from msacc_nb.analysis.matching.member_names import respelt
 from msacc_nb.analysis.matching.narrowing import read_golden
 from msacc_nb.analysis.matching.quant_facts import Quant, QuantFacts
 from msacc_nb.analysis.matching.quantisation import Quantisation
@@ -114,6 +115,10 @@ def pair(
 
     mine, quantisation, wishes = prepared(read_selection(actual, reading))
     theirs = read_golden(golden, reading, mine, wishes, quantisation, golden_graphs)
+    if not (chosen or rename or graphs) and (table := respelt(mine, theirs.op)) is not None:
+        mine, quantisation, wishes = prepared(table)
+    if (table := respelt(theirs, (split_tensor_name(name)[0] for names in wishes.names for name in names))) is not None:
+        theirs = Side(table)
     masks = find_strays(mine, theirs, wishes)
     strays = mine.table[masks[0]], theirs.table[masks[1]]
     if masks[0].any():

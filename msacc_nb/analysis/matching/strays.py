@@ -1,5 +1,6 @@
 """Files and objects in a dump that are none of its ops' tensors. They take no part in pairing, and are reported."""
 
+import filecmp
 from collections.abc import Iterable
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from msacc_nb.analysis.matching.side import Side
 from msacc_nb.analysis.matching.wishes import Wishes
 from msacc_nb.containers.ge_codes import file_safe
+from msacc_nb.core.form import Form
 from msacc_nb.tables.tensors import KEY, describe_passed_over, frame
 
 _KEPT = (*KEY, "op", "op_type", "io", "slot", "run")
@@ -16,15 +18,41 @@ _KEPT = (*KEY, "op", "op_type", "io", "slot", "run")
 def find_strays(actual: Side, golden: Side, wishes: Wishes) -> tuple[np.ndarray, np.ndarray]:
     """The rows of each side to set aside. One stays if the other side has its tensor, or if it is all there is."""
     mine, theirs = (np.array(side.texts("stray"), bool) for side in (actual, golden))
-    if mine.any():
-        offered = {file_safe(name) for name, is_stray in zip(golden.name, theirs, strict=True) if not is_stray}
-        alone = [offered.isdisjoint(map(file_safe, wishes.names[row])) for row in np.flatnonzero(mine)]
-    if theirs.any():
-        wanted = {file_safe(name) for row in np.flatnonzero(~mine) for name in wishes.names[row]}
-        theirs[theirs] = [file_safe(golden.name[row]) not in wanted for row in np.flatnonzero(theirs)]
-    if mine.any():
-        mine[mine] = alone
+    if not (mine.any() or theirs.any()):
+        return mine, theirs
+    offered: dict[str, list[int]] = {}
+    for other, name in enumerate(golden.name):
+        offered.setdefault(file_safe(name), []).append(other)
+    paths = actual.texts("path"), golden.texts("path")
+    staying: tuple[list[int], list[int]] = [], []
+    for name, rows in _by_wish(wishes).items():
+        others = offered.get(name, [])
+        if others and (mine[rows].any() or theirs[others].any()):
+            row, other = rows[0], others[0]
+            are_strays = mine[rows].all() and theirs[others].all()
+            if not are_strays or _are_a_pair(actual.form[row], golden.form[other], paths[0][row], paths[1][other]):
+                staying[0].extend(rows if mine[rows].all() else ())
+                staying[1].extend(others if theirs[others].all() else ())
+    mine[staying[0]] = theirs[staying[1]] = False
     return mine & ~mine.all(), theirs & ~theirs.all()
+
+
+def _by_wish(wishes: Wishes) -> dict[str, list[int]]:
+    rows: dict[str, list[int]] = {}
+    for row, names in enumerate(wishes.names):
+        for name in names:
+            rows.setdefault(file_safe(name), []).append(row)
+    return rows
+
+
+def _are_a_pair(actual: Form, golden: Form, path: str, golden_path: str) -> bool:
+    """Two strays of one name, if they can be compared, or are raw values that differ and so must not pass."""
+    if actual.shape is None or golden.shape is None:
+        return False
+    try:
+        return bool(actual.dtype or golden.dtype) or not filecmp.cmp(path, golden_path, shallow=False)
+    except OSError:
+        return True
 
 
 def with_strays(table: pd.DataFrame, actual: pd.DataFrame, golden: pd.DataFrame) -> pd.DataFrame:

@@ -1,10 +1,12 @@
 """The names under which each actual row looks for its golden."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 from msacc_nb.analysis.matching.chosen import Chosen
 from msacc_nb.analysis.matching.float_names import Counterpart
 from msacc_nb.analysis.matching.side import Side
+from msacc_nb.core.form import Shape
 from msacc_nb.tables.names import split_tensor_name, tensor_name
 
 
@@ -61,8 +63,19 @@ class Wishes:
         if origin:
             return (*own_names, origin)
         fed_by = side.producers[row]
+        if fed_by is None or len(fed_by) != 1 or side.no_origin[row]:
+            return own_names
+        shape = side.form[row].shape
+        return (*own_names, *fed_by) if self._inferred_shapes.get(fed_by[0], shape) == shape else own_names
+
+    @cached_property
+    def _inferred_shapes(self) -> dict[str, Shape | None]:
+        """msprobe's edges are inferred from statistics, and so reach across views and transposes."""
+        side = self._side
         return (
-            (*own_names, *fed_by) if fed_by is not None and len(fed_by) == 1 and not side.no_origin[row] else own_names
+            {name: form.shape for name, form in zip(side.name, side.form, strict=True)}
+            if "msprobe_name" in side.table
+            else {}
         )
 
     def is_misnamed(self, row: int) -> bool:

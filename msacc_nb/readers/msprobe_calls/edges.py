@@ -29,19 +29,15 @@ def link(tensors: list[Tensor], parents: Mapping[str, str]) -> None:
     calls: dict[str, tuple[list[Tensor], list[Tensor]]] = {}
     for tensor in tensors:
         calls.setdefault(tensor.op, ([], []))[tensor.io == "output"].append(tensor)
-    linker = _Linker(calls, parents or _parents_by_name(calls))
+    linker = _Linker(calls, parents or _parents_by_name(calls) | _callers(tensors))
     for name, (inputs, outputs) in calls.items():
         linker.visit(parse_call(name), inputs, outputs)
 
 
 def _parents_by_name(names: Iterable[str]) -> dict[str, str]:
-    """Where no file gives the hierarchy. A module ends just after those inside it, and their paths begin with its own.
-
-    An API call goes with the module that ends next.
-    """
-    parents: dict[str, str] = {}
+    """Where no file gives the hierarchy. A module ends just after those inside it, whose paths begin with its own."""
+    parents = {}
     ended: list[tuple[str, Call]] = []
-    functions: list[str] = []
     for call in map(parse_call, names):
         if call.is_module and call.direction != "parameters_grad":
             path = call.module_path
@@ -50,11 +46,19 @@ def _parents_by_name(names: Iterable[str]) -> dict[str, str]:
                     break
                 parents[ended.pop()[1].name] = call.name
             ended.append((path, call))
-            parents |= dict.fromkeys(functions if call.direction == "forward" else (), call.name)
-            functions = []
-        elif call.direction == "forward":
-            functions.append(call.name)
     return parents
+
+
+def _callers(tensors: list[Tensor]) -> dict[str, str]:
+    """Among files that no index lists, an API call goes with the module whose files were written next."""
+    written = {tensor.op: time for tensor in tensors if (time := (tensor.extra or {}).get("written")) is not None}
+    callers, module = {}, ""
+    for call in map(parse_call, sorted(written, key=written.__getitem__, reverse=True)):
+        if call.is_module:
+            module = call.name
+        else:
+            callers[call.name] = module
+    return callers
 
 
 def _name(tensor: Tensor) -> str:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from itertools import pairwise
 
 from msacc_nb.containers.ge_codes import file_safe
 from msacc_nb.containers.npy import read_npy_header
@@ -54,6 +55,7 @@ def read(folder: Folder) -> Iterator[Tensor]:
         if time is None or not is_timed:
             tensor.batch = op
         if is_beside_device:
+            tensor.scope, tensor.step = "", None  # its folder is named for the time
             as_stray(tensor, f"{path} is the whole model's output, and no op's. check_reproduction() takes it")
         try:
             tensor.form, tensor.offset, tensor.note = read_npy_header(path)
@@ -63,13 +65,16 @@ def read(folder: Folder) -> Iterator[Tensor]:
 
 
 def _offline_inputs(identities: list[_Identity]) -> dict[str, str]:
-    """`msprobe offline_dump` saves input N of each NODE as if it were output N of `input_NODE`."""
-    ops = {op for op, _, _, time in identities if time is not None}
-    inputs: dict[str, str] = {}
-    for op in sorted((op for op in ops if op.startswith("input_")), key=len):
-        # A node may have such a name itself. It then has inputs of its own.
-        if (node := op.removeprefix("input_")) in ops and node not in inputs and f"input_{op}" not in ops:
-            inputs[op] = node
+    """`msprobe offline_dump` saves input N of each NODE as output N of `input_NODE`, just before NODE's own."""
+    timed = [(time, not op.startswith("input_"), op) for op, _, _, time in identities if time is not None]
+    if all(is_output for _, is_output, _ in timed):
+        return {}
+    ops = list(dict.fromkeys(op for _, _, op in sorted(timed)))
+    known, has_one_time = set(ops), len({time for time, _, _ in timed}) == 1
+    following = {op: op.removeprefix("input_") for op in ops} if has_one_time else dict(pairwise(ops))
+    # A node may have such a name itself. It then has inputs of its own.
+    inputs = {op: node for op, node in following.items() if op == f"input_{node}" and f"input_{op}" not in known}
+    inputs = {op: node for op, node in inputs.items() if node in known}
     return inputs if 3 * len(inputs) > len(ops) else {}
 
 
@@ -81,8 +86,11 @@ def _times_tell(identities: list[_Identity]) -> bool:
 
 def _is_beside_device_dump(folder: Folder) -> bool:
     above, name = os.path.split(folder.path)
-    is_inside = len(folder.top) <= len(above)
-    return is_inside and any(_TIME_FOLDER.fullmatch(other) and other != name for other in os.listdir(above))
+    if len(folder.top) > len(above):
+        return False
+    if ("time folders", above) not in folder.memo:
+        folder.memo["time folders", above] = list(filter(_TIME_FOLDER.fullmatch, os.listdir(above)))
+    return any(other != name for other in folder.memo["time folders", above][:2])
 
 
 def _is_short(time: int | None) -> bool:

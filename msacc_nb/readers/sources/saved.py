@@ -25,6 +25,7 @@ _READERS = {
     "safetensors": read_safetensors_members,
 }
 _INDEX_SUFFIXES = (".safetensors.index.json", ".bin.index.json")
+_LEFT_OVER = re.compile(r"\.(pth?|bin|ckpt)[^a-z0-9]", re.IGNORECASE)  # such as x.pt.bak
 _SHARD = re.compile(r"-[0-9]+-of-[0-9]+\.\w+$")
 
 
@@ -49,7 +50,8 @@ def read(folder: Folder) -> Iterator[Tensor]:
         files[name] = _as_listed(folder.join(name), files[name], keys)
     by_keys = {name for name in files if name in listed or _SHARD.search(name)}
     for reader in set(_READERS.values()):
-        alike = {name: files[name] for name in files.keys() - by_keys if _READERS[formats[name]] is reader}
+        names = (name for name in files.keys() - by_keys if _READERS[formats[name]] is reader)
+        alike = {name: files[name] for name in names if any(member.is_tensor for member in files[name])}
         if len(alike) == 1 or (reader is not read_pt_members and _share_out_one_set(alike)):
             by_keys.update(alike)
     for name, members in files.items():
@@ -65,7 +67,7 @@ def _suffix(name: str) -> str:
 def _format(folder: Folder, name: str) -> str:
     if (suffix := _suffix(name)) in _READERS:
         return suffix
-    return "pt" if (folder.given_file or suffix in ("bin", "ckpt")) and is_pt(folder.head(name)) else ""
+    return "pt" if (folder.given_file or not _LEFT_OVER.search(name)) and is_pt(folder.head(name)) else ""
 
 
 def _read_index(path: str) -> dict[str, list[str]]:
@@ -94,9 +96,11 @@ def _share_out_one_set(files: dict[str, list[Member]]) -> bool:
 
 
 def _tensors(path: str, members: list[Member], kind: str, *, by_keys: bool) -> Iterator[Tensor]:
-    stem = os.path.splitext(path.rpartition(os.sep)[2])[0]
+    file = path.rpartition(os.sep)[2]
+    stem = file.rpartition(".")[0] if _suffix(file) in (*_READERS, "bin", "ckpt") and "." in file[1:] else file
     is_sorted = kind == "safetensors" and len(members) > 1
-    is_checkpoint = is_sorted and 2 * sum(m.name.endswith(("weight", "bias")) for m in members) > len(members)
+    is_model = is_sorted or "model" in stem  # a dict of gradients has the same keys
+    is_checkpoint = is_model and 2 * sum(m.name.endswith(("weight", "bias")) for m in members) > len(members)
     seen = set()
     for position, member in enumerate(members):
         key = member.name
@@ -108,6 +112,8 @@ def _tensors(path: str, members: list[Member], kind: str, *, by_keys: bool) -> I
         seen.add(name)
         tensor = member_tensor(path, member, split_tensor_name(name), (position,))
         tensor.file_safe, tensor.batch = not (key and by_keys), tensor.op if is_sorted else stem
+        if member.keys and member.is_tensor:
+            tensor.extra = {"member": member.name}
         if is_checkpoint:
             tensor.op_type = "Parameter"
         yield tensor

@@ -46,10 +46,10 @@ def _place(folder: Folder) -> Place:
     """A graph with no name is known by the time of its making, which differs from run to run."""
     home, name = os.path.split(folder.path)
     if _UNNAMED_GRAPH.fullmatch(name):  # 7.1.0 puts the step first
-        scope, step, rank = place_of(replace(folder, path=home, top=min(folder.top, home, key=len)))
+        scope, step, rank = place_of(replace(folder, path=home, top=min(folder.top, os.path.dirname(home), key=len)))
         return Place("/".join(filter(None, (scope, _numbered(home, name)))), step, rank)
-    scope, step, rank = place_of(folder)
     above, graph = os.path.split(home)
+    scope, step, rank = place_of(replace(folder, top=min(folder.top, above, key=len)) if name.isdigit() else folder)
     if _UNNAMED_GRAPH.fullmatch(graph):
         scope = scope.replace(graph, _numbered(above, graph))
     return Place(scope, step, rank)

@@ -30,6 +30,9 @@ def read(folder: Folder) -> Iterator[Tensor]:
     loose = leaves_of_files(folder.path, folder.files)
     if not (indexes or any(loose)):
         return
+    if folder.given_file and loose.captured:  # its number depends on the files beside it
+        beside = leaves_of_files(folder.path, os.listdir(folder.path)).captured
+        loose.captured.update((name, beside[name]) for name in folder.files)
     scope, step, rank = _place(folder)
     wanted = folder.selection.has_place(step, rank)
     found = [calls for name in indexes if (calls := read_calls(folder.join(name)) if wanted else {}) is not None]

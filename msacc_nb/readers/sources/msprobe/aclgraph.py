@@ -12,17 +12,16 @@ _FAMILIES = ("Module.", "Aten.", "NPU.", "Torch.")
 
 
 def captured_leaves(names: Iterable[str], *, is_data_folder: bool) -> dict[str, Leaf]:
-    """Their call numbers run on from step to step, so they are counted again. A custom API has no family."""
+    """Their call numbers run on from step to step, so each is counted from its first. A custom API has no family."""
     found = [
         match for name in names if (is_data_folder or name.startswith(_FAMILIES)) and (match := _FILE.fullmatch(name))
     ]
-    numbers: dict[str, dict[int, int]] = {}
-    for callee, number in sorted({(match[1], int(match[2])) for match in found}):
-        known = numbers.setdefault(callee, {})
-        known[number] = len(known)
+    firsts: dict[str, int] = {}
+    for match in found:
+        firsts[match[1]] = min(int(match[2]), firsts.get(match[1], 10**9))
     files = {}
     for match in found:
-        callee, number = match[1], numbers[match[1]][int(match[2])]
+        callee, number = match[1], int(match[2]) - firsts[match[1]]
         call = f"{callee}.forward.{number}" if callee.startswith("Module.") else f"{callee}.{number}.forward"
         group, key = match[3].removeprefix("input_"), match[4] or "0"
         files[match[0]] = Leaf(call, group, f"0.{key}" if group == "output" and not key[0].isdigit() else key)
