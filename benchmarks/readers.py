@@ -16,7 +16,7 @@ import msacc_nb as ma
 from tests.support.ge import START, write_dump
 from tests.support.kernel_case import tensor_entry, write_bin, write_case, write_output
 from tests.support.mindspore import write_ir, write_statistics, write_tensor
-from tests.support.msprobe import call, write_process, write_pt
+from tests.support.msprobe import call, write_process
 from tests.support.overflow import new_record, write_record
 from tests.support.pypto import write_run
 
@@ -82,11 +82,6 @@ def msprobe_md5(folder, count):
     msprobe(folder, count, "md5")
 
 
-def bare_pt(folder, count):
-    for number in range(count):
-        write_pt(folder / f"op{number}.pt", values(number))
-
-
 def recording(folder, count):
     entries = []
     for number in range(count):
@@ -107,7 +102,6 @@ def rows(count):
         mindspore_statistics,
         msprobe,
         msprobe_md5,
-        bare_pt,
         recording,
         overflow,
         kernel_case,

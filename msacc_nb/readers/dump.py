@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from importlib import import_module
+from itertools import chain
 from numbers import Integral
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -113,7 +114,7 @@ def _read_tree(given: str | os.PathLike[str], selection: Selection) -> list[Tens
     looked_for = ""
     for names in (SOURCES, *((name,) for name in LAST_RESORTS)):
         sources = [import_module(f"msacc_nb.readers.sources.{name}") for name in names]
-        tensors, strays, passed_over = _offer(path, selection, sources)
+        tensors, strays, untaken = _offer(path, selection, sources)
         if tensors:
             tensors += strays if names != ("kernel_case",) else ()  # its other files are the kernel's inputs
             return [tensor if (tensor.path or "").isascii() else _storable(tensor) for tensor in tensors]
@@ -125,8 +126,8 @@ def _read_tree(given: str | os.PathLike[str], selection: Selection) -> list[Tens
             f"{path} holds no tensor of the chosen step, rank or op ({chosen}). An op goes by its name in this dump, "
             "which fusion may have changed. See read_dump(path) for those it has."
         )
-    found = f"It holds {some(passed_over)}." if passed_over else "It holds no files."
-    if any(name.lower().endswith(_ARCHIVES) for name in passed_over):
+    found = f"It holds {some(untaken)}." if untaken else "It holds no files."
+    if any(name.lower().endswith(_ARCHIVES) for name in untaken):
         found += " Unpack an archive first."
     raise DumpError(f"{path} is not a dump. {found} Pass a file or folder with one of these:{looked_for}")
 
@@ -144,11 +145,13 @@ def _storable(tensor: Tensor) -> Tensor:
     return replace(tensor, path=None, form=None, error=_NOT_UTF8.format(path), note="", extra=None, **names)  # type: ignore[arg-type]
 
 
-def _offer(path: str, selection: Selection, sources: list[ModuleType]) -> tuple[list[Tensor], list[Tensor], list[str]]:
+def _offer(
+    path: str, selection: Selection, sources: list[ModuleType]
+) -> tuple[list[Tensor], Iterable[Tensor], list[str]]:
     """The tensors that the sources find, the files like tensors that none took, and a few names that none took."""
     tensors: list[Tensor] = []
-    strays: list[Tensor] = []
-    passed_over: list[str] = []
+    strays: list[Iterable[Tensor]] = []  # lazy: they matter only if this round finds a dump
+    untaken: list[str] = []
     for number, folder in enumerate(walk(path, selection)):
         if isinstance(folder, DumpError):
             if number == 0:
@@ -156,12 +159,13 @@ def _offer(path: str, selection: Selection, sources: list[ModuleType]) -> tuple[
             tensors.append(Tensor(f"unreadable folder {number}", "output", 0, None, error=_printable(str(folder))))
             continue
         found = [tensor for source in sources for tensor in source.read(folder)]
-        order_saved(found)
+        if found:
+            order_saved(found)
         tensors += found
         for name, fault in folder.faults.items():
             label = os.path.relpath(folder.join(name), folder.top)
             tensors.append(Tensor(_printable(label), "output", 0, None, error=_printable(fault)))
         if folder.files:
-            strays += find_strays(folder, {tensor.op for tensor in found})
-        passed_over += folder.files[: 5 - len(passed_over)]
-    return tensors, strays, passed_over
+            strays.append(find_strays(folder, {tensor.op for tensor in found}))
+        untaken += folder.files[: 5 - len(untaken)]
+    return tensors, chain.from_iterable(strays), untaken

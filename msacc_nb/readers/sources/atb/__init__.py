@@ -18,7 +18,6 @@ _MAX_DEPTH = 16
 
 
 def read(folder: Folder) -> Iterator[Tensor]:
-    home, ops = _round_of(folder)
     tables = [name for name in folder.files if name.lower().endswith(".csv") and is_statistics(folder.head(name))]
     inner = [
         name for name in folder.subfolders if _is_op(folder, name) or (name in MOMENTS and _has_file(folder, name))
@@ -28,6 +27,7 @@ def read(folder: Folder) -> Iterator[Tensor]:
         folder.take([*tables, *files])
         # Its folders far outnumber its files, so they are read here, where no other source need see them.
         folder.subfolders = [name for name in folder.subfolders if name not in inner]
+        home, ops = _round_of(folder)
         place = _place(folder, home)
         if folder.selection.has_place(place.step, place.rank):
             dump = Round(home, folder.selection)
