@@ -85,9 +85,11 @@ def test_an_array_in_any_folder_of_a_real_tree_is_reported(samples, tmp_path, sa
     ]
     for number, folder in enumerate(folders):
         folder.chmod(0o755)
+        (folder / "mine").mkdir()
         np.save(folder / f"planted{number}x.npy", X)
+        np.save(folder / f"mine/planted{number}y.npy", X)
     listed = " ".join(ma.read_dump(tree)["op"])
-    assert [folder for number, folder in enumerate(folders) if f"planted{number}x" not in listed] == []
+    assert [folder for n, folder in enumerate(folders) for end in "xy" if f"planted{n}{end}" not in listed] == []
 
 
 @pytest.mark.parametrize("name", ["layer0.output", "hidden", ".output.pt"])

@@ -20,7 +20,8 @@ def chain(dtype="float16", faulty="", names=NAMES):
 def saved(folder, run, order=None, gap=0.0, save=np.save, suffix="npy"):
     """The files' times are `gap` seconds apart, in `order` or else the run's."""
     folder.mkdir(parents=True, exist_ok=True)
-    for position, name in enumerate(order or run):
+    for name in sorted(run):  # some file systems list a folder in the order of creation
         save(folder / f"{name}.{suffix}", run[name])
+    for position, name in enumerate(order or run):
         os.utime(folder / f"{name}.{suffix}", ns=(1_760_000_000 * 10**9 + round(position * gap * 1e9),) * 2)
     return folder

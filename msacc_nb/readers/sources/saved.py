@@ -55,7 +55,9 @@ def read(folder: Folder) -> Iterator[Tensor]:
         if len(alike) == 1 or (reader is not read_pt_members and _share_out_one_set(alike)):
             by_keys.update(alike)
     for name, members in files.items():
-        for tensor in _tensors(folder.join(name), members, formats[name], by_keys=name in by_keys):
+        has_suffix = folder.given_file or _suffix(name) in (*_READERS, "bin", "ckpt")  # not so `layer0.output`
+        stem = os.path.splitext(name)[0] if has_suffix else name
+        for tensor in _tensors(folder.join(name), stem, members, formats[name], by_keys=name in by_keys):
             tensor.scope, tensor.step, tensor.rank = scope, step, rank
             yield tensor
 
@@ -95,9 +97,7 @@ def _share_out_one_set(files: dict[str, list[Member]]) -> bool:
     return len(set(names)) == len(names)
 
 
-def _tensors(path: str, members: list[Member], kind: str, *, by_keys: bool) -> Iterator[Tensor]:
-    file = path.rpartition(os.sep)[2]
-    stem = file.rpartition(".")[0] if _suffix(file) in (*_READERS, "bin", "ckpt") and "." in file[1:] else file
+def _tensors(path: str, stem: str, members: list[Member], kind: str, *, by_keys: bool) -> Iterator[Tensor]:
     is_sorted = kind == "safetensors" and len(members) > 1
     is_model = is_sorted or "model" in stem  # a dict of gradients has the same keys
     is_checkpoint = is_model and 2 * sum(m.name.endswith(("weight", "bias")) for m in members) > len(members)

@@ -10,8 +10,9 @@ from typing import Any
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.folder import Folder
 from msacc_nb.readers.places import Place, place_of, process_scope
+from msacc_nb.readers.sources.msprobe.files import FileLeaves, leaves_of_files
 from msacc_nb.readers.sources.msprobe.index import DATA_FOLDER, INDEX, SAVED_INDEX, is_index, read_calls
-from msacc_nb.readers.sources.msprobe.process import FileLeaves, Process, leaves_of_files
+from msacc_nb.readers.sources.msprobe.process import Process
 from msacc_nb.readers.strays import find_strays
 from msacc_nb.readers.text import read_json
 from msacc_nb.tables.tensors import Tensor, passed_over
@@ -45,6 +46,8 @@ def read(folder: Folder) -> Iterator[Tensor]:
         calls = found[0] if len(found) == 1 else {name: record for calls in found for name, record in calls.items()}
         process = _indexed(folder, calls, loose) if indexes else _from_files(folder, loose)
         tensors = process.tensors(folder.selection)
+        inner = [name for name in process.unread if os.path.isdir(os.path.join(process.data, name))]
+        folder.subfolders += [os.path.join(DATA_FOLDER, name) for name in inner]
         for tensor in (*tensors, *find_strays(replace(folder, path=process.data, files=process.unread), ())):
             tensor.scope, tensor.step, tensor.rank = scope, step, rank
             yield tensor

@@ -5,7 +5,7 @@ import os
 from collections.abc import Collection
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from msacc_nb.containers.npy import read_npy_header
 from msacc_nb.containers.pt import read_pt_header
@@ -14,13 +14,12 @@ from msacc_nb.core.form import Form, check_shape
 from msacc_nb.errors import DumpError, explain
 from msacc_nb.readers.folder import Selection
 from msacc_nb.readers.msprobe_calls.edges import link, mended_parents
-from msacc_nb.readers.msprobe_calls.names import ACL_GRAPH, Call, Leaf, parse_call, parse_leaf
+from msacc_nb.readers.msprobe_calls.names import ACL_GRAPH, Call, parse_call
 from msacc_nb.readers.msprobe_calls.rows import add_columns, is_scalar, leaf_tensor, scalar_columns, source_of
-from msacc_nb.readers.order import Order, infer_order
 from msacc_nb.readers.recorded import as_declared, statistics_columns
-from msacc_nb.readers.sources.msprobe.aclgraph import as_eager, captured_leaves, is_in_start_order
+from msacc_nb.readers.sources.msprobe.aclgraph import as_eager, is_in_start_order
+from msacc_nb.readers.sources.msprobe.files import FileLeaves, leaves_of_files, recovered_order
 from msacc_nb.readers.sources.msprobe.index import (
-    DATA_FOLDER,
     INDEX,
     SAVED_INDEX,
     SortedCalls,
@@ -29,30 +28,10 @@ from msacc_nb.readers.sources.msprobe.index import (
     read_stack_groups,
 )
 from msacc_nb.readers.sources.msprobe.ordering import order_by_data_flow, order_by_hierarchy
-from msacc_nb.tables.names import natural_key
 from msacc_nb.tables.tensors import Tensor
 
 _FIGURES = ("Min", "Max", "Mean", "Norm")
 _UNFILLED = "this buffer was sent, or was recorded before anything had arrived in it"
-
-
-class FileLeaves(NamedTuple):
-    """The leaf that each file holds, going by its name."""
-
-    eager: dict[str, Leaf]
-    captured: dict[str, Leaf]
-    """Those dumped under ACL graphs."""
-
-    @property
-    def names(self) -> list[str]:
-        return [*self.eager, *self.captured]
-
-
-def leaves_of_files(folder: str, names: Collection[str]) -> FileLeaves:
-    likely = (name.rpartition(".") for name in names if "ward" in name or "_grad." in name or ".debug." in name)
-    eager = {f"{stem}.{end}": leaf for stem, _, end in likely if end in ("pt", "npy") and (leaf := parse_leaf(stem))}
-    others = [name for name in names if name.endswith(".pt") and name not in eager]
-    return FileLeaves(eager, captured_leaves(others, is_data_folder=DATA_FOLDER in folder.split(os.sep)[-2:]))
 
 
 class Process:
@@ -185,7 +164,8 @@ class Process:
         # A call ends with its outputs.
         last_files = {leaf.call: name for name, leaf in sorted(found.items(), key=lambda file: file[1].io)}
         positions = {call: position for position, call in enumerate(order)}
-        recovered = self._recovered_order({call: name for call, name in last_files.items() if call not in positions})
+        unlisted = {call: f"{self.data}{os.sep}{name}" for call, name in last_files.items() if call not in positions}
+        recovered = recovered_order(self._home, unlisted)
         positions |= {call: position for position, call in enumerate(recovered.names, len(order))}
         tensors = []
         for name, leaf in sorted(found.items(), key=lambda file: positions[file[1].call]):
@@ -196,13 +176,6 @@ class Process:
             tensors.append(tensor)
         return tensors
 
-    def _recovered_order(self, files: dict[str, str]) -> Order:
-        """Copying the files changes their times, so construct.json is the better witness."""
-        with suppress(DumpError):
-            if files and (calls := order_by_hierarchy(files, self._home)):
-                return Order(calls, "", {})
-        return infer_order({call: f"{self.data}{os.sep}{name}" for call, name in files.items()}, _inner_first)
-
 
 def _drop_unfilled(tensors: list[Tensor]) -> None:
     """msprobe can record a batch's results before they have arrived. Such a buffer is as it was."""
@@ -212,11 +185,6 @@ def _drop_unfilled(tensors: list[Tensor]) -> None:
         if tensor.io == "output" and [(tensor.extra or {}).get(name) for name in figures] == before.get(tensor.slot):
             tensor.path = None
             add_columns(tensor, {**dict.fromkeys((*figures, "nan_count", "inf_count")), "excuse": _UNFILLED})
-
-
-def _inner_first(name: str) -> tuple[Any, ...]:
-    call = parse_call(name)
-    return natural_key(f"{call.module_path}\uffff{name}" if call.is_module else f"\0{name}")
 
 
 @lru_cache(maxsize=4096)
