@@ -15,10 +15,10 @@ import numpy as np
 from timing import best, print_table, write_large_dump, write_large_npy
 
 import msacc_nb as ma
-from msacc_nb.analysis.loading import job_of
-from msacc_nb.analysis.measuring.schedule import measure
 from msacc_nb.containers.ge_codes import GE_DTYPES, ge_dtype
 from msacc_nb.core.dtypes import dtype_of, value_table
+from msacc_nb.measuring.loading import job_of
+from msacc_nb.measuring.schedule import measure
 
 PLAIN = ("ND", (4096, 2048), (4096, 2048), 0)
 LAYOUTS = [

@@ -31,8 +31,8 @@ import resource, sys, time
 import pandas  # first, as users do
 import msacc_nb as ma
 from msacc_nb import plots
-from msacc_nb.analysis.loading import job_of
-from msacc_nb.analysis.measuring.schedule import measure
+from msacc_nb.measuring.loading import job_of
+from msacc_nb.measuring.schedule import measure
 ma.compare({"x": [1.0]}, {"x": [1.0]})
 wall, cpu = time.perf_counter(), time.process_time()
 measure([job_of(ma.pair(sys.argv[1], sys.argv[2]))])

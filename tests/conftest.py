@@ -25,8 +25,8 @@ def samples(shared):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Cut even tiny tensors into many boxes and parts. Call it with the elements in a box."""
-    from msacc_nb.analysis.measuring import schedule
     from msacc_nb.core import blocks
+    from msacc_nb.measuring import schedule
 
     def shrink(elements):
         monkeypatch.setattr(blocks, "BLOCK_ELEMENTS", elements)

@@ -1,1 +1,1 @@
-"""Tables in, tables out: matching, comparison, diagnosis and regressions."""
+"""Questions asked of a finished table: regressions, steps, ranks, and views of one tensor."""

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from msacc_nb.analysis.comparison import compare, metrics
-from msacc_nb.analysis.diagnosis.signals import is_among, is_missing
-from msacc_nb.analysis.diagnosis.summary import finding
-from msacc_nb.analysis.diagnosis.verdicts import assessed
-from msacc_nb.analysis.loading import load_pair, load_tensor
 from msacc_nb.analysis.lookup import output_rows
+from msacc_nb.diagnosis.signals import is_among, is_missing
+from msacc_nb.diagnosis.summary import finding
+from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError, some
+from msacc_nb.measuring.loading import load_pair, load_tensor
+from msacc_nb.pipeline.comparison import compare, metrics
 from msacc_nb.readers.dump import Dump, read_dump
 
 _FAR_WORSE = 4.0

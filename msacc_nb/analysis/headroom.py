@@ -5,10 +5,10 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from msacc_nb.analysis.diagnosis.probes.nonfinite import golden_peak
-from msacc_nb.analysis.diagnosis.signals import is_among, is_broken, numbers, words
-from msacc_nb.analysis.diagnosis.verdicts import assessed
 from msacc_nb.core.dtypes import dtype_name, dtype_of, float_limits
+from msacc_nb.diagnosis.probes.nonfinite import golden_peak
+from msacc_nb.diagnosis.signals import is_among, is_broken, numbers, words
+from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError
 
 _KEPT = ("op", "tensor", "op_type", "scope", "step", "rank", "dtype", "verdict")

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from msacc_nb.analysis.diagnosis.signals import is_among
-from msacc_nb.analysis.diagnosis.suspects import diagnose
-from msacc_nb.analysis.diagnosis.verdicts import assessed
 from msacc_nb.analysis.lookup import rows_named
+from msacc_nb.diagnosis.signals import is_among
+from msacc_nb.diagnosis.suspects import diagnose
+from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError
 
 _OVER_TIME = ("scope", "step", "rank", "tensor", "verdict", "rel_l2_error", "cosine", "max_abs_error", "noise")

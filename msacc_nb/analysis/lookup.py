@@ -6,11 +6,11 @@ from math import prod
 
 import pandas as pd
 
-from msacc_nb.analysis.diagnosis.signals import is_among
-from msacc_nb.analysis.loading import job_of
 from msacc_nb.core.alignment import align
 from msacc_nb.core.form import Shape
+from msacc_nb.diagnosis.signals import is_among
 from msacc_nb.errors import DumpError, some
+from msacc_nb.measuring.loading import job_of
 from msacc_nb.tables.names import split_tensor_name, tensor_name
 from msacc_nb.tables.storage import Row
 

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from msacc_nb.analysis.comparison import compare
-from msacc_nb.analysis.diagnosis.assessment import assess
-from msacc_nb.analysis.diagnosis.ruling import ruled
-from msacc_nb.analysis.diagnosis.signals import is_among, is_broken, numbers
+from msacc_nb.diagnosis.assessment import assess
+from msacc_nb.diagnosis.ruling import ruled
+from msacc_nb.diagnosis.signals import is_among, is_broken, numbers
 from msacc_nb.errors import DumpError
+from msacc_nb.pipeline.comparison import compare
+from msacc_nb.readers.common.text import PathLike
 from msacc_nb.readers.pypto.brief import RESULT_TYPE
 from msacc_nb.readers.pypto.folders import FIRST_GRAPH
 from msacc_nb.readers.pypto.passes import read_passes
-from msacc_nb.readers.text import PathLike
 
 _METRICS = ("rel_l2_error", "max_abs_error", "mismatch_ratio")
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from msacc_nb.analysis.diagnosis.signals import error_of, is_among, is_broken, numbers, words
-from msacc_nb.analysis.diagnosis.verdicts import assessed
+from msacc_nb.diagnosis.signals import error_of, is_among, is_broken, numbers, words
+from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError, some
 from msacc_nb.tables.storage import FORM_COLUMNS
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from msacc_nb.containers.memory import is_in_memory
 from msacc_nb.errors import DumpError, PathNotFoundError, explain, some
-from msacc_nb.readers.text import PathLike
+from msacc_nb.readers.common.text import PathLike
 from msacc_nb.tables.storage import texts
 
 

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from msacc_nb.cli.arguments import parse
-from msacc_nb.cli.console import complain
 from msacc_nb.errors import DumpError, PathNotFoundError
-from msacc_nb.readers.gc_pause import collection_paused
+from msacc_nb.readers.common.gc_pause import collection_paused
+from msacc_nb.writers.console import complain
 
+_OURS, _IMITATED = ("compare", "report"), "msacc_nb.compat.commands"
 _BAD_INPUT, _BAD_PATH, _INTERRUPTED = 2, 3, 130
 
 
@@ -18,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         options = parse(sys.argv[1:] if argv is None else [str(word) for word in argv])
         with collection_paused():  # the imports make many objects, and no garbage
-            command = import_module(f"{__name__}.{options.command}")
+            command = import_module(f"{__name__ if options.command in _OURS else _IMITATED}.{options.command}")
         return command.run(options)
     except PathNotFoundError as error:
         complain(str(error))

@@ -4,9 +4,9 @@ from argparse import Namespace
 
 import pandas as pd
 
-from msacc_nb.analysis.diagnosis.signals import is_stray, is_unordered
-from msacc_nb.analysis.diagnosis.summary import finding
-from msacc_nb.cli.console import in_flags, say
+from msacc_nb.diagnosis.signals import is_stray, is_unordered
+from msacc_nb.diagnosis.summary import finding
+from msacc_nb.writers.console import in_flags, say
 
 _DEFAULT_FLOOR = 0.9
 

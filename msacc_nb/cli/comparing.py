@@ -12,10 +12,10 @@ from typing import Any
 import pandas as pd
 
 import msacc_nb
-from msacc_nb.cli.console import say
 from msacc_nb.containers.atomic import refuse_inside
 from msacc_nb.errors import DumpError, PathNotFoundError, explain
 from msacc_nb.readers.dump import Dump
+from msacc_nb.writers.console import say
 from msacc_nb.writers.result import SUFFIXES, write_result
 
 

@@ -8,11 +8,11 @@ import pandas as pd
 import msacc_nb
 from msacc_nb.cli import comparing
 from msacc_nb.cli.check import conclude
-from msacc_nb.cli.console import say
-from msacc_nb.cli.folders import output_folder
+from msacc_nb.compat.files.writing import stamped
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.dump import selection_of
-from msacc_nb.writers.msaccucmp.files import stamped
+from msacc_nb.writers.console import say
+from msacc_nb.writers.folders import output_folder
 
 
 def run(options: Namespace) -> int:

@@ -1,4 +1,4 @@
-"""GE's numbers for data types and formats, and its spelling of names in file names."""
+"""GE's numbers for data types and formats."""
 
 from msacc_nb.core.dtypes import dtype_name
 
@@ -73,12 +73,3 @@ def ge_format(packed: int) -> tuple[str, int]:
     """
     code = packed & 0xFF
     return GE_FORMATS.get(code, f"UNKNOWN_{code}"), max(packed >> 8 & 0xFFFF, 1)
-
-
-def file_safe(name: str) -> str:
-    """An op's name as it is spelt in file names.
-
-    >>> file_safe("/layer 1/conv.0")
-    '_layer_1_conv_0'
-    """
-    return name.replace("/", "_").replace(".", "_").replace("\\", "_").replace(" ", "_")

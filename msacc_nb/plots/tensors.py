@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import pandas as pd
 import plotly.graph_objects as go
 
-from msacc_nb.analysis import cores
 from msacc_nb.analysis.views.reduction import Reduction, reduce_values
 from msacc_nb.analysis.views.slicing import channel_axis, slicing_of
 from msacc_nb.analysis.views.values import Values
 from msacc_nb.errors import DumpError
+from msacc_nb.measuring import cores
 from msacc_nb.plots import cells, spreads
 from msacc_nb.plots.style import figure
 from msacc_nb.tables.storage import Row

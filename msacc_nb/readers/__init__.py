@@ -1,1 +1,1 @@
-"""Paths in, tables out."""
+"""Paths in, tables out. Each vendor has a folder, which `vendors` registers."""

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from importlib import import_module
 from itertools import chain
 from numbers import Integral
 from types import ModuleType
@@ -14,30 +13,15 @@ import pandas as pd
 
 from msacc_nb.containers.npy import rewritten
 from msacc_nb.errors import DumpError, some
-from msacc_nb.readers.arrays import read_arrays
-from msacc_nb.readers.folder import Selection, walk
-from msacc_nb.readers.gc_pause import collection_paused
-from msacc_nb.readers.order import order_saved
-from msacc_nb.readers.strays import find_strays
+from msacc_nb.readers.common.folder import Selection, walk
+from msacc_nb.readers.common.gc_pause import collection_paused
+from msacc_nb.readers.common.order import order_saved
+from msacc_nb.readers.common.strays import find_strays
+from msacc_nb.readers.plain.arrays import read_arrays
+from msacc_nb.readers.vendors import KERNEL_CASES, LAST_RESORTS, SOURCES, modules
 from msacc_nb.tables.checks import as_tensor_table
 from msacc_nb.tables.storage import stored_of, texts
 from msacc_nb.tables.tensors import Tensor, tensor_table
-
-SOURCES = (
-    "recording",
-    "pypto",
-    "msprobe",
-    "atb",
-    "sglang",
-    "torchair",
-    "mindspore",
-    "ge",
-    "npy",
-    "saved",
-)
-"""Modules in `sources`, in the order in which they get to take a folder's files."""
-LAST_RESORTS = ("kernel_case", "raw")
-"""Each gets a turn only if nothing was found before it: in a dump, a .json is litter and a .bin a stray."""
 
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".7z", ".rar")
 _NOT_UTF8 = "{} has a name that is not UTF-8, as in a zip from Windows. Rename it, for example with convmv."
@@ -113,10 +97,10 @@ def _read_tree(given: str | os.PathLike[str], selection: Selection) -> list[Tens
         raise DumpError(_NOT_UTF8.format(_printable(path)))
     looked_for = ""
     for names in (SOURCES, *((name,) for name in LAST_RESORTS)):
-        sources = [import_module(f"msacc_nb.readers.sources.{name}") for name in names]
+        sources = modules(names)
         tensors, strays, untaken = _offer(path, selection, sources)
         if tensors:
-            tensors += strays if names != ("kernel_case",) else ()  # its other files are the kernel's inputs
+            tensors += strays if names != (KERNEL_CASES,) else ()  # its other files are the kernel's inputs
             return [tensor if (tensor.path or "").isascii() else _storable(tensor) for tensor in tensors]
         looked_for += "".join(f"\n- {source.LOOKS_FOR}" for source in sources)
     if replace(selection, keep_slices=False) != Selection():

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from msacc_nb.errors import DumpError
-from msacc_nb.readers.graphs.onnx import onnx_ops, value_tensors
+from msacc_nb.readers.onnx.graph import onnx_ops, value_tensors
 from msacc_nb.recorders.onnx_model import execution_order, input_arrays, values_read
 from msacc_nb.recorders.onnx_quant import Quantisation
 from msacc_nb.recorders.onnx_runtime import Runtime, Value

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 import orjson
 
-from msacc_nb.containers.ge_codes import file_safe
 from msacc_nb.errors import DumpError
+from msacc_nb.readers.common.ops import Op
+from msacc_nb.readers.common.text import PathLike
 from msacc_nb.readers.dump import read_dump
-from msacc_nb.readers.graphs.model import Op
-from msacc_nb.readers.sources.recording import INDEX, VERSION, Entry, read_index
-from msacc_nb.readers.text import PathLike
+from msacc_nb.readers.own.recording import INDEX, VERSION, Entry, read_index
+from msacc_nb.tables.names import file_safe
 from msacc_nb.writers.ge_graph import graph_json
 
 GRAPH = "graph.json"

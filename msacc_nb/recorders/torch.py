@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msacc_nb.readers.text import PathLike
+from msacc_nb.readers.common.text import PathLike
 from msacc_nb.recorders import needing
 from msacc_nb.recorders.output import Recording, drafting
 

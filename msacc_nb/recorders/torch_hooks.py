@@ -17,7 +17,7 @@ from torch.utils._pytree import tree_leaves
 
 from msacc_nb.core.dtypes import dtype_name
 from msacc_nb.errors import DumpError
-from msacc_nb.readers.graphs.model import Op, Output
+from msacc_nb.readers.common.ops import Op, Output
 from msacc_nb.recorders.output import Draft, attribute_text, simple_attributes
 from msacc_nb.recorders.torch_flow import OBJECT_DEPTH, Flow, Lineage, is_holder, tensors_in
 from msacc_nb.recorders.torch_state import copied_arguments, state_kept

@@ -29,3 +29,12 @@ def natural_key(name: str) -> tuple[str | int, ...]:
     parts = _NUMBER.split(name)
     parts[1::2] = map(int, parts[1::2])
     return tuple(parts)
+
+
+def file_safe(name: str) -> str:
+    """An op's name as it is spelt in file names.
+
+    >>> file_safe("/layer 1/conv.0")
+    '_layer_1_conv_0'
+    """
+    return name.replace("/", "_").replace(".", "_").replace("\\", "_").replace(" ", "_")

@@ -1,6 +1,5 @@
 """What every widget of the explorer has in common: its table, its links, and its line to the browser."""
 
-import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,20 +12,20 @@ from IPython.core.getipython import get_ipython
 from IPython.display import display
 from ipywidgets import Box
 
-from msacc_nb.analysis.loading import load_pair, load_tensor
 from msacc_nb.analysis.relocation import relocate
 from msacc_nb.analysis.views.kinds import choose_metric
 from msacc_nb.errors import DumpError
+from msacc_nb.measuring.loading import load_pair, load_tensor
+from msacc_nb.readers.common.text import PathLike
 from msacc_nb.widgets import assets
 from msacc_nb.widgets.boxes import before_display_of_boxes, leaves
 from msacc_nb.widgets.contents import VIEWS, Contents
 from msacc_nb.widgets.delivery import first_parcels, messages, parcel_of
 from msacc_nb.widgets.parcels import pack
-from msacc_nb.widgets.sheet import DISMISSED, NOTE, Sheet, TableLike
-from msacc_nb.widgets.state import SHARED, State, notes_by_row, rows_of
+from msacc_nb.widgets.report.page import to_html
+from msacc_nb.widgets.sheet import Sheet, TableLike
+from msacc_nb.widgets.state import SHARED, State
 from msacc_nb.widgets.static import static_html, static_text
-
-Folder = str | os.PathLike[str] | None
 
 
 class Component(anywidget.AnyWidget, State):
@@ -99,14 +98,6 @@ class Component(anywidget.AnyWidget, State):
         """The rows as now filtered and sorted, with all their columns, and `user_note` and `dismissed` if in use."""
         return self.annotated().iloc[self._sheet.shown(self.search, self.filters, self.sort)].copy()
 
-    def annotated(self) -> pd.DataFrame:
-        """Every row, with the notes and dismissals as columns. `explore` and `to_html` read those back."""
-        table, notes = self._sheet.given, notes_by_row(self.notes, self._sheet)
-        if not (self.notes or self.dismissed or NOTE in table or DISMISSED in table):
-            return table.copy()
-        dismissed = np.isin(np.arange(len(table)), rows_of(self.dismissed, self._sheet))
-        return table.assign(**{NOTE: [notes.get(str(row), "") for row in range(len(table))], DISMISSED: dismissed})
-
     def arrays(self) -> tuple[np.ndarray, np.ndarray | None]:
         """The selected row's actual and golden arrays. The golden is None in a table of one dump."""
         number = self._sheet.keys.row_of(self.selected)
@@ -115,17 +106,15 @@ class Component(anywidget.AnyWidget, State):
         row = self._sheet.table.iloc[number]
         return load_pair(row) if "golden_path" in row else (load_tensor(row), None)
 
-    def relocate(self, actual: Folder = None, golden: Folder = None) -> None:
+    def relocate(self, actual: PathLike | None = None, golden: PathLike | None = None) -> None:
         """Read tensors from the folders to which the dumps have moved."""
         self._sheet.given, self._sheet.table = (
             relocate(one, actual, golden) for one in (self._sheet.given, self._sheet.table)
         )
         self._revision += 1
 
-    def to_html(self, path: str | os.PathLike[str], **options: Any) -> Path:
+    def to_html(self, path: PathLike, **options: Any) -> Path:
         """Write the report, with this widget's notes and dismissals. It takes the options of `msacc_nb.to_html`."""
-        from msacc_nb.writers.report import to_html  # it builds on this package
-
         return to_html(self, path, **options)
 
     def close(self) -> None:

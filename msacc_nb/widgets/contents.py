@@ -21,6 +21,7 @@ from msacc_nb.widgets.graph import edges
 from msacc_nb.widgets.keys import Key
 from msacc_nb.widgets.sheet import DISMISSED, NOTE, Sheet
 
+PARTS = ("finding", "overview", "table", "neighbourhood", "inspector")
 VIEWS = ("order", "op_type", "scope", "heatmap")
 
 DETAILS = (

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from msacc_nb.widgets import contents
 from msacc_nb.widgets.component import Component
 from msacc_nb.widgets.sheet import TableLike
 
@@ -39,7 +40,7 @@ class Inspector(Component):
 class Explorer(Component):
     """All five components in one widget."""
 
-    PARTS = ("finding", "overview", "table", "neighbourhood", "inspector")
+    PARTS = contents.PARTS
 
 
 def explore(table: TableLike | Component, **settings: Any) -> Explorer:

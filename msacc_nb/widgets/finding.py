@@ -4,9 +4,9 @@ from typing import Any
 
 import pandas as pd
 
-from msacc_nb.analysis.diagnosis.summary import headline, place_of, remarks
-from msacc_nb.analysis.diagnosis.suspects import diagnose
 from msacc_nb.analysis.views.kinds import COMPARISON, DUMP, MAPPING, PAIRING, REGRESSIONS, choose_metric
+from msacc_nb.diagnosis.summary import headline, place_of, remarks
+from msacc_nb.diagnosis.suspects import diagnose
 from msacc_nb.plots.runs import varying
 from msacc_nb.plots.style import COLOURS, GREY
 from msacc_nb.tables.storage import texts

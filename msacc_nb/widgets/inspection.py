@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from msacc_nb.analysis.cores import error_by_core
 from msacc_nb.analysis.views.reduction import Reduction, reduce_values
 from msacc_nb.analysis.views.slicing import Slicing, channel_axis, slicing_of
 from msacc_nb.analysis.views.values import Values
+from msacc_nb.measuring.cores import error_by_core
 from msacc_nb.plots import cells, spreads
 
 

@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from msacc_nb.analysis.diagnosis.verdicts import assessed
-from msacc_nb.analysis.results import read_result
 from msacc_nb.analysis.views.kinds import COMPARISON, DUMP, kind_of, positions, ranking_values
+from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError, some
+from msacc_nb.pipeline.results import read_result
 from msacc_nb.tables.comparisons import completed
 from msacc_nb.tables.op_catalog import classes_of, weight_label
 from msacc_nb.tables.storage import as_shape, texts

@@ -4,13 +4,15 @@ from collections.abc import Iterable, Mapping
 from math import isfinite
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import traitlets as t
 
 from msacc_nb.analysis.views.kinds import choose_metric, is_numeric
 from msacc_nb.errors import DumpError
 from msacc_nb.widgets.contents import Contents
 from msacc_nb.widgets.keys import Key
-from msacc_nb.widgets.sheet import OP_CLASS, Sheet
+from msacc_nb.widgets.sheet import DISMISSED, NOTE, OP_CLASS, Sheet
 
 SHARED = ("selected", "search", "filters", "sort", "notes", "dismissed", "_revision")
 
@@ -71,6 +73,14 @@ class State(t.HasTraits):
     @property
     def _sheet(self) -> Sheet:
         return self._contents.sheet
+
+    def annotated(self) -> pd.DataFrame:
+        """Every row, with the notes and dismissals as columns. `explore` and `to_html` read those back."""
+        table, notes = self._sheet.given, notes_by_row(self.notes, self._sheet)
+        if not (self.notes or self.dismissed or NOTE in table or DISMISSED in table):
+            return table.copy()
+        dismissed = np.isin(np.arange(len(table)), rows_of(self.dismissed, self._sheet))
+        return table.assign(**{NOTE: [notes.get(str(row), "") for row in range(len(table))], DISMISSED: dismissed})
 
     @t.validate("selected")
     def _valid_selected(self, proposal: Any) -> Key | None:

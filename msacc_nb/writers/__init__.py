@@ -1,1 +1,1 @@
-"""Tables in, files out: the HTML report, CSVs and reproducers."""
+"""Tables in, files out: results, reproducers, and what the command prints."""

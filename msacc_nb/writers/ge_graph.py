@@ -7,7 +7,7 @@ import orjson
 
 from msacc_nb.containers.ge_codes import GE_DTYPES
 from msacc_nb.core.dtypes import dtype_name
-from msacc_nb.readers.graphs.model import Op, Output
+from msacc_nb.readers.common.ops import Op, Output
 
 DTYPE_CODES = {dtype_name(label): code for code, label in GE_DTYPES.items()}
 

@@ -10,16 +10,16 @@ from uuid import uuid4
 import numpy as np
 import pandas as pd
 
-from msacc_nb.analysis.diagnosis.arguments import parse_attributes
-from msacc_nb.analysis.diagnosis.signals import is_among
-from msacc_nb.analysis.diagnosis.suspects import suspect_rows
-from msacc_nb.analysis.diagnosis.verdicts import assessed
-from msacc_nb.analysis.loading import Window, load_pair, load_tensor
 from msacc_nb.analysis.lookup import compared_shape, contiguous_windows, rows_named
 from msacc_nb.containers.atomic import refuse_inside
 from msacc_nb.core.form import Shape
+from msacc_nb.diagnosis.arguments import parse_attributes
+from msacc_nb.diagnosis.signals import is_among
+from msacc_nb.diagnosis.suspects import suspect_rows
+from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError
-from msacc_nb.readers.text import PathLike
+from msacc_nb.measuring.loading import Window, load_pair, load_tensor
+from msacc_nb.readers.common.text import PathLike
 from msacc_nb.tables.storage import as_shape
 
 _DESCRIBED = ("tensor", "label", "dtype", "layout", "golden_tensor", "golden_dtype", "value", "golden_value", "verdict")

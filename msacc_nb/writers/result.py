@@ -8,7 +8,7 @@ import pandas as pd
 
 from msacc_nb.containers.atomic import replacing
 from msacc_nb.errors import DumpError
-from msacc_nb.readers.text import PathLike
+from msacc_nb.readers.common.text import PathLike
 from msacc_nb.tables.comparisons import KINDS
 from msacc_nb.tables.formulas import guarded
 

@@ -7,7 +7,7 @@ import pytest
 
 import msacc_nb as ma
 from benchmarks.parity import dumps
-from msacc_nb.analysis import slabs
+from msacc_nb.measuring import slabs
 from tests.support import tiling
 from tests.support.ge import START, Dumped, graph_op, write_dump, write_graph
 from tests.support.overflow import new_record, old_record, write_record

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from msacc_nb.analysis import slabs
+from msacc_nb.measuring import slabs
 from tests.support.ge import Dumped, write_dump, write_golden
 from tests.support.tiling import nc1hwc0
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import msacc_nb as ma
-from msacc_nb.analysis.diagnosis.summary import headline
+from msacc_nb.diagnosis.summary import headline
 from tests.support.runs import f32, normal, one, suspects
 
 

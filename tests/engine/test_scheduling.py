@@ -12,8 +12,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import msacc_nb as ma
-from msacc_nb.analysis.measuring import progress, schedule, tasks
 from msacc_nb.core.metrics import FACTS, METRICS
+from msacc_nb.measuring import progress, schedule, tasks
 from tests.support import tiling
 from tests.support.ge import Dumped, write_dump, write_golden
 

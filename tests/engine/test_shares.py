@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import msacc_nb as ma
-from msacc_nb.analysis.diagnosis.probes.lanes import sum_lanes
-from msacc_nb.analysis.diagnosis.probes.sample import scan_of_piece, scan_of_whole
-from msacc_nb.analysis.measuring import threads
+from msacc_nb.diagnosis.probes.lanes import sum_lanes
+from msacc_nb.diagnosis.probes.sample import scan_of_piece, scan_of_whole
+from msacc_nb.measuring import threads
 
 
 @pytest.mark.parametrize("cores", [1, 3])

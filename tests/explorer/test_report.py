@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import msacc_nb as ma
-from msacc_nb.writers import report_parcels
-from msacc_nb.writers.report_privacy import Scrubber
+from msacc_nb.widgets.report import parcels as report_parcels
+from msacc_nb.widgets.report.privacy import Scrubber
 from tests.support.tables import HOSTILE, all_text, long_table, parcels_in, unpack
 
 

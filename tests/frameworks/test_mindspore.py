@@ -5,8 +5,8 @@ import pytest
 
 import msacc_nb as ma
 from msacc_nb.errors import DumpError
-from msacc_nb.readers.graphs.mindspore_ir import read_kernels
-from msacc_nb.readers.sources.mindspore.graph import Graph
+from msacc_nb.readers.mindspore.graph import Graph
+from msacc_nb.readers.mindspore.ir import read_kernels
 from tests.support.ge import write_dump
 from tests.support.mindspore import COLUMNS, START, write_ir, write_statistics, write_tensor
 

@@ -8,7 +8,7 @@ import pytest
 
 import msacc_nb as ma
 from msacc_nb.errors import DumpError
-from msacc_nb.readers.msprobe_calls.names import parse_call, parse_leaf
+from msacc_nb.readers.msprobe.names import parse_call, parse_leaf
 from tests.support.msprobe import call, write_process, write_pt
 
 X = np.float32([[1, -2, 3], [4, 5, -6]])

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import msacc_nb as ma
-from msacc_nb.readers.kernel_cases.validation import validate
+from msacc_nb.readers.msopprof.validation import validate
 from tests.support.ge import write_golden
 from tests.support.kernel_case import tensor_entry, write_bin, write_case, write_output
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import msacc_nb as ma
 from msacc_nb.containers.overflow_record import decode_record
-from msacc_nb.readers.overflow import read_record
-from msacc_nb.readers.overflow.meaning import interpret
+from msacc_nb.readers.ge.overflow import read_record
+from msacc_nb.readers.ge.overflow.meaning import interpret
 from tests.support.ge import START, write_dump, write_golden
 from tests.support.overflow import new_record, old_record, write_record
 

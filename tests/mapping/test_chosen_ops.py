@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import msacc_nb as ma
-from msacc_nb.readers.sources import npy
-from msacc_nb.readers.sources.ge import binary
-from msacc_nb.readers.sources.mindspore import iteration
+from msacc_nb.readers.ge import binary
+from msacc_nb.readers.mindspore import iteration
+from msacc_nb.readers.plain import npy
 from tests.support.ge import Dumped, graph_op, write_dump, write_golden, write_graph
 from tests.support.graphs import goldens, named, with_status
 from tests.support.mindspore import write_tensor

@@ -147,7 +147,7 @@ def test_scopes():
 
 
 def test_an_op_pattern_opens_only_the_goldens_that_it_needs(tmp_path, monkeypatch):
-    from msacc_nb.readers.sources import npy
+    from msacc_nb.readers.plain import npy
 
     ops = [graph_op("attn_fused", origins=["q", "k"], outputs=[named("k")]), graph_op("attn_out"), graph_op("mlp")]
     for number, op in enumerate(("q", "k", "attn_out", "mlp")):

@@ -5,7 +5,7 @@ import inspect
 import numpy as np
 
 import msacc_nb as ma
-from msacc_nb.readers.sources.ge import binary
+from msacc_nb.readers.ge import binary
 from tests.support.ge import Dumped, graph_op, write_dump, write_golden, write_graph
 
 X = np.float32([1, 2, 3])

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import msacc_nb as ma
-from msacc_nb.analysis import slabs
+from msacc_nb.measuring import slabs
 from tests.support.ge import Dumped, write_dump
 from tests.support.tiling import fractal_nz
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msacc_nb.analysis.detail import Errors, element_errors
 from msacc_nb.analysis.views.slicing import Slicing
 from msacc_nb.analysis.views.values import Block, Values
+from msacc_nb.measuring.elements import Errors, element_errors
 
 CELLS = 128 * 160
 """The most cells in a picture."""

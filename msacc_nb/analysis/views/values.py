@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from msacc_nb.analysis.detail import exact_difference, mask_positions
-from msacc_nb.analysis.loading import load_pair, load_tensor, pair_shape, scan_pair
-from msacc_nb.analysis.measuring.threads import Result, in_shares
 from msacc_nb.analysis.views.slicing import Slicing
 from msacc_nb.core.blocks import MAX_BLOCK_ELEMENTS, Grid
 from msacc_nb.core.form import Shape
 from msacc_nb.errors import DumpError
+from msacc_nb.measuring.elements import exact_difference, mask_positions
+from msacc_nb.measuring.loading import load_pair, load_tensor, pair_shape, scan_pair
+from msacc_nb.measuring.threads import Result, in_shares
 from msacc_nb.tables.storage import Row, as_shape
 
 

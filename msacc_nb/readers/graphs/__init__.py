@@ -1,1 +1,1 @@
-"""Model graphs, and the golden tensor that each device output stands for."""
+"""A graph file of any vendor as a table, and what it tells about a dump's tensors."""

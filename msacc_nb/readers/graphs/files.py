@@ -7,10 +7,10 @@ from typing import BinaryIO, TypeVar
 
 from msacc_nb.containers import om
 from msacc_nb.errors import DumpError
-from msacc_nb.readers.graphs.ge import ge_ops
-from msacc_nb.readers.graphs.ge_attributes import MAX_NESTING
-from msacc_nb.readers.graphs.model import NotAGraphError, Op
-from msacc_nb.readers.text import PathLike, opened, read_json, read_text
+from msacc_nb.readers.common.ops import NotAGraphError, Op
+from msacc_nb.readers.common.text import PathLike, opened, read_json, read_text
+from msacc_nb.readers.ge.graph import ge_ops
+from msacc_nb.readers.ge.graph_attributes import MAX_NESTING
 
 MAX_PROTO_TEXT_BYTES = 128 << 20
 
@@ -55,15 +55,15 @@ def _parse(path: PathLike) -> list[Op]:
     # Each encoding's parser is imported when it is needed: together they take longer to load than a graph does.
     head, suffix = first_bytes(path), suffix_of(path)
     if head.startswith(om.MAGIC):
-        from msacc_nb.readers.graphs.ge_proto import model_from_bytes
+        from msacc_nb.readers.ge.graph_proto import model_from_bytes
 
         return ge_ops([model_from_bytes(data) for data in _with_file(path, om.read_model_defs)])
     if suffix == ".onnx":
-        from msacc_nb.readers.graphs.onnx import read_onnx
+        from msacc_nb.readers.onnx.graph import read_onnx
 
         return read_onnx(path)
     if suffix == ".ir":
-        from msacc_nb.readers.graphs.mindspore_ir import mindspore_ops
+        from msacc_nb.readers.mindspore.ir import mindspore_ops
 
         return mindspore_ops(path)
     if suffix in (".om", ".om2") and not head.startswith(b"{"):
@@ -72,7 +72,7 @@ def _parse(path: PathLike) -> list[Op]:
     if head.startswith((b"{", b"[")) or suffix == ".json":
         model = read_json(path)
         return ge_ops([model]) if isinstance(model, dict) else []
-    from msacc_nb.readers.graphs.ge_proto import model_from_text
+    from msacc_nb.readers.ge.graph_proto import model_from_text
 
     text = "" if b"\0" in head[2:] and suffix != ".txt" else read_text(path, MAX_PROTO_TEXT_BYTES)
     return ge_ops([model_from_text(text)]) if _GRAPH_FIELD.search(text) else []

@@ -7,12 +7,12 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from msacc_nb.errors import DumpError
-from msacc_nb.readers.gc_pause import collection_paused
-from msacc_nb.readers.graphs.cells import cells, name_cells, text_cells, whole_name
+from msacc_nb.readers.common.cells import cells, name_cells, text_cells, whole_name
+from msacc_nb.readers.common.gc_pause import collection_paused
+from msacc_nb.readers.common.links import group_numbers, relations
+from msacc_nb.readers.common.ops import Op, Output
+from msacc_nb.readers.common.text import PathLike
 from msacc_nb.readers.graphs.files import read_ops
-from msacc_nb.readers.graphs.links import group_numbers, relations
-from msacc_nb.readers.graphs.model import Op, Output
-from msacc_nb.readers.text import PathLike
 from msacc_nb.tables.names import split_tensor_name
 from msacc_nb.tables.storage import as_shape
 from msacc_nb.tables.tensors import frame

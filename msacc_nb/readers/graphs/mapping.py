@@ -7,14 +7,14 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from msacc_nb.errors import DumpError, some
-from msacc_nb.readers.gc_pause import collection_paused
-from msacc_nb.readers.graphs.cells import cells, name_cells, text_cells, whole_name
+from msacc_nb.readers.common.cells import cells, name_cells, text_cells, whole_name
+from msacc_nb.readers.common.gc_pause import collection_paused
+from msacc_nb.readers.common.links import Link, group_numbers, link_outputs
+from msacc_nb.readers.common.ops import NotAGraphError, Op, Output
+from msacc_nb.readers.common.text import PathLike
 from msacc_nb.readers.graphs.files import suffix_of
-from msacc_nb.readers.graphs.links import Link, group_numbers, link_outputs
 from msacc_nb.readers.graphs.load import load_graph
 from msacc_nb.readers.graphs.mapping_file import from_msaccucmp_table, pair_columns, read_mapping_file
-from msacc_nb.readers.graphs.model import NotAGraphError, Op, Output
-from msacc_nb.readers.text import PathLike
 from msacc_nb.tables.names import split_tensor_name
 from msacc_nb.tables.tensors import frame, optional_integers
 

@@ -6,13 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from msacc_nb.containers.ge_codes import file_safe
 from msacc_nb.errors import DumpError
-from msacc_nb.readers.ge_names import parse_dump_name
-from msacc_nb.readers.graphs.cells import is_written_list, text_cells, written_list
-from msacc_nb.readers.sheet import Sheet, read_sheet
-from msacc_nb.readers.text import PathLike, column_key
-from msacc_nb.tables.names import split_tensor_name
+from msacc_nb.readers.common.cells import is_written_list, text_cells, written_list
+from msacc_nb.readers.common.sheet import Sheet, read_sheet
+from msacc_nb.readers.common.text import PathLike, column_key
+from msacc_nb.readers.ge.names import parse_dump_name
+from msacc_nb.tables.names import file_safe, split_tensor_name
 from msacc_nb.tables.tensors import frame
 
 _ACTUAL = ("tensor", "actualtensor", "devicetensor", "actual", "device", "npu", "npudump", "leftop", "actualop", "op")

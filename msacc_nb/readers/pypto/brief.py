@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from msacc_nb.core.form import Form, Shape
 from msacc_nb.core.window import window
+from msacc_nb.readers.common.sheet import Sheet
 from msacc_nb.readers.pypto.cells import Context, parse_dtype, parse_shape, parse_slot, prefixes, records, without_notes
 from msacc_nb.readers.pypto.folders import FIRST_GRAPH
-from msacc_nb.readers.sheet import Sheet
 
 RESULT_TYPE = "PassResult"
 """The `op_type` of a row that stands for a pass's output."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msacc_nb.core.dtypes import dtype_name
 from msacc_nb.core.form import Shape, check_shape
-from msacc_nb.readers.sheet import Sheet
+from msacc_nb.readers.common.sheet import Sheet
 
 _PASS_COLUMNS = ("passName", "PHASE_NAME", "B>PHASE_NAME")
 _SHAPE = re.compile(r"\[\s*((?:[0-9]{1,18}\s*,\s*)*[0-9]{1,18})?\s*\]")

@@ -8,8 +8,8 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from msacc_nb.errors import DumpError
-from msacc_nb.readers.folder import Folder
-from msacc_nb.readers.text import read_json
+from msacc_nb.readers.common.folder import Folder
+from msacc_nb.readers.common.text import read_json
 
 RUNDATA = "rundata.json"
 METADATA = ("verify_result_metadata.csv", "verify_graph_data_metainfo.csv")

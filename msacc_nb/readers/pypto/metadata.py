@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from msacc_nb.core.form import Shape
 from msacc_nb.errors import DumpError
+from msacc_nb.readers.common.sheet import read_sheet
+from msacc_nb.readers.common.text import column_key
 from msacc_nb.readers.pypto.cells import Context, parse_dtype, parse_shape, parse_slot, records, without_notes
-from msacc_nb.readers.sheet import read_sheet
-from msacc_nb.readers.text import column_key
 
 _SPELLINGS = {
     "function": ("verifyType", "PATH_FUNC:func_magicname"),

@@ -8,12 +8,12 @@ import pandas as pd
 
 from msacc_nb.core.form import Form
 from msacc_nb.errors import DumpError, some
-from msacc_nb.readers.folder import Selection, walk
+from msacc_nb.readers.common.folder import Selection, walk
+from msacc_nb.readers.common.sheet import Sheet, read_sheet
+from msacc_nb.readers.common.text import PathLike, column_key
 from msacc_nb.readers.pypto.brief import RESULT_TYPE, Check, check_rows, is_brief_header, read_checks
 from msacc_nb.readers.pypto.folders import BRIEF, FIRST_GRAPH, METADATA, Verification, find_verifications, index_in
 from msacc_nb.readers.pypto.tensors import NO_FILE, fit_to_file, read_tensors
-from msacc_nb.readers.sheet import Sheet, read_sheet
-from msacc_nb.readers.text import PathLike, column_key
 from msacc_nb.tables.names import tensor_name
 from msacc_nb.tables.tensors import Tensor, tensor_table
 

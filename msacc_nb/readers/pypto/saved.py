@@ -7,11 +7,11 @@ from math import prod
 
 from msacc_nb.core.form import Form
 from msacc_nb.errors import DumpError, explain
-from msacc_nb.readers.folder import Folder
-from msacc_nb.readers.places import place_of
+from msacc_nb.readers.common.folder import Folder
+from msacc_nb.readers.common.places import place_of
+from msacc_nb.readers.common.text import read_rows
 from msacc_nb.readers.pypto.cells import parse_dtype, parse_shape
 from msacc_nb.readers.pypto.tensors import fit_to_file
-from msacc_nb.readers.text import read_rows
 from msacc_nb.tables.tensors import Tensor
 
 _NAME = re.compile(r"(.*)_([0-9]{16})\.data", re.DOTALL)

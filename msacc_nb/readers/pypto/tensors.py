@@ -9,7 +9,7 @@ from msacc_nb.core.form import Form
 from msacc_nb.core.placement import LayoutError
 from msacc_nb.core.window import window
 from msacc_nb.errors import explain
-from msacc_nb.readers.folder import Selection
+from msacc_nb.readers.common.folder import Selection
 from msacc_nb.readers.pypto.cells import Context, prefixes
 from msacc_nb.readers.pypto.folders import Verification
 from msacc_nb.readers.pypto.identity import Identity, identify, is_writer, shared_leaves

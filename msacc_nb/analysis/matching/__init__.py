@@ -1,1 +1,0 @@
-"""Who pairs with whom, from headers only. `pairing.pair` runs the stages."""

@@ -1,0 +1,1 @@
+"""All that imitates msaccucmp: its flags, commands, plug-ins and files."""

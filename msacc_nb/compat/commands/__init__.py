@@ -1,0 +1,1 @@
+"""msaccucmp's commands and modes. `cli` loads each when it runs."""

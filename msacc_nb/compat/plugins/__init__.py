@@ -1,0 +1,1 @@
+"""The user's msaccucmp plug-ins: metrics and layout converters."""

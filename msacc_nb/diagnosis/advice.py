@@ -1,0 +1,46 @@
+"""What a suspect's place in the model means, and what to try next."""
+
+from msacc_nb.diagnosis.signals import Signals
+from msacc_nb.diagnosis.traits import traits_of
+from msacc_nb.tables.op_classes import ADVICE
+
+_BY_KIND = {
+    "scale": "Check the op's constant factors: epsilon, alpha, a quantisation scale, or the divisor of a mean.",
+    "offset": "Check the op's bias, zero point and padding value.",
+    "channel": "Check the per-channel weights and the tiling at these indices, and whether they straddle a block.",
+    "tail": "Check how the kernel handles its last, partial block: the loop's bound, the mask and the length copied.",
+    "overflow": "Keep this op in float32 (keep_float32), or scale its input down. See headroom for the ops at risk.",
+    "saturation": "Widen the op's type (keep_float32), or recalibrate its quantisation range or clip limits.",
+    "layout": "Check the op's format and permutation attributes, and any TransData beside it.",
+    "precision": "The op computes or stores in a coarser type than it declares. Keep it in float32 (keep_float32).",
+    "unknown": "Check the op's weights and attributes, try it with fusion off, and send write_reproducer's folder.",
+}
+_BY_EVIDENCE = {
+    "does not reach the consumer": "Dump this op again, with its consumer's inputs, before looking at its kernel.",
+    "looks quantised": "Pass quant= with the quantisation record, and compare again.",
+    "the weights differ": "Check that both runs load the same checkpoint, and how the converter folded or cast it.",
+    "the inputs differ": "Feed both runs the same data: check preprocessing, channel order and the AIPP settings.",
+    " here, ": "Give both runs the same setting, and compare again.",
+    "checksum differs": "Dump this op's tensors in both runs to see how large the difference is.",
+}
+_BEFORE_PASSES = "No pass has run yet: check the golden and the program."
+_AFTER_PASS = (
+    "Run compare_passes on the saved tensors to find the first op that differs, and verify the skipped passes."
+)
+_ADVISED_CLASSES = ("communication", "parameter_server", "optimizer", "uses_mask", "data_dependent", "stateful")
+
+
+def next_step(signals: Signals, row: int) -> str:
+    evidence = signals.text("evidence")[row]
+    if signals.text("op_type")[row] == "PassResult":
+        return _BEFORE_PASSES if signals.text("op")[row] == "tensor_graph" else _AFTER_PASS
+    for words, step in _BY_EVIDENCE.items():
+        if words in evidence:
+            return step
+    if not signals.is_output[row]:
+        return "The error arises before this op, in one that was not dumped. Dump the ops in between."
+    traits = traits_of(signals, row)
+    by_class = [ADVICE[name] for name in _ADVISED_CLASSES if name in traits]
+    if "shape_only" in traits:
+        by_class.append("This op only reshapes, so look at its producer first.")
+    return " ".join(by_class or [_BY_KIND.get(signals.text("kind")[row], _BY_KIND["unknown"])])

@@ -1,0 +1,113 @@
+"""The pairs that the user chose: `mapping=`, or two files given directly."""
+
+import os
+
+import numpy as np
+import pandas as pd
+
+from msacc_nb.errors import DumpError
+from msacc_nb.readers.common.cells import cells, text_cells, whole_name
+from msacc_nb.readers.dump import Dump
+from msacc_nb.readers.graphs.models import Models
+from msacc_nb.readers.rules.side import Side
+from msacc_nb.tables.names import file_safe, split_tensor_name
+
+
+class Chosen:
+    """A tensor's golden, or an op's. A pair of ops stands for each slot; an empty golden says that there is none."""
+
+    def __init__(self, pairs: list[tuple[str, str]]) -> None:
+        self._goldens: dict[str, str] = {}
+        for name, golden in pairs:
+            earlier = self._goldens.get(name)
+            if earlier and golden and earlier != golden:
+                raise DumpError(f"The mapping gives {name} two goldens, {earlier} and {golden}. Keep one.")
+            self._goldens[name] = earlier or golden
+        self._spelt: dict[str, list[str]] = {}
+        for name in self._goldens:
+            self._spelt.setdefault(file_safe(name), []).append(name)
+
+    @classmethod
+    def from_table(cls, table: pd.DataFrame) -> "Chosen":
+        names, goldens = text_cells(table, "tensor"), text_cells(table, "golden_tensor")
+        # In a table from pair() or compare(), a missing row's name is a golden's.
+        rows = zip(names, goldens, text_cells(table, "status"), strict=True)
+        return cls([(name, golden) for name, golden, status in rows if name and status != "missing"])
+
+    @classmethod
+    def from_edits(cls, table: pd.DataFrame, graphs: Models) -> "Chosen":
+        """The pairs that the graphs do not imply. For the rest, the rules for device and quantised goldens apply."""
+        implied = {(name, link.golden_tensor) for model in graphs.all for name, link in model.links.items()}
+        names, goldens = (map(whole_name, text_cells(table, column)) for column in ("tensor", "golden_tensor"))
+        pairs = []
+        for name, golden, relation in zip(names, goldens, text_cells(table, "relation"), strict=True):
+            was_cleared = not golden and relation == "one-to-one" and split_tensor_name(name)[1] == "output"
+            if was_cleared or (golden and (name, golden) not in implied):
+                pairs.append((name, golden))
+        return cls(pairs)
+
+    def __bool__(self) -> bool:
+        return bool(self._goldens)
+
+    @property
+    def ops(self) -> set[str]:
+        return {split_tensor_name(name)[0] for name in self._goldens}
+
+    def golden_of(self, side: Side, row: int) -> str | None:
+        """None if the user did not say. An input follows its producer."""
+        is_file_safe, producers = side.file_safe[row], side.producers[row]
+        for name in (side.tensor[row], side.name[row]):
+            if (golden := self._get(name, is_file_safe)) is not None:
+                return _whole(golden, "output", 0)
+        if side.io[row] == "output":
+            return self._by_op(side.name[row], is_file_safe)
+        if producers is None or len(producers) != 1:
+            return self._by_op(side.name[row], is_file_safe)
+        return self.for_output(side, row, producers[0])
+
+    def for_output(self, side: Side, row: int, tensor: str) -> str | None:
+        """For a tensor in the row's graph, or what it is a conversion of."""
+        model = side.model(row)
+        for name in model.source(tensor) if model else [tensor]:
+            golden = self._goldens.get(name)
+            if (golden := self._by_op(name, False) if golden is None else _whole(golden, "output", 0)) is not None:
+                return golden
+        return None
+
+    def _by_op(self, tensor: str, is_file_safe: bool) -> str | None:
+        op, io, slot = split_tensor_name(tensor)
+        golden = self._get(op, is_file_safe)
+        if golden and split_tensor_name(golden)[0] != golden:
+            return golden if (io, slot) == ("output", 0) else None
+        return None if golden is None else _whole(golden, io, slot)
+
+    def _get(self, name: str, is_file_safe: bool) -> str | None:
+        spelt = self._spelt.get(file_safe(name), []) if is_file_safe and name not in self._goldens else []
+        name = spelt[0] if len(spelt) == 1 else name
+        return self._goldens.get(name)
+
+
+def _whole(name: str, io: str, slot: int) -> str:
+    """A tensor's name as it is, and an op's completed."""
+    return f"{name}:{io}:{slot}" if name and split_tensor_name(name)[0] == name else name
+
+
+def is_single(dump: Dump) -> bool:
+    """An array, a file, or the table of one raw file. A filtered table is none: its ops keep their names."""
+    if isinstance(dump, pd.DataFrame):
+        is_raw = len(dump) == 1 and not cells(dump, "offset")[0]
+        return is_raw and os.path.isfile(text_cells(dump, "path")[0])
+    if isinstance(dump, str | os.PathLike):
+        return os.path.isfile(os.path.expanduser(dump))
+    return isinstance(dump, np.ndarray)
+
+
+def two_files(actual: Side, golden: Side) -> Chosen:
+    """Two files of one tensor or one output each are a pair, whatever their names."""
+    names: list[str] = []
+    for side in (actual, golden):
+        candidates = [name for name, io in zip(side.tensor, side.io, strict=True) if io == "output" or side.size == 1]
+        if len(candidates) != 1:
+            return Chosen([])
+        names.append(candidates[0])
+    return Chosen([(names[0], names[1])])

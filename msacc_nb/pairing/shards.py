@@ -1,0 +1,110 @@
+"""Where each rank's shard lies in an unsharded golden."""
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from itertools import accumulate, zip_longest
+from numbers import Integral
+from typing import NamedTuple
+
+from msacc_nb.core.form import Shape
+from msacc_nb.errors import DumpError
+from msacc_nb.pairing.resolver import Match
+from msacc_nb.readers.rules.side import Place, Side
+from msacc_nb.tables.names import split_tensor_name
+
+ShardAxis = int | Mapping[str, int | None]
+
+
+class Cut(NamedTuple):
+    start: Shape | None
+    """None if the shard's place cannot be told."""
+    note: str
+
+
+class Shards:
+    def __init__(self, actual: Side, golden: Side, matches: list[Match], axes: ShardAxis) -> None:
+        self._rules = list(axes.items()) if isinstance(axes, Mapping) else [("*", axes)]
+        if not all(
+            axis is None or (isinstance(axis, Integral) and not isinstance(axis, bool)) for _, axis in self._rules
+        ):
+            raise DumpError(f"shard_axis= takes an axis, or a dict of name patterns and axes, not {axes!r}.")
+        self._actual = actual
+        self.cuts: dict[int, Cut] = {}
+        self.absent: list[tuple[int, Place, int]] = []
+        """For each shard of a rank that left no files: its golden's row, its place, and the row to list it after."""
+        self._ranks: dict[int | None, set[int]] = {}
+        for _, step, rank in actual.rows_by_place:
+            self._ranks.setdefault(step, set()).update(() if rank is None else (rank,))
+        groups: dict[tuple[int, int, str, int | None, str], list[int]] = {}
+        for row, match in enumerate(matches):
+            scope, step, rank = actual.place[row]
+            if match.row >= 0 and rank is not None:
+                axis = self._axis(row, match.name, golden.form[match.row].shape)
+                if axis is not None:
+                    groups.setdefault((match.row, axis, scope, step, actual.tensor[row]), []).append(row)
+        for (other, axis, *_), rows in groups.items():
+            self._place(rows, other, golden.form[other].shape or (), axis)
+
+    def _axis(self, row: int, golden_name: str, whole: Shape | None) -> int | None:
+        """None for a tensor that is replicated, or whose shape no given axis explains."""
+        actual, part = self._actual, self._actual.form[row].shape
+        if part is None or whole is None or part == whole or len(part) != len(whole):
+            return None
+        cut = [axis for axis, (mine, theirs) in enumerate(zip(part, whole, strict=True)) if mine != theirs]
+        # An input may be cut as its producer's output is, and so goes by its golden's name too.
+        for names in ((actual.name[row], actual.op[row]), (golden_name, split_tensor_name(golden_name)[0])):
+            axis = next((axis for rule, axis in self._rules if any(_fits(name, rule) for name in names)), None)
+            if axis is not None and len(cut) == 1 and axis in (cut[0], cut[0] - len(whole)):
+                return cut[0]
+        return None
+
+    def _place(self, rows: list[int], other: int, whole: Shape, axis: int) -> None:
+        actual = self._actual
+        scope, step, _ = actual.place[rows[0]]
+        ranks = [actual.place[row][2] or 0 for row in rows]
+        lengths = [(actual.form[row].shape or ())[axis] for row in rows]
+        starts, assumed = shard_starts(ranks, lengths, whole[axis], self._ranks[step])
+        for row, length, start in zip_longest(rows, lengths, starts):
+            if start is None:
+                held = f"the shards of ranks {ranks[:16]} have the lengths {lengths[:16]} on axis {axis}"
+                note = f"{held}, which do not make up the golden's {whole[axis]}. Pass every rank's dump"
+                self.cuts[row] = Cut(None, note)
+            else:
+                corner = tuple(start * (number == axis) for number in range(len(whole)))
+                note = f"compared with the golden's {start}:{start + length} on axis {axis}"
+                self.cuts[row] = Cut(corner, f"{note}, {assumed}" if assumed else note)
+        if starts and sum(lengths) < whole[axis] and len(self._ranks[step]) > 1:
+            absent = (rank for rank in range(min(whole[axis] // lengths[0], 4096)) if rank not in self._ranks[step])
+            self.absent += [(other, (scope, step, rank), rows[-1]) for rank in absent]
+
+
+def _fits(name: str, rule: str) -> bool:
+    return name == rule or fnmatchcase(name, str(rule))
+
+
+def shard_starts(ranks: list[int], lengths: list[int], total: int, dumped: set[int]) -> tuple[list[int], str]:
+    """Each shard's start, or none if that cannot be told; and what was assumed. `dumped` are the step's ranks.
+
+    >>> shard_starts([0, 1, 2], [4, 4, 2], 10, {0, 1, 2})[0], shard_starts([0, 2], [4, 2], 10, {0, 1, 2})[0]
+    ([0, 4, 8], [])
+    """
+    ends = list(accumulate(lengths))
+    is_even = len(set(lengths)) == 1 and lengths[0] > 0 and total % lengths[0] == 0
+    if ends[-1] == total and (len(ranks) == len(dumped) or not is_even):
+        return [0, *ends[:-1]], ""
+    if is_even:
+        count, world = total // lengths[0], max(dumped) + 1
+        starts = [rank % count * lengths[0] for rank in ranks]
+        if count == world:
+            return starts, ""
+        if world % count == 0:
+            return starts, f"taking each {count} consecutive ranks to hold one copy"
+        if count > world and len(ranks) == len(dumped):
+            return starts, f"taking it as one of {count} equal shards"
+    elif total in ends and ranks == list(range(len(ranks))):
+        count = ends.index(total) + 1
+        if lengths == lengths[:count] * (len(ranks) // count):
+            return [0, *ends[: count - 1]] * (
+                len(ranks) // count
+            ), f"taking each {count} consecutive ranks to hold one copy"
+    return [], ""

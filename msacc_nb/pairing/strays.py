@@ -1,0 +1,82 @@
+"""Files and objects in a dump that are none of its ops' tensors. They take no part in pairing, and are reported."""
+
+import filecmp
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from msacc_nb.core.form import Form
+from msacc_nb.readers.rules.side import Side
+from msacc_nb.readers.rules.wanted import Wishes
+from msacc_nb.tables.names import file_safe
+from msacc_nb.tables.tensors import KEY, describe_passed_over, frame
+
+_KEPT = (*KEY, "op", "op_type", "io", "slot", "run")
+
+
+def find_strays(actual: Side, golden: Side, wishes: Wishes) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of each side to set aside. One stays if the other side has its tensor, or if it is all there is."""
+    mine, theirs = (np.array(side.texts("stray"), bool) for side in (actual, golden))
+    if not (mine.any() or theirs.any()):
+        return mine, theirs
+    offered: dict[str, list[int]] = {}
+    for other, name in enumerate(golden.name):
+        offered.setdefault(file_safe(name), []).append(other)
+    paths = actual.texts("path"), golden.texts("path")
+    staying: tuple[list[int], list[int]] = [], []
+    for name, rows in _by_wish(wishes).items():
+        others = offered.get(name, [])
+        if others and (mine[rows].any() or theirs[others].any()):
+            row, other = rows[0], others[0]
+            are_strays = mine[rows].all() and theirs[others].all()
+            if not are_strays or _are_a_pair(actual.form[row], golden.form[other], paths[0][row], paths[1][other]):
+                staying[0].extend(rows if mine[rows].all() else ())
+                staying[1].extend(others if theirs[others].all() else ())
+    mine[staying[0]] = theirs[staying[1]] = False
+    return mine & ~mine.all(), theirs & ~theirs.all()
+
+
+def _by_wish(wishes: Wishes) -> dict[str, list[int]]:
+    rows: dict[str, list[int]] = {}
+    for row, names in enumerate(wishes.names):
+        for name in names:
+            rows.setdefault(file_safe(name), []).append(row)
+    return rows
+
+
+def _are_a_pair(actual: Form, golden: Form, path: str, golden_path: str) -> bool:
+    """Two strays of one name, if they can be compared, or are raw values that differ and so must not pass."""
+    if actual.shape is None or golden.shape is None:
+        return False
+    try:
+        return bool(actual.dtype or golden.dtype) or not filecmp.cmp(path, golden_path, shallow=False)
+    except OSError:
+        return True
+
+
+def with_strays(table: pd.DataFrame, actual: pd.DataFrame, golden: pd.DataFrame) -> pd.DataFrame:
+    """The comparison, and after it these rows of each side's tensor table."""
+    sides = ((actual, "unmatched", "path"), (golden, "missing", "golden_path"))
+    parts = [
+        rows[list(_KEPT)].assign(status=status, reason=rows["stray"], **{path: rows["path"]})
+        for rows, status, path in sides
+        if len(rows)
+    ]
+    if not parts:
+        return table
+    rows = pd.concat(parts).reset_index(drop=True)
+    blanks: dict[str, list[list[str]]] = {
+        name: [[] for _ in range(len(rows))] for name in ("upstream", "origins") if name in table
+    }
+    added = rows.assign(**frame(blanks), offset=0, golden_offset=0, edges="none", stray=True)
+    joined = pd.concat([table.assign(stray=False), added.dropna(axis=1, how="all")], ignore_index=True)
+    is_new = ~joined.duplicated(list(KEY))
+    return joined[is_new].reset_index(drop=True).assign(order=np.arange(is_new.sum()))
+
+
+def with_passed_over(table: pd.DataFrame, sides: Iterable[Side], goldens: Iterable[tuple[str, str]]) -> pd.DataFrame:
+    """The first row tells what the readers passed over, and of these goldens, (name, why), which get no row."""
+    told = [text for side in sides if "passed_over" in side.table for text in side.table["passed_over"].dropna()]
+    lines = dict.fromkeys(line for text in (*told, describe_passed_over(goldens)) for line in text.splitlines())
+    return table.assign(passed_over=["\n".join(lines), *[None] * (len(table) - 1)]) if lines else table

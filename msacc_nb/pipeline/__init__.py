@@ -1,0 +1,1 @@
+"""The steps in turn: read, pair, measure and judge."""

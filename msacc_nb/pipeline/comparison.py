@@ -1,0 +1,225 @@
+"""`compare` and `metrics`."""
+
+import os
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from msacc_nb.containers import memory
+from msacc_nb.containers.atomic import refuse_inside
+from msacc_nb.containers.payload import Stored
+from msacc_nb.core.alignment import align
+from msacc_nb.core.dtypes import default_tolerance, float_limits
+from msacc_nb.core.metrics import FACTS, FLAGS, METRICS, summarise
+from msacc_nb.core.placement import LayoutError
+from msacc_nb.diagnosis.assessment import assess
+from msacc_nb.errors import DumpError
+from msacc_nb.measuring.checkpoint import measure_resuming
+from msacc_nb.measuring.extra_metrics import ExtraMetrics, add_metrics, name_metrics
+from msacc_nb.measuring.jobs import Job
+from msacc_nb.measuring.readings import is_better, other_readings
+from msacc_nb.measuring.schedule import measure
+from msacc_nb.measuring.statistics import compare_statistics
+from msacc_nb.pairing.pair import pair
+from msacc_nb.pairing.renaming import Rename
+from msacc_nb.pairing.shards import ShardAxis
+from msacc_nb.readers.amct.facts import Quant
+from msacc_nb.readers.common.gc_pause import collection_paused
+from msacc_nb.readers.dump import Dump, Numbers, Patterns
+from msacc_nb.readers.graphs.mapping import NameMapping
+from msacc_nb.readers.graphs.models import Graphs
+from msacc_nb.tables.comparisons import COMPARISON_COLUMNS, in_column_order
+from msacc_nb.tables.storage import form_columns, stored_of, texts
+
+
+@collection_paused()
+def compare(
+    actual: Dump,
+    golden: Dump,
+    *,
+    graph: Graphs | None = None,
+    golden_graph: Graphs | None = None,
+    mapping: NameMapping | None = None,
+    quant: Quant | None = None,
+    rename: Rename = None,
+    shard_axis: ShardAxis | None = None,
+    step: Numbers = None,
+    rank: Numbers = None,
+    op: Patterns = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    extra_metrics: ExtraMetrics = None,
+    executor: Executor | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Compare every tensor of a run with its golden, and judge where error starts.
+
+    Parameters
+    ----------
+    actual, golden
+        Each a file, a folder, a tensor table or a dict of arrays.
+    graph, golden_graph
+        Each run's graph file or table, for its fusion and its edges.
+    mapping, quant, rename, shard_axis
+        Your own pairs, quantisation factors, rules for names, and the axis that ranks share out. See `pair`.
+    step, rank, op
+        Compare only these. `op` is a name or a shell pattern, or several.
+    rtol, atol
+        An element mismatches if ``|a - g| > atol + rtol * |g|``. The defaults follow the coarser dtype.
+        If you give either, a tensor is `ok` exactly when no element mismatches.
+    extra_metrics
+        Functions of ``(actual, golden)``, as a list or a dict by column name. They get whole arrays.
+    executor
+        Any `concurrent.futures.Executor`, such as a Dask client's. By default, this machine's cores.
+    checkpoint
+        A file that keeps finished tensors, so that the same call resumes after an interrupt.
+    progress
+        Show a bar once the work has lasted a second.
+
+    Returns
+    -------
+    A row for every actual tensor, and for every golden that is missing from the run, in execution order.
+
+    >>> table = compare({"a": [1.0, 2.0], "b": [2.0, 4.0]}, {"a": [1.0, 2.0], "b": [1.0, 2.0]})
+    >>> table[["tensor", "rel_l2_error", "verdict"]].values.tolist()
+    [['a:output:0', 0.0, 'ok'], ['b:output:0', 1.0, 'suspect']]
+    """
+    _check_tolerance(rtol, atol)
+    extras = name_metrics(extra_metrics, COMPARISON_COLUMNS)
+    if checkpoint is not None:
+        refuse_inside(checkpoint, (actual, golden), "checkpoint")
+    table = pair(
+        actual,
+        golden,
+        graph=graph,
+        golden_graph=golden_graph,
+        mapping=mapping,
+        quant=quant,
+        rename=rename,
+        shard_axis=shard_axis,
+        step=step,
+        rank=rank,
+        op=op,
+    )
+    rows, jobs = _jobs(table, rtol, atol)
+    if checkpoint is None:
+        records, errors = measure(jobs, executor, progress=progress)
+    else:
+        records, errors = measure_resuming(jobs, executor, checkpoint, progress=progress)
+    table = _with_best_readings(table, rows, jobs, records, executor)
+    table = compare_statistics(_with_measurements(table, rows, jobs, records, errors))
+    if extras:
+        table = add_metrics(table, extras)
+    return in_column_order(assess(table, by_tolerance=rtol is not None or atol is not None))
+
+
+def metrics(actual: Any, golden: Any, *, rtol: float | None = None, atol: float | None = None) -> pd.Series:
+    """The metrics of two arrays, as `compare` gives them. docs/metrics.md defines each.
+
+    >>> metrics([2.0], [-2.0])[["cosine", "max_abs_error"]].tolist()
+    [-1.0, 4.0]
+    """
+    _check_tolerance(rtol, atol)
+    with memory.borrowing(actual, golden) as (first, second):
+        try:
+            align(first[1], second[1])
+        except LayoutError as error:
+            raise DumpError(f"The arrays cannot be compared: {error}") from None
+        jobs = [_job(Stored(first[0], 0, first[1]), Stored(second[0], 0, second[1]), rtol, atol, None)]
+        columns = summarise(measure(jobs)[0], _largest(jobs))
+    return pd.Series({name: columns[name][0] for name in METRICS})
+
+
+def _check_tolerance(rtol: float | None, atol: float | None) -> None:
+    for name, value in (("rtol", rtol), ("atol", atol)):
+        if value is not None and not 0 <= value < np.inf:
+            raise DumpError(f"{name} must be a finite number of 0 or more, not {value!r}.")
+
+
+def _job(
+    actual: Stored, golden: Stored, rtol: float | None, atol: float | None, quant: tuple[float, float] | None
+) -> Job:
+    default_rtol, default_atol = default_tolerance(actual.form.dtype, golden.form.dtype)
+    if quant:
+        default_atol = max(default_atol, abs(quant[0]))  # one step
+    return Job(
+        actual,
+        golden,
+        float(default_rtol if rtol is None else rtol),
+        float(default_atol if atol is None else atol),
+        quant,
+    )
+
+
+def _jobs(table: pd.DataFrame, rtol: float | None, atol: float | None) -> tuple[list[int], list[Job]]:
+    quants: list[tuple[float, float] | None] = [None] * len(table)
+    if "quant_scale" in table:
+        factors = table[["quant_scale", "quant_offset"]].astype(float).to_numpy().tolist()
+        quants = [None if np.isnan(scale) else (scale, offset) for scale, offset in factors]
+    rows, jobs = [], []
+    sides = zip(texts(table["status"]), stored_of(table), stored_of(table, "golden_"), quants, strict=True)
+    for row, (status, actual, golden, quant) in enumerate(sides):
+        if status == "compared" and actual.path and golden.path:
+            rows.append(row)
+            jobs.append(_job(actual, golden, rtol, atol, quant))
+    return rows, jobs
+
+
+def _with_best_readings(
+    table: pd.DataFrame, rows: list[int], jobs: list[Job], records: np.ndarray, executor: Executor | None
+) -> pd.DataFrame:
+    """It also puts the records of the better readings into `records`."""
+    others = other_readings(jobs, records)
+    if not others:
+        return table
+    candidates, errors = measure([job for _, job in others], executor)
+    best = {}
+    for position, (number, job) in enumerate(others):
+        if position not in errors and is_better(candidates[position], records[number]):
+            best[number], records[number] = job, candidates[position]
+    columns = {name: table[name].tolist() for name in ("reason", "storage", "golden_storage")}
+    for number, job in best.items():
+        before, after = (align(pair.actual.form, pair.golden.form).note for pair in (jobs[number], job))
+        columns["reason"][rows[number]] = columns["reason"][rows[number]].replace(before, after)
+        for prefix, stored in (("", job.actual), ("golden_", job.golden)):
+            columns[f"{prefix}storage"][rows[number]] = form_columns([stored.form])["storage"][0]
+    return table.assign(**columns)
+
+
+def _largest(jobs: list[Job]) -> np.ndarray:
+    return np.array([limits.largest if (limits := float_limits(job.actual.form.dtype)) else np.inf for job in jobs])
+
+
+def _with_measurements(
+    table: pd.DataFrame, rows: list[int], jobs: list[Job], records: np.ndarray, errors: dict[int, str]
+) -> pd.DataFrame:
+    measured = summarise(records, _largest(jobs))
+    measured |= {"rtol": np.array([job.rtol for job in jobs]), "atol": np.array([job.atol for job in jobs])}
+    good = np.ones(len(jobs), bool)
+    good[list(errors)] = False
+    targets = np.array(rows, np.intp)[good]
+    columns: dict[str, Any] = {}
+    for name in ("rtol", "atol", *METRICS, *FACTS, *FLAGS):
+        # A golden of statistics has already filled some of these.
+        blank = (
+            table[name].to_numpy(float, na_value=np.nan, copy=True) if name in table else np.full(len(table), np.nan)
+        )
+        columns[name] = np.zeros(len(table), bool) if name in FLAGS else blank
+        columns[name][targets] = measured[name][good]
+    basis, status, reason = np.full(len(table), "", object), texts(table["status"]), texts(table["reason"])
+    basis[targets] = "values"
+    for number, why in errors.items():
+        status[rows[number]], reason[rows[number]] = "error", why
+    for row in np.flatnonzero(columns["golden_nan"] + columns["masked"] > 0):
+        notes = _notes(columns["golden_nan"][row], columns["masked"][row])
+        reason[row] = "; ".join(filter(None, (reason[row], *notes)))
+    columns |= {"basis": basis.tolist(), "status": status, "reason": reason}
+    return pd.concat([table.drop(columns=[name for name in columns if name in table]), pd.DataFrame(columns)], axis=1)
+
+
+def _notes(golden_nan: float, masked: float) -> list[str]:
+    notes = [f"the golden holds {golden_nan:,.0f} NaN, so check the reference run too"] if golden_nan else []
+    return notes + ([f"{masked:,.0f} mask constants were taken as equal to their cast"] if masked else [])

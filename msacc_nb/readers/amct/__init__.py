@@ -1,0 +1,1 @@
+"""AMCT, Ascend's quantiser: its files, and the pairing of a quantised run with a float golden."""

@@ -1,0 +1,1 @@
+"""ATB, the library under MindIE."""

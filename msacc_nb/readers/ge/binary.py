@@ -1,0 +1,106 @@
+"""One binary GE file as tensors."""
+
+import os
+import re
+from typing import Any
+
+from msacc_nb.containers.ge_dump import read_ge_header
+from msacc_nb.containers.ge_header import GeDump, GeTensor
+from msacc_nb.core.form import Form
+from msacc_nb.errors import DumpError, explain
+from msacc_nb.readers.ge.names import DumpName
+from msacc_nb.tables.tensors import Tensor
+
+
+def named_tensor(path: str | None, name: DumpName, io: str = "output", slot: int = 0, error: str = "") -> Tensor:
+    """What the file's name alone says."""
+    extra = {"task_id": name.task, "stream_id": name.stream}
+    return Tensor(
+        name.op,
+        io,
+        slot,
+        None,
+        path,
+        0,
+        (name.time, name.number or 0, name.task),
+        name.op_type,
+        "",
+        None,
+        None,
+        True,
+        error,
+        "",
+        extra,
+    )
+
+
+def read_binary(path: str, name: DumpName) -> list[Tensor]:
+    try:
+        return tensors_of(path, name, read_ge_header(path))
+    except (DumpError, OSError) as error:
+        is_litter = name.time < 100 and not name.op_type[0].isupper()  # such as backup.2026.01.02
+        return [] if is_litter else [named_tensor(path, name, error=explain(path, error))]
+
+
+def tensors_of(path: str, name: DumpName, dump: GeDump) -> list[Tensor]:
+    tensors = []
+    for found in dump.tensors:
+        tensor = named_tensor(path, name, found.entry.io, found.slot)
+        if dump.op_name:
+            tensor.op, tensor.file_safe = dump.op_name, False
+        tensors.append(_described(tensor, found))
+    return tensors
+
+
+def _described(tensor: Tensor, found: GeTensor) -> Tensor:
+    entry = found.entry
+    tensor.form, tensor.offset, tensor.error = entry.form, found.offset, found.error
+    extra: dict[str, Any] = {}
+    if entry.origin:
+        extra["origin"] = entry.origin
+    if 0 < entry.address < 1 << 63:
+        extra["address"] = entry.address
+    if found.absent or (entry.size == 0 and not entry.form.disk_shape):
+        extra["excuse"] = f"{tensor.path} describes this tensor but holds no values for it, as for an unused input"
+        tensor.path = None
+    elif not tensor.error:
+        tensor.error = size_fault(tensor.path or "", entry.form, entry.size)
+    if extra:
+        tensor.extra = {**(tensor.extra or {}), **extra}
+    return tensor
+
+
+def size_fault(path: str, form: Form, size: int) -> str:
+    if form.byte_count <= size:
+        return ""
+    return (
+        f"{path} is damaged: {form.describe()} needs {form.byte_count:,} bytes, but it holds {size:,}. Dump it again."
+    )
+
+
+def read_unnamed(path: str) -> list[Tensor]:
+    """A file whose name says nothing: hashed with no row in mapping.csv, or renamed by the user."""
+    name = os.path.basename(path)
+    try:
+        dump = read_ge_header(path)
+    except (DumpError, OSError) as error:
+        if not re.search(r"^[0-9]{8,}$|\.[0-9]{13}", name):
+            return []
+        hint = " mapping.csv does not list it." * name.isdigit()
+        return [Tensor(name, "output", 0, None, path, error=explain(path, error) + hint)]
+    return tensors_of(path, DumpName("", name, 0, None, dump.time, None, None, None, None, ""), dump)
+
+
+def read_old_golden(path: str, op: str, slot: int, time: int) -> Tensor:
+    """A .pb or .quant file: a container with one output."""
+    tensor = Tensor(op, "output", slot, None, path, when=(time,), file_safe=True)
+    try:
+        found = next((found for found in read_ge_header(path).tensors if found.entry.io == "output"), None)
+        if found is None:
+            raise DumpError(f"{path} holds no output tensor. Save the golden again, as .npy.")
+    except (DumpError, OSError) as error:
+        tensor.error = explain(path, error)
+        return tensor
+    # Their writers set no format, which reads as NCHW whatever the framework's order was.
+    form = found.entry.form._replace(layout="ND") if found.entry.form.layout == "NCHW" else found.entry.form
+    return _described(tensor, found._replace(entry=found.entry._replace(form=form, origin="")))

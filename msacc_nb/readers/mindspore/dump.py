@@ -1,0 +1,121 @@
+"""MindSpore graph-mode dumps: tensors or statistics, named and linked by the graph beside them."""
+
+import os
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+from operator import attrgetter
+
+from msacc_nb.readers.common.folder import Folder
+from msacc_nb.readers.mindspore.graph import Graph
+from msacc_nb.readers.mindspore.iteration import Iterations, read_iteration
+from msacc_nb.readers.mindspore.names import Entry, parse_name
+from msacc_nb.readers.mindspore.statistics import read_statistics
+from msacc_nb.readers.mindspore.tensor_dump import read_tensor_dumps
+from msacc_nb.readers.mindspore.tree import SIDE_FOLDERS, locate
+from msacc_nb.tables.names import file_safe
+from msacc_nb.tables.tensors import Tensor
+
+LOOKS_FOR = (
+    "MindSpore graph-mode dumps: TYPE.NAME.TASK.STREAM.TIME.IO.SLOT.FORMAT[.DTYPE].npy, statistic.csv, "
+    "or TensorDump's NAME_DTYPE_NUMBER.npy"
+)
+
+_HASHED = re.compile(r"[0-9]{6,}\.npy")
+_GRAPH_FILE = re.compile(r"ms_(output_trace_code|(global_)?execution_order)_graph_[0-9]+\.(ir|pb|csv)")
+_RESTART_MICROSECONDS = 1_000_000
+_NO_TIMES = "these file names hold no time, so the ops are in the order of their -opN numbers"
+_RERUN = "{} seems to hold the files of several runs, and the oldest pair first. Remove the older files, or dump afresh"
+
+
+def read(folder: Folder) -> Iterator[Tensor]:
+    if folder.path != folder.top and os.path.basename(folder.path) in SIDE_FOLDERS:
+        folder.take(filter(_GRAPH_FILE.fullmatch, folder.files))
+    yield from read_tensor_dumps(folder)
+    if not folder.files:
+        return
+    (scope, step, rank), number, root = locate(folder)
+    is_wanted = folder.selection.has_place(step, rank)
+    if root and not is_wanted:
+        folder.take(folder.files)
+        return
+    files = {
+        name: entry
+        for name, full_name in folder.named_files()
+        if (root or "put." in full_name or "_shape_" in full_name)  # spares the other sources' files a parse
+        and (entry := parse_name(full_name, folder.join(name), in_tree=bool(root)))
+    }
+    if root and not folder.given_file:
+        files |= _nameless(folder)
+    tables = [name for name in folder.files if _is_statistics(name, folder.given_file)]
+    folder.take([*files, *tables])
+    if not (is_wanted and (files or tables)):
+        return
+    entries = _without_conversions(list(files.values()))
+    for name in tables:
+        rows = read_statistics(folder.join(name))
+        _name_as_in_rows(entries, rows)
+        entries += _lacking_files(rows, entries)
+    if (key := ("mindspore graph", root, number)) not in folder.memo:
+        folder.memo[key] = Iterations(Graph(root, number))
+    doubt = _RERUN.format(folder.path) if _has_two_runs(entries) else ""
+    if doubt and _RERUN not in folder.memo:  # once is enough for a thousand iterations
+        folder.memo[_RERUN] = True
+        warnings.warn(f"{doubt}.", stacklevel=2)
+    guess = _NO_TIMES if any(entry.shape is not None for entry in entries) else ""
+    for tensor in read_iteration(entries, folder.memo[key], folder.selection):
+        tensor.note = "; ".join(filter(None, (doubt, guess, tensor.note)))
+        tensor.scope, tensor.step, tensor.rank = scope, step, rank
+        yield tensor
+
+
+def _nameless(folder: Folder) -> dict[str, Entry]:
+    """The files whose over-long names were replaced by digits, where mapping.csv does not give them back."""
+    fault = f"{folder.join('mapping.csv')} is missing or cut short"
+    return {
+        name: Entry("", name.removesuffix(".npy"), 0, "output", error=f"{fault}, so {name} has no name. Copy it.")
+        for name, full_name in folder.named_files()
+        if _HASHED.fullmatch(name) and (full_name == name or not full_name.endswith(".npy"))
+    }
+
+
+def _has_two_runs(entries: list[Entry]) -> bool:
+    """MindSpore does not clear the folder. The parameters end a run, so a long pause after them is a restart."""
+    seen: set[str] = set()
+    ordered = sorted(entries, key=attrgetter("time"))
+    for entry, following in pairwise(ordered):
+        if entry.op_type == "Parameter" and following.op_type != "Parameter" and following.op in seen:
+            return following.time - entry.time > max(_RESTART_MICROSECONDS, entry.time - ordered[0].time)
+        seen.add(entry.op)
+    return False
+
+
+def _is_statistics(name: str, is_given: bool) -> bool:
+    name = name.lower()
+    return name == "statistic.csv" or (is_given and "statistic" in name and name.endswith(".csv"))
+
+
+def _without_conversions(entries: list[Entry]) -> list[Entry]:
+    """A CANN file and the npy files that were converted from it hold the same tensors."""
+    binaries = {(entry.op, entry.time) for entry in entries if entry.container == "cann"}
+    return [entry for entry in entries if entry.container == "cann" or (entry.op, entry.time) not in binaries]
+
+
+def _name_as_in_rows(files: list[Entry], rows: list[Entry]) -> None:
+    """Recent releases give statistic.csv the real names, and the files flattened ones."""
+    names = {file_safe(row.op): row.op for row in rows}
+    for file in files:
+        file.op = names.get(file.op, file.op)
+
+
+def _lacking_files(rows: list[Entry], files: list[Entry]) -> list[Entry]:
+    """With `saved_data: full`, a tensor has a row and a file. The file says more."""
+    spare = Counter((file.op, file.io, file.slot) for file in files)
+    lacking = []
+    for row in rows:
+        spare[row.op, row.io, row.slot] -= 1
+        if spare[row.op, row.io, row.slot] < 0 and not spare[row.op, "", 0]:
+            lacking.append(row)
+    return lacking

@@ -1,0 +1,1 @@
+"""msaccucmp's result file. `compat` writes one."""

@@ -1,0 +1,1 @@
+"""The kernel cases that msopprof launches."""

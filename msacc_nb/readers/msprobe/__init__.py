@@ -1,0 +1,1 @@
+"""msprobe: its dumps and result files, which share the names of calls and the edges between them."""

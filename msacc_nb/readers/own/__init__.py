@@ -1,0 +1,1 @@
+"""What this package writes: recordings and results."""

@@ -1,0 +1,1 @@
+"""What people save by hand: arrays, .npy, .pt, safetensors and raw files."""

@@ -1,0 +1,1 @@
+"""What a pairing rule is written against."""
