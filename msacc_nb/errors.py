@@ -31,3 +31,11 @@ def some(names: Iterable[object], count: int = 4) -> str:
     """
     first = [repr(str(name)) for name in islice(names, count + 1)]
     return ", ".join(first[:count] + ["..."] * (len(first) > count))
+
+
+def joined(*notes: object) -> str:
+    """
+    >>> joined("a", "", None, "b", "a")
+    'a; b'
+    """
+    return "; ".join(dict.fromkeys(str(note) for note in notes if note))

@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.analysis.lookup import output_rows
-from msacc_nb.diagnosis.signals import is_among, is_missing
+from msacc_nb.diagnosis.signals import is_missing
 from msacc_nb.diagnosis.summary import finding
 from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError, some
 from msacc_nb.measuring.loading import load_pair, load_tensor
 from msacc_nb.pipeline.comparison import compare, metrics
 from msacc_nb.readers.dump import Dump, read_dump
+from msacc_nb.tables.columns import has
+from msacc_nb.tables.vocabulary import Status, Verdict
 
 _FAR_WORSE = 4.0
 
@@ -49,9 +51,9 @@ def assert_healthy(actual: Dump, golden: Dump | None = None, *, allow_missing: b
     if golden is None and options:
         raise DumpError(f"{some(options)} can only apply to two dumps. Pass the golden too, or use judge().")
     table = assessed(actual) if golden is None else compare(actual, golden, **{"progress": False, **options})
-    unchecked = is_among(table, "status", "error") | (is_missing(table) & (not allow_missing))
-    is_flagged = is_among(table, "verdict", "suspect", "affected")
-    if is_flagged.any() or unchecked.any() or not is_among(table, "verdict", "ok").any():
+    unchecked = has(table, Status.ERROR) | (is_missing(table) & (not allow_missing))
+    is_flagged = has(table, Verdict.SUSPECT, Verdict.AFFECTED)
+    if is_flagged.any() or unchecked.any() or not has(table, Verdict.OK).any():
         raise AssertionError(finding(table))
 
 

@@ -7,9 +7,11 @@ import pandas as pd
 
 from msacc_nb.core.dtypes import dtype_name, dtype_of, float_limits
 from msacc_nb.diagnosis.probes.nonfinite import golden_peak
-from msacc_nb.diagnosis.signals import is_among, is_broken, numbers, words
+from msacc_nb.diagnosis.signals import is_broken
 from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError
+from msacc_nb.tables.columns import has, is_among, numbers, words
+from msacc_nb.tables.vocabulary import Status
 
 _KEPT = ("op", "tensor", "op_type", "scope", "step", "rank", "dtype", "verdict")
 _HUGE_MASK = -0.99e9
@@ -54,5 +56,5 @@ def headroom(table: pd.DataFrame, dtype: str = "float16", *, within: float = 8.0
     with np.errstate(divide="ignore"):
         room = limits.largest / peak
     rows = table.reindex(columns=list(_KEPT)).assign(peak=peak, headroom=room)
-    chosen = is_float & (room <= within) & ~is_among(table, "io", "input") & is_among(table, "status", "compared")
+    chosen = is_float & (room <= within) & ~is_among(table, "io", "input") & has(table, Status.COMPARED)
     return rows[chosen].sort_values("headroom", kind="stable", ignore_index=True)

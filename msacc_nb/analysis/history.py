@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.analysis.lookup import rows_named
-from msacc_nb.diagnosis.signals import is_among
 from msacc_nb.diagnosis.suspects import diagnose
 from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError
+from msacc_nb.tables.columns import has
+from msacc_nb.tables.vocabulary import Verdict
 
 _OVER_TIME = ("scope", "step", "rank", "tensor", "verdict", "rel_l2_error", "cosine", "max_abs_error", "noise")
 
@@ -17,7 +18,7 @@ _OVER_TIME = ("scope", "step", "rank", "tensor", "verdict", "rel_l2_error", "cos
 def first_diverging_step(table: pd.DataFrame) -> int | None:
     """The first step in which a tensor is worse than rounding explains, or None if there is none."""
     table = _with(assessed(table), "step")
-    steps = table.loc[is_among(table, "verdict", "suspect", "affected"), "step"].dropna()
+    steps = table.loc[has(table, Verdict.SUSPECT, Verdict.AFFECTED), "step"].dropna()
     return int(steps.min()) if len(steps) else None
 
 

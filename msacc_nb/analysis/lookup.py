@@ -8,11 +8,12 @@ import pandas as pd
 
 from msacc_nb.core.alignment import align
 from msacc_nb.core.form import Shape
-from msacc_nb.diagnosis.signals import is_among
 from msacc_nb.errors import DumpError, some
 from msacc_nb.measuring.loading import job_of
+from msacc_nb.tables.columns import has, is_among
 from msacc_nb.tables.names import split_tensor_name, tensor_name
 from msacc_nb.tables.storage import Row
+from msacc_nb.tables.vocabulary import Edges, Status
 
 _WINDOW = 1 << 20
 
@@ -20,7 +21,7 @@ _WINDOW = 1 << 20
 def rows_named(table: pd.DataFrame, name: str) -> pd.DataFrame:
     """The rows of a tensor, in every step and rank. An op's name means its output 0, and a golden's name serves too."""
     tensor = tensor_name(*split_tensor_name(name))
-    ran = ~is_among(table, "status", "missing")
+    ran = ~has(table, Status.MISSING)
     by_name, by_golden = is_among(table, "tensor", tensor), is_among(table, "golden_tensor", tensor)
     for chosen in (by_name & ran, by_golden & is_among(table, "io", "output") & ran, by_name, by_golden):
         if chosen.any():
@@ -31,12 +32,12 @@ def rows_named(table: pd.DataFrame, name: str) -> pd.DataFrame:
 def output_rows(table: pd.DataFrame, name: str | None) -> pd.DataFrame:
     """The compared rows of this name or, with none, the outputs that no op consumes."""
     named = table[is_among(table, "io", "output")] if name is None else rows_named(table, name)
-    rows = named[is_among(named, "status", "compared") & (named["elements"] > 0)].sort_values("order", kind="stable")
+    rows = named[has(named, Status.COMPARED) & (named["elements"] > 0)].sort_values("order", kind="stable")
     if rows.empty:
         raise DumpError(f"{name or 'No output'} has{' no' if name else ''} compared values. See the `reason` column.")
     if name is not None:
         return rows
-    if is_among(table, "edges", "graph").any():
+    if has(table, Edges.GRAPH).any():
         consumed = {tensor for tensors in table["upstream"] for tensor in tensors}
         if len(unconsumed := rows[~rows["tensor"].isin(consumed)]):
             return unconsumed

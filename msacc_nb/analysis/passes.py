@@ -7,13 +7,15 @@ import pandas as pd
 
 from msacc_nb.diagnosis.assessment import assess
 from msacc_nb.diagnosis.ruling import ruled
-from msacc_nb.diagnosis.signals import is_among, is_broken, numbers
+from msacc_nb.diagnosis.signals import is_broken
 from msacc_nb.errors import DumpError
 from msacc_nb.pipeline.comparison import compare
 from msacc_nb.readers.common.text import PathLike
 from msacc_nb.readers.pypto.brief import RESULT_TYPE
 from msacc_nb.readers.pypto.folders import FIRST_GRAPH
 from msacc_nb.readers.pypto.passes import read_passes
+from msacc_nb.tables.columns import has, is_among, numbers
+from msacc_nb.tables.vocabulary import Status, Verdict
 
 _METRICS = ("rel_l2_error", "max_abs_error", "mismatch_ratio")
 
@@ -45,14 +47,14 @@ def compare_passes(
 
 def _heed_pypto(table: pd.DataFrame) -> pd.DataFrame:
     """PyPTO's check can be stricter than ours. A pass that it fails must not look healthy, so elements decide there."""
-    excused = table["scope"][is_among(table, "pypto_result", "fail") & is_among(table, "verdict", "ok")]
+    excused = table["scope"][is_among(table, "pypto_result", "fail") & has(table, Verdict.OK)]
     strict = table["scope"].isin(excused)
     return pd.concat([table[~strict], assess(table[strict], by_tolerance=True)]).sort_index() if strict.any() else table
 
 
 def _blame_once(table: pd.DataFrame) -> pd.DataFrame:
     """A tensor that stays about as wrong as an earlier pass left it has inherited that pass's error."""
-    suspects = table[is_among(table, "verdict", "suspect") & ~is_among(table, "scope", FIRST_GRAPH)]
+    suspects = table[has(table, Verdict.SUSPECT) & ~is_among(table, "scope", FIRST_GRAPH)]
     # A result is named after its pass.
     names = [name.replace(scope, "") for name, scope in zip(suspects["tensor"], suspects["scope"], strict=True)]
     first = suspects.groupby(np.array(names, object))[["scope", "max_abs_error"]].transform("first")
@@ -91,8 +93,8 @@ def error_by_pass(table: pd.DataFrame) -> pd.DataFrame:
         "broken": _failures(table).where(counts),
         **{name: pd.Series(numbers(table, name)).where(counts) for name in _METRICS},
         "tensors": table["tensor"],
-        "compared": is_among(table, "status", "compared"),
-        "first_suspect": table["tensor"].where(is_among(table, "verdict", "suspect")),
+        "compared": has(table, Status.COMPARED),
+        "first_suspect": table["tensor"].where(has(table, Verdict.SUSPECT)),
     }
     ways = {
         **dict.fromkeys(("broken", *_METRICS), "max"),
@@ -122,7 +124,7 @@ def _failures(table: pd.DataFrame) -> pd.Series:
     """1, 0 or NaN for each row. PyPTO's verdict comes first, except that 0.2 lets a NaN pass."""
     conditions = {
         1: is_broken(table) | is_among(table, "pypto_result", "fail", "exception"),
-        0: is_among(table, "pypto_result", "pass") | is_among(table, "verdict", "ok"),
+        0: is_among(table, "pypto_result", "pass") | has(table, Verdict.OK),
     }
-    flagged = np.where(is_among(table, "verdict", "suspect", "affected"), 1, np.nan)
+    flagged = np.where(has(table, Verdict.SUSPECT, Verdict.AFFECTED), 1, np.nan)
     return pd.Series(np.select(list(conditions.values()), list(conditions), flagged))

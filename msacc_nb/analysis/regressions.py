@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from msacc_nb.diagnosis.signals import error_of, is_among, is_broken, numbers, words
+from msacc_nb.diagnosis.signals import error_of, is_broken
 from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError, some
+from msacc_nb.tables.columns import has, numbers, words
 from msacc_nb.tables.storage import FORM_COLUMNS
+from msacc_nb.tables.vocabulary import Change, Status, Verdict
 
 _PLACE = ("scope", "step", "rank")
 _FROM_EITHER = (*_PLACE, "tensor", "op", "op_type", "golden_tensor")
@@ -101,43 +103,43 @@ def _partners(before: pd.DataFrame, after: pd.DataFrame) -> tuple[np.ndarray, li
 def _keys(table: pd.DataFrame, place: list[str], names: tuple[str, ...], ran: bool) -> list[tuple[int, tuple]]:
     """With `ran`, leave out the rows that stand for a golden alone."""
     keys = zip(*(words(table, name) for name in (*names, *place)), strict=True)
-    skipped = (is_among(table, "status", "missing") & ran).tolist()
+    skipped = (has(table, Status.MISSING) & ran).tolist()
     return [(row, key) for row, key in enumerate(keys) if key[0] and not skipped[row]]
 
 
 def _changes(old: pd.DataFrame, new: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    was, now = (is_among(side, "status", "compared") for side in (old, new))
-    ran_before, ran_after = (is_among(side, "status", "compared", "unmatched", "error") for side in (old, new))
+    was, now = (has(side, Status.COMPARED) for side in (old, new))
+    ran_before, ran_after = (has(side, Status.COMPARED, Status.UNMATCHED, Status.ERROR) for side in (old, new))
     worse, better = _is_worse(new, old), _is_worse(old, new)
     change = np.select(
         [
-            (was & now & worse) | (was & is_among(new, "status", "error")),
-            (was & now & better) | (now & is_among(old, "status", "error")),
+            (was & now & worse) | (was & has(new, Status.ERROR)),
+            (was & now & better) | (now & has(old, Status.ERROR)),
             (now & ~was) | (ran_after & ~ran_before),
             (was & ~now) | (ran_before & ~ran_after),
         ],
-        ["regressed", "improved", "added", "removed"],
-        "same",
+        [Change.REGRESSED, Change.IMPROVED, Change.ADDED, Change.REMOVED],
+        Change.SAME,
     )
     noise = np.fmax(numbers(new, "noise"), _LEAST_NOISE)
     is_fed_worse = numbers(new, "upstream_error") > 1.5 * numbers(old, "upstream_error") + noise
-    is_origin = is_among(new, "verdict", "suspect") | (~is_fed_worse & ~is_among(new, "verdict", "affected"))
-    return change.astype(object), (change == "regressed") & is_origin
+    is_origin = has(new, Verdict.SUSPECT) | (~is_fed_worse & ~has(new, Verdict.AFFECTED))
+    return change.astype(object), (change == Change.REGRESSED) & is_origin
 
 
 def _is_worse(first: pd.DataFrame, second: pd.DataFrame) -> np.ndarray:
     """Whether `first` is worse by more than two healthy builds differ."""
     mine, theirs = error_of(first), error_of(second)
     noise = np.fmax(np.fmax(numbers(first, "noise"), numbers(second, "noise")), _LEAST_NOISE)
-    is_ok, was_ok = is_among(first, "verdict", "ok"), is_among(second, "verdict", "ok")
+    is_ok, was_ok = has(first, Verdict.OK), has(second, Verdict.OK)
     # The error of a few elements is luck, and that of a coarser dtype is its rounding.
     factor = np.where(is_ok, np.where(numbers(first, "elements") < 100, 20, 4), 1.5)
     is_recast = is_ok & (numbers(first, "noise") > 2 * np.fmax(numbers(second, "noise"), _LEAST_NOISE))
     has_grown = (mine > factor * theirs + np.where(is_ok, 5, 2) * noise) & ~is_recast
-    is_newly_flagged = was_ok & is_among(first, "verdict", "suspect") & (mine > theirs)
+    is_newly_flagged = was_ok & has(first, Verdict.SUSPECT) & (mine > theirs)
     counts = [np.fmax(numbers(side, "nonfinite_mismatches"), is_broken(side)) for side in (first, second)]
     by_size = np.where(is_broken(first) | is_broken(second), counts[0] > 2 * counts[1], has_grown | is_newly_flagged)
-    return by_size & ~is_among(first, "verdict", "unknown")
+    return by_size & ~has(first, Verdict.UNKNOWN)
 
 
 def _merged_order(partner: np.ndarray, removed: np.ndarray, count_before: int) -> np.ndarray:

@@ -10,8 +10,8 @@ from msacc_nb.analysis.lookup import compared_shape, contiguous_windows, output_
 from msacc_nb.errors import DumpError
 from msacc_nb.measuring.loading import load_pair
 from msacc_nb.measuring.top_classes import describe_change, rank_agreement
+from msacc_nb.tables.schema import KEY
 from msacc_nb.tables.storage import Row
-from msacc_nb.tables.tensors import KEY
 
 
 def top_k(table: pd.DataFrame, tensor: str | None = None, *, k: int = 5) -> pd.DataFrame:
@@ -53,7 +53,7 @@ def top_k(table: pd.DataFrame, tensor: str | None = None, *, k: int = 5) -> pd.D
                 "changed": changed.sum(),
                 **{name: int(shown[name]) for name in ("golden_class", "actual_class")},
                 "margin": shown["margin"],
-                "evidence": describe_change(samples) or kept,
+                "evidence": str(describe_change(samples) or kept),
             }
         )
     return pd.DataFrame(results).astype({"step": "Int64", "rank": "Int64"})

@@ -10,8 +10,9 @@ from msacc_nb.errors import DumpError, some
 from msacc_nb.readers.common.gc_pause import collection_paused
 from msacc_nb.readers.graphs.files import suffix_of
 from msacc_nb.readers.graphs.models import Models
+from msacc_nb.tables.columns import texts
 from msacc_nb.tables.names import split_tensor_name
-from msacc_nb.tables.storage import texts
+from msacc_nb.tables.vocabulary import Status
 from msacc_nb.writers.console import complain
 
 
@@ -59,7 +60,7 @@ class ListedOps:
         kept = []
         for _, rows in table.groupby("scope"):
             ops = [op for members in self.groups(rows).values() for op in members]
-            is_missing = rows["status"] == "missing" if "status" in rows else pd.Series(False, rows.index)
+            is_missing = rows["status"] == Status.MISSING if "status" in rows else pd.Series(False, rows.index)
             names = [op.op for op in ops]
             kept += of_ops(rows[~is_missing], names + self.producers(names) * with_producers).index.tolist()
             kept += of_ops(rows[is_missing], [name for op in ops for name in op.origins or [op.op]]).index.tolist()

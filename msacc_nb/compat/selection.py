@@ -7,8 +7,8 @@ from argparse import Namespace
 
 import pandas as pd
 
+from msacc_nb.tables.columns import texts
 from msacc_nb.tables.names import file_safe
-from msacc_nb.tables.storage import texts
 
 
 def of_ops(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:

@@ -8,9 +8,14 @@ from msacc_nb.core.dtypes import dtype_of
 from msacc_nb.core.form import Form, Shape, is_regrouping
 from msacc_nb.core.layouts import LAYOUTS, is_plain
 from msacc_nb.core.placement import LayoutError, Placement, as_stored, fits, is_defined, place
+from msacc_nb.errors import joined
 
 _RIVAL_ORDER = {"NCHW": "NHWC", "NHWC": "NCHW", "NCDHW": "NDHWC", "NDHWC": "NCDHW"}
 _USUAL_TILINGS = ("NC1HWC0", "NDC1HWC0", "FRACTAL_NZ", "FRACTAL_Z")
+
+
+class ShapeError(LayoutError):
+    """The two logical shapes cannot agree."""
 
 
 class Alignment(NamedTuple):
@@ -47,10 +52,10 @@ def _align(actual: Form, golden: Form, *_registered: object) -> Alignment:
     if first.shape != second.shape:
         hint = _tiling_hint(actual, second.shape)
         if not is_regrouping(first.shape, second.shape):
-            raise LayoutError(_shape_mismatch(first, second, hint))
+            raise ShapeError(_shape_mismatch(first, second, hint))
         notes += [f"the golden was reshaped from {list(second.shape)} to {list(first.shape)}", hint]
         second = second.reshaped(first.shape)
-    return Alignment(first, second, "; ".join(dict.fromkeys(filter(None, notes))))
+    return Alignment(first, second, joined(*notes))
 
 
 def _check_types(actual: Form, golden: Form) -> str:

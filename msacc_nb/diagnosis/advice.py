@@ -1,7 +1,10 @@
 """What a suspect's place in the model means, and what to try next."""
 
+from collections.abc import Collection
+
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.diagnosis.traits import traits_of
+from msacc_nb.tables.causes import Cause
 from msacc_nb.tables.op_classes import ADVICE
 
 _BY_KIND = {
@@ -15,13 +18,13 @@ _BY_KIND = {
     "precision": "The op computes or stores in a coarser type than it declares. Keep it in float32 (keep_float32).",
     "unknown": "Check the op's weights and attributes, try it with fusion off, and send write_reproducer's folder.",
 }
-_BY_EVIDENCE = {
-    "does not reach the consumer": "Dump this op again, with its consumer's inputs, before looking at its kernel.",
-    "looks quantised": "Pass quant= with the quantisation record, and compare again.",
-    "the weights differ": "Check that both runs load the same checkpoint, and how the converter folded or cast it.",
-    "the inputs differ": "Feed both runs the same data: check preprocessing, channel order and the AIPP settings.",
-    " here, ": "Give both runs the same setting, and compare again.",
-    "checksum differs": "Dump this op's tensors in both runs to see how large the difference is.",
+_BY_CAUSE = {
+    Cause.UNREACHED: "Dump this op again, with its consumer's inputs, before looking at its kernel.",
+    Cause.LOOKS_QUANTISED: "Pass quant= with the quantisation record, and compare again.",
+    Cause.WEIGHTS_DIFFER: "Check that both runs load the same checkpoint, and how the converter folded or cast it.",
+    Cause.INPUTS_DIFFER: "Feed both runs the same data: check preprocessing, channel order and the AIPP settings.",
+    Cause.SETTING_DIFFERS: "Give both runs the same setting, and compare again.",
+    Cause.CHECKSUM_DIFFERS: "Dump this op's tensors in both runs to see how large the difference is.",
 }
 _BEFORE_PASSES = "No pass has run yet: check the golden and the program."
 _AFTER_PASS = (
@@ -30,12 +33,11 @@ _AFTER_PASS = (
 _ADVISED_CLASSES = ("communication", "parameter_server", "optimizer", "uses_mask", "data_dependent", "stateful")
 
 
-def next_step(signals: Signals, row: int) -> str:
-    evidence = signals.text("evidence")[row]
+def next_step(signals: Signals, row: int, causes: Collection[str]) -> str:
     if signals.text("op_type")[row] == "PassResult":
         return _BEFORE_PASSES if signals.text("op")[row] == "tensor_graph" else _AFTER_PASS
-    for words, step in _BY_EVIDENCE.items():
-        if words in evidence:
+    for cause, step in _BY_CAUSE.items():
+        if cause in causes:
             return step
     if not signals.is_output[row]:
         return "The error arises before this op, in one that was not dumped. Dump the ops in between."

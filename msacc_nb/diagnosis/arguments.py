@@ -7,27 +7,28 @@ from typing import Any
 import orjson
 
 from msacc_nb.diagnosis.signals import Signals
+from msacc_nb.tables.causes import Cause, Clue
 from msacc_nb.tables.op_catalog import attribute_defaults
 
 _MOST_NAMED = 3
 
 
-def differing_argument(signals: Signals, row: int) -> str:
+def differing_argument(signals: Signals, row: int) -> str | Clue:
     """For a row that holds one number."""
     name = signals.text("label")[row] or f"input {signals['slot'][row]:.0f}"
     mine, theirs = (
         signals.text(f"{prefix}value")[row] or f"{signals[mean][row]:.7g}"
         for prefix, mean in (("", "actual_mean"), ("golden_", "golden_mean"))
     )
-    return f"{name} differs" if mine == theirs else f"{name} is {mine} here, {theirs} in the golden"
+    return f"{name} differs" if mine == theirs else Cause.SETTING_DIFFERS.given(name=name, actual=mine, golden=theirs)
 
 
 @lru_cache(maxsize=1024)
-def differing_attributes(op_type: str, actual: str, golden: str) -> tuple[str, ...]:
+def differing_attributes(op_type: str, actual: str, golden: str) -> tuple[Clue, ...]:
     """From both sides' attributes as JSON. One that a side omits counts as its default, if that is known.
 
-    >>> differing_attributes("LRN", '{"beta": 0.5}', '{"alpha": 1.0}')
-    ('beta is 0.5 here, 0.75 in the golden',)
+    >>> print(*differing_attributes("LRN", '{"beta": 0.5}', '{"alpha": 1.0}'))
+    beta is 0.5 here, 0.75 in the golden
     """
     mine, theirs = parse_attributes(actual), parse_attributes(golden)
     if mine is None or theirs is None:
@@ -35,7 +36,8 @@ def differing_attributes(op_type: str, actual: str, golden: str) -> tuple[str, .
     mine, theirs = (attribute_defaults(op_type) | side for side in (mine, theirs))
     names = [name for name in mine if name in theirs and not _same(mine[name], theirs[name])]
     return tuple(
-        f"{name} is {_shown(mine[name])} here, {_shown(theirs[name])} in the golden" for name in names[:_MOST_NAMED]
+        Cause.SETTING_DIFFERS.given(name=name, actual=_shown(mine[name]), golden=_shown(theirs[name]))
+        for name in names[:_MOST_NAMED]
     )
 
 

@@ -9,11 +9,13 @@ from msacc_nb.diagnosis.examiner import Examiner
 from msacc_nb.diagnosis.lineage import Lineage
 from msacc_nb.diagnosis.outputs import remark_on_outputs
 from msacc_nb.diagnosis.ranking import excuse_receivers, put_causes_first, set_aside_unreached
-from msacc_nb.diagnosis.ruling import ruled, with_columns
-from msacc_nb.diagnosis.signals import Signals, group_codes, numbers
+from msacc_nb.diagnosis.ruling import ruled
+from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.diagnosis.tracing import Tracer
-from msacc_nb.diagnosis.unordered import kindest_order, withhold_blame
+from msacc_nb.diagnosis.unordered import kindest_order
 from msacc_nb.diagnosis.widening import allow_for_widening
+from msacc_nb.tables.causes import causes_cell, causes_cells
+from msacc_nb.tables.columns import group_codes, numbers, with_columns
 
 
 def assess(table: pd.DataFrame, *, by_tolerance: bool = False, read_files: bool = True) -> pd.DataFrame:
@@ -33,9 +35,7 @@ def _evidence(table: pd.DataFrame, by_tolerance: bool, read_files: bool) -> dict
     examiner = Examiner(signals, read_files)
     allow_for_widening(signals, examiner)
     lineage = Lineage(signals)
-    tracer = Tracer(signals, lineage, examiner, by_tolerance)
-    trace = tracer.run()
-    withhold_blame(signals, lineage, trace, tracer.floor)
+    trace = Tracer(signals, lineage, examiner, by_tolerance).run()
     excuse_receivers(signals, trace)
     set_aside_unreached(signals, lineage, trace)
     put_causes_first(signals, lineage, trace)
@@ -51,4 +51,6 @@ def _evidence(table: pd.DataFrame, by_tolerance: bool, read_files: bool) -> dict
     for name, cells in trace.texts.items():
         columns[name] = np.array(signals.text(name), object) if name == "caveat" else np.full(len(table), "", object)
         columns[name][list(cells)] = list(cells.values())
+    columns["causes"] = np.where(signals.measured, "", np.array(causes_cells(table), object))
+    columns["causes"][list(trace.clues)] = list(map(causes_cell, trace.clues.values()))
     return columns

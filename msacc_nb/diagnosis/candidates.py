@@ -22,7 +22,7 @@ _SHORT = 256
 _MOST_SHORT = 12
 
 
-class Candidates(NamedTuple):
+class Shortlist(NamedTuple):
     scored: np.ndarray
     look: np.ndarray
     """How many of each row's values to sample."""
@@ -32,7 +32,7 @@ class Candidates(NamedTuple):
     """Too few values for their error's size to tell, so the op is replayed even if its inputs are sound."""
 
 
-def choose(signals: Signals, lineage: Lineage, allowances: Allowances) -> Candidates:
+def choose(signals: Signals, lineage: Lineage, allowances: Allowances) -> Shortlist:
     rounding = allowances.rounding
     growth = np.fmax.reduce(
         [
@@ -66,4 +66,4 @@ def choose(signals: Signals, lineage: Lineage, allowances: Allowances) -> Candid
     is_short &= lineage.likeliest(signals["elements"]) <= SAMPLE
     short = np.flatnonzero(is_short)
     is_short[short[np.argsort(-growth[short], kind="stable")[_MOST_SHORT:]]] = False
-    return Candidates(scored | (look > 0) | is_short, look, np.maximum(look, look_after_fault), is_short)
+    return Shortlist(scored | (look > 0) | is_short, look, np.maximum(look, look_after_fault), is_short)

@@ -9,6 +9,7 @@ from msacc_nb.diagnosis.lineage import Lineage
 from msacc_nb.diagnosis.probes import ties
 from msacc_nb.diagnosis.signals import Signals, is_byte
 from msacc_nb.diagnosis.traits import traits_of
+from msacc_nb.tables.causes import Cause, Clue
 
 _MOST_SIBLINGS = 3
 _FLIPS_PER_ERROR = 40.0  # a ranking has many near ties, and each flip moves two places or more
@@ -16,13 +17,13 @@ _FLIPS_PER_ERROR = 40.0  # a ranking has many near ties, and each flip moves two
 
 class Flips(NamedTuple):
     is_explained: bool
-    evidence: str
+    evidence: str | Clue
     caveat: str = ""
 
 
 def judge_flips(signals: Signals, lineage: Lineage, examiner: Examiner, row: int, parents: list[int]) -> Flips:
     if signals.checksummed[row]:
-        return Flips(any(signals.differs[parent] for parent in parents), "the checksum differs from the golden's")
+        return Flips(any(signals.differs[parent] for parent in parents), Cause.CHECKSUM_DIFFERS.given())
     count, elements, most = signals["differing"][row], signals["elements"][row], signals["max_abs_error"][row]
     evidence = f"{count:,.0f} of {elements:,.0f} values differ, by up to {most:,.0f}"
     if np.isnan(count + elements + most) or signals.summarised[row]:

@@ -4,8 +4,10 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from msacc_nb.diagnosis.signals import ROUNDING_RMS, Signals, is_among, is_byte
+from msacc_nb.diagnosis.signals import ROUNDING_RMS, Signals, is_byte
 from msacc_nb.diagnosis.traits import SOURCE_TYPES, weight_name
+from msacc_nb.tables.columns import has, is_among
+from msacc_nb.tables.vocabulary import Basis, Edges, Status
 
 WINDOW = 12
 """With no edges, an op may read any of this many earlier outputs: a residual skips over the ops between."""
@@ -29,20 +31,20 @@ class Lineage:
         table = signals.table
         listed = self._listed = _listed_links(signals)
         has_listed = np.bincount(listed[0], minlength=signals.size) > 0
-        known = is_among(table, "edges", "graph", "bridged", "inputs") | (
-            has_listed & ~is_among(table, "edges", "order", "none")
+        known = has(table, Edges.GRAPH, Edges.BRIDGED, Edges.INPUTS) | (
+            has_listed & ~has(table, Edges.ORDER, Edges.NONE)
         )
         self.is_source = signals.is_output & (is_among(table, "op_type", *SOURCE_TYPES) | (known & ~has_listed))
         self.is_fed = self.is_source | (~signals.is_output & ~has_listed)
         self.guessed = ~known & ~self.is_source
         for row in np.flatnonzero(signals.differs & ~signals.is_output & ~has_listed).tolist():
             self.guessed[row] = not weight_name(signals, row)
-        for row in np.flatnonzero(signals.differs & is_among(table, "edges", "inputs")).tolist():
+        for row in np.flatnonzero(signals.differs & has(table, Edges.INPUTS)).tolist():
             self.guessed[row] = _closes_a_module(signals, row)
         self.hidden_noise = np.zeros(signals.size)
-        self.bridged = is_among(table, "edges", "bridged")
+        self.bridged = has(table, Edges.BRIDGED)
         self.argument = ~signals.is_output & ~has_listed & (signals["elements"] == 1) & ~self._grads()
-        self.argument |= is_among(table, "basis", "argument")
+        self.argument |= has(table, Basis.ARGUMENT)
         self.consumed = np.bincount(listed[1], minlength=signals.size) > 0
         direct = self._across_gaps(tuple(side[known[listed[0]]] for side in listed))
         for row in (np.flatnonzero(self.guessed[1:] & ~signals.measured[:-1] & signals.is_output[:-1]) + 1).tolist():
@@ -68,8 +70,8 @@ class Lineage:
         feeding = self._listed[1][self._listed[0] == row].tolist() if self.bridged[row] else []
         if self.guessed[row]:
             ran = (other for other in reversed(range(max(row - WINDOW, 0), row)) if signals.is_output[other])
-            feeding = [other for other in ran if signals.text("status")[other] != "missing"][:1]
-        return next((other for other in feeding if signals.text("status")[other] == "unmatched"), None)
+            feeding = [other for other in ran if signals.text("status")[other] != Status.MISSING][:1]
+        return next((other for other in feeding if signals.text("status")[other] == Status.UNMATCHED), None)
 
     def worst(self, values: np.ndarray) -> np.ndarray:
         """For each row, the greatest of its parents' values; 0 if it has none."""
@@ -114,7 +116,7 @@ class Lineage:
     def _twins(self) -> Links:
         """Rows with the very same figures hold one tensor, as a module's output and its last op's do."""
         signals = self._signals
-        loose = signals.differs & ~is_among(signals.table, "edges", "graph", "bridged") & ~self.argument
+        loose = signals.differs & ~has(signals.table, Edges.GRAPH, Edges.BRIDGED) & ~self.argument
         if not loose.any():
             return np.zeros(0, np.intp), np.zeros(0, np.intp)
         rows = np.flatnonzero(signals.differs & np.isfinite(signals["golden_mean"]) & ~self.argument)

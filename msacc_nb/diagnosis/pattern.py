@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+from msacc_nb.tables.causes import Clue
+
 
 class Pattern(NamedTuple):
     kind: str
-    evidence: str
+    evidence: str | Clue
     share: float
     """How much of the squared error it explains."""
     excess: float = 0.0

@@ -6,6 +6,7 @@ from msacc_nb.diagnosis.lineage import Lineage
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.diagnosis.trace import Origin, Trace
 from msacc_nb.diagnosis.traits import traits_of
+from msacc_nb.tables.causes import Cause
 
 _GARBAGE = 0.2
 
@@ -31,10 +32,10 @@ def set_aside_unreached(signals: Signals, lineage: Lineage, trace: Trace) -> Non
     for row in (origin.row for origin in trace.origins if not origin.reached):
         if has_consumer[row] and signals.carried[row] > _GARBAGE:
             trace.cap[row] = 0.9
-            if "looks quantised" in (evidence := trace.texts["pattern_evidence"].get(row, "")):
-                trace.excess[row], trace.texts["caveat"][row] = 0, evidence
+            if any(clue.cause is Cause.LOOKS_QUANTISED for clue in trace.clues.get(row, ())):
+                trace.excess[row], trace.texts["caveat"][row] = 0, trace.texts["pattern_evidence"][row]
             else:
-                trace.remark(row, "the error does not reach the consumer, so the dump itself may be at fault")
+                trace.remark(row, Cause.UNREACHED.given())
     trace.origins = [origin for origin in trace.origins if trace.cap[origin.row] >= 1]
 
 

@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from msacc_nb.diagnosis.signals import error_of, is_among, is_broken, is_unordered, numbers, words
+from msacc_nb.diagnosis.signals import error_of, is_broken, is_unordered
+from msacc_nb.errors import joined
+from msacc_nb.tables.columns import has, numbers, with_columns, words
+from msacc_nb.tables.vocabulary import Status, Verdict
 
-_VERDICTS = np.array(["ok", "affected", "suspect", "unknown"], object)
+_VERDICTS = np.array([Verdict.OK.value, Verdict.AFFECTED.value, Verdict.SUSPECT.value, Verdict.UNKNOWN.value], object)
 _UNPLACED = "it differs, and with the order of execution unknown, the error may start here or be inherited"
 
 
@@ -17,7 +20,7 @@ def ruled(table: pd.DataFrame, sensitivity: float = 1, excesses: tuple[np.ndarra
     error, broken = error_of(table), is_broken(table)
     caveats, remarks = words(table, "caveat"), words(table, "remark")
     is_excused = np.array(caveats, bool) & ((error > 0) | broken)
-    unknown = np.isnan(excess) | ~is_among(table, "status", "compared") | is_excused
+    unknown = np.isnan(excess) | ~has(table, Status.COMPARED) | is_excused
     is_high, unordered = excess * sensitivity >= 1, is_unordered(table)
     # With no order, only what stood alone when the table was made can be blamed.
     may_start = ~unordered | ((numbers(table, "excess") >= 1) & (numbers(table, "inherited_excess") < 1))
@@ -30,24 +33,13 @@ def ruled(table: pd.DataFrame, sensitivity: float = 1, excesses: tuple[np.ndarra
         for row in np.flatnonzero(suspect).tolist():
             kind[row] = patterns[row] or "unknown"
             size = f"relative error {error[row]:.3g}, where inputs and rounding bring {before[row]:.2g}"
-            evidence[row] = _joined(details[row] or size, remarks[row])
+            evidence[row] = joined(details[row] or size, remarks[row])
         for row in np.flatnonzero(affected).tolist():
             cause = f"inherits its error from {sources[row]}" if sources[row] else "inherits its error from many ops"
             cause = _UNPLACED if unordered[row] else cause
-            evidence[row] = _joined(cause, details[row], remarks[row])
+            evidence[row] = joined(cause, details[row], remarks[row])
         for row in np.flatnonzero(is_excused).tolist():
             evidence[row] = caveats[row]
     score = np.where(unknown, np.nan, np.fmin(excess, numbers(table, "score_cap")))
     verdict = _VERDICTS[affected + 2 * suspect + 3 * unknown]
     return with_columns(table, {"verdict": verdict, "score": score, "kind": kind, "evidence": evidence})
-
-
-def with_columns(table: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
-    """`assign`, without its cost for each column of a wide table."""
-    added = pd.DataFrame(columns, index=table.index)
-    joined = pd.concat([table.drop(columns=[name for name in columns if name in table]), added], axis=1)
-    return joined[list(dict.fromkeys([*table, *columns]))]
-
-
-def _joined(*parts: str) -> str:
-    return "; ".join(filter(None, parts))

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.core.dtypes import dtype_of, float_limits
-from msacc_nb.tables.storage import texts
-from msacc_nb.tables.tensors import UNORDERED
+from msacc_nb.tables.columns import group_codes, has, is_among, numbers, words
+from msacc_nb.tables.vocabulary import Basis, Edges, OrderedBy, Relation, Status
 
 ROUNDING_RMS = 0.21
 """Rounding to nearest leaves this root-mean-square relative error, in units of the type's epsilon."""
@@ -15,29 +15,6 @@ ROUNDING_RMS = 0.21
 _SIX_DECIMALS = 1e-3  # the least error that a cosine printed to six decimals can show
 _AGAINST_ZERO = 1e12  # stands for the infinite relative error against a golden of zeros
 _MOST_UNDERFLOW = 0.03  # past this share, values lost below a 16-bit type's range are a fault, not rounding
-
-
-def numbers(table: pd.DataFrame, name: str) -> np.ndarray:
-    """A column as floats; NaN where it, or the whole column, is lacking."""
-    return table[name].to_numpy(float, na_value=np.nan) if name in table else np.full(len(table), np.nan)
-
-
-def words(table: pd.DataFrame, name: str) -> list[str]:
-    return texts(table[name]) if name in table else [""] * len(table)
-
-
-def is_among(table: pd.DataFrame, name: str, *values: str) -> np.ndarray:
-    return table[name].isin(values).to_numpy(bool, copy=True) if name in table else np.zeros(len(table), bool)
-
-
-def group_codes(table: pd.DataFrame, *names: str) -> np.ndarray:
-    """Numbers the distinct combinations of these columns, in order of appearance."""
-    codes = np.zeros(len(table), np.int64)
-    for name in names:
-        if name in table:
-            column, distinct = pd.factorize(table[name])
-            codes = pd.factorize(codes * (len(distinct) + 1) + column + 1)[0]
-    return codes
 
 
 def error_of(table: pd.DataFrame) -> np.ndarray:
@@ -59,17 +36,17 @@ def is_broken(table: pd.DataFrame) -> np.ndarray:
 
 def is_missing(table: pd.DataFrame) -> np.ndarray:
     """A golden that the run should have matched: not a constant, nor an op that the compiler removed."""
-    return is_among(table, "status", "missing") & ~is_among(table, "relation", "not-run") & ~is_stray(table)
+    return has(table, Status.MISSING) & ~has(table, Relation.NOT_RUN) & ~is_stray(table)
 
 
 def is_stray(table: pd.DataFrame) -> np.ndarray:
     """A file or object in a dump that is none of its ops' tensors."""
-    return table["stray"].isin([True]).to_numpy(bool) if "stray" in table else np.zeros(len(table), bool)
+    return is_among(table, "stray", True)
 
 
 def is_unordered(table: pd.DataFrame) -> np.ndarray:
     """Nothing says what feeds the row, or when it ran."""
-    return is_among(table, "ordered_by", UNORDERED) & is_among(table, "edges", "none")
+    return has(table, OrderedBy.UNKNOWN) & has(table, Edges.NONE)
 
 
 class Signals:
@@ -81,7 +58,7 @@ class Signals:
         self._words: dict[str, list[str]] = {}
         self.broken = is_broken(table)
         error = error_of(table)
-        self.measured = is_among(table, "status", "compared") & (self.broken | ~np.isnan(error))
+        self.measured = has(table, Status.COMPARED) & (self.broken | ~np.isnan(error))
         self.excused = np.zeros(self.size, bool)
         if "caveat" in table:  # it may differ in a healthy run, so it is neither blamed nor an explanation
             self.excused = np.array(self.text("caveat"), bool) & (self.broken | (error > 0))
@@ -90,11 +67,11 @@ class Signals:
         error = np.where(_is_clamped_constant(self), 0, np.minimum(error, _AGAINST_ZERO))
         self.error = np.where(self.measured & ~np.isnan(error), error, 0)
         self.differs = self.measured & (
-            (self.error > 0) | self.broken | (is_among(table, "basis", "checksum") & (self["differing"] > 0))
+            (self.error > 0) | self.broken | (has(table, Basis.CHECKSUM) & (self["differing"] > 0))
         )
         self.is_output = ~is_among(table, "io", "input")
-        self.summarised = is_among(table, "basis", "statistics")
-        self.checksummed = is_among(table, "basis", "checksum")
+        self.summarised = has(table, Basis.STATISTICS)
+        self.checksummed = has(table, Basis.CHECKSUM)
         self.place = group_codes(table, "scope", "step", "rank")
         self.rms = np.hypot(self["golden_mean"], self["golden_std"])
         if "golden_l2_norm" in table:
@@ -139,7 +116,7 @@ class Signals:
 
     def _ratio(self, actual: np.ndarray, golden: np.ndarray) -> np.ndarray:
         """1 where it cannot be told. Other tools' result files print means and spreads to three decimals."""
-        is_lost = is_among(self.table, "basis", "result") & (np.abs(actual - golden) < 0.005)
+        is_lost = has(self.table, Basis.RESULT) & (np.abs(actual - golden) < 0.005)
         return np.where(np.isfinite(actual / golden) & ~self.masked & ~is_lost, actual / golden, 1)
 
     @cached_property

@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from msacc_nb.diagnosis.signals import error_of, is_among, is_missing, is_stray, is_unordered, words
+from msacc_nb.diagnosis.signals import error_of, is_missing, is_stray, is_unordered
 from msacc_nb.diagnosis.suspects import diagnose, suspect_rows
 from msacc_nb.diagnosis.verdicts import assessed
-from msacc_nb.tables.tensors import BY_NUMBERS, BY_TIMES
+from msacc_nb.tables.causes import Cause, causes_in
+from msacc_nb.tables.columns import has, is_among, words
+from msacc_nb.tables.vocabulary import OrderedBy, Status, Verdict
 
 _MOST_LISTED = 3
 _SUPPLY_ORDER = (
@@ -19,7 +21,7 @@ def headline(table: pd.DataFrame) -> str:
     """Such as "412 of 430 compared, 2 suspects"."""
     count = len(suspect_rows(table))
     suspects = "no suspects" if not count else "1 suspect" if count == 1 else f"{count:,} suspects"
-    return f"{is_among(table, 'status', 'compared').sum():,} of {len(table):,} compared, {suspects}"
+    return f"{has(table, Status.COMPARED).sum():,} of {len(table):,} compared, {suspects}"
 
 
 def finding(table: pd.DataFrame) -> str:
@@ -45,25 +47,25 @@ def finding(table: pd.DataFrame) -> str:
 def remarks(table: pd.DataFrame) -> list[str]:
     """What the list of suspects does not say: why it is empty, what order it rests on, and what else to know."""
     table = assessed(table)
-    has_suspects = is_among(table, "verdict", "suspect").any()
+    has_suspects = has(table, Verdict.SUSPECT).any()
     told = dict.fromkeys(line for text in words(table, "passed_over") for line in text.splitlines())
     skipped = [f"Passed over, {line}." for line in told]
     return [*([] if has_suspects else _without_suspects(table)), *_on_order(table), *_changed_outputs(table), *skipped]
 
 
 def _on_order(table: pd.DataFrame) -> list[str]:
-    unordered = is_unordered(table) & _is_compared(table) & ~is_among(table, "op_type", "Parameter")
-    is_suspect = is_among(table, "verdict", "suspect")
-    if unordered.sum() > 1 or (unordered & is_among(table, "verdict", "affected")).any():
+    unordered = is_unordered(table) & has(table, Status.COMPARED) & ~is_among(table, "op_type", "Parameter")
+    is_suspect = has(table, Verdict.SUSPECT)
+    if unordered.sum() > 1 or (unordered & has(table, Verdict.AFFECTED)).any():
         effect = (
             "an affected op may have a fault of its own" if is_suspect.any() else "no op is blamed for coming first"
         )
         return [f"The order of execution is unknown, so {effect}. {_SUPPLY_ORDER}"]
-    guesses = {BY_TIMES: "the files' times of writing", BY_NUMBERS: "the numbers in the files' names"}
+    guesses = {OrderedBy.TIMES: "the files' times of writing", OrderedBy.NUMBERS: "the numbers in the files' names"}
     return [
         f"The order of execution was taken from {source}. {_SUPPLY_ORDER}"
         for basis, source in guesses.items()
-        if (is_among(table, "ordered_by", basis) & is_suspect).any()
+        if (has(table, basis) & is_suspect).any()
     ]
 
 
@@ -74,7 +76,7 @@ def place_of(row: dict) -> str:
 
 
 def _without_suspects(table: pd.DataFrame) -> list[str]:
-    affected = table[is_among(table, "verdict", "affected")]
+    affected = table[has(table, Verdict.AFFECTED)]
     if len(affected):
         worst = int(np.argmax(np.nan_to_num(error_of(affected), nan=np.inf)))
         subject = f"{len(affected):,} tensors inherit" if len(affected) > 1 else "1 tensor inherits"
@@ -82,35 +84,30 @@ def _without_suspects(table: pd.DataFrame) -> list[str]:
         if is_unordered(affected).any():
             return [f"{len(affected):,} of them differ by more than rounding explains. The worst is {size}."]
         return [f"No op here stands out, but {subject} error. The worst is {size}."]
-    if is_among(table, "verdict", "ok").any():
-        every = "Every other" if (is_among(table, "verdict", "unknown") & _is_compared(table)).any() else "Every"
+    if has(table, Verdict.OK).any():
+        every = "Every other" if (has(table, Verdict.UNKNOWN) & has(table, Status.COMPARED)).any() else "Every"
         return [f"{every} compared tensor is within what rounding explains."]
     return ["Nothing could be judged."]
 
 
 def _changed_outputs(table: pd.DataFrame) -> list[str]:
-    pairs = zip(words(table, "tensor"), words(table, "remark"), words(table, "verdict"), strict=True)
-    return [
-        f"{tensor}: {remark}." for tensor, remark, verdict in pairs if "top class" in remark and verdict != "suspect"
-    ][:_MOST_LISTED]
+    is_changed = np.array([Cause.TOP_CLASS_CHANGED in causes for causes in causes_in(table)], bool)
+    rows = table[is_changed & ~has(table, Verdict.SUSPECT)].head(_MOST_LISTED)
+    return [f"{tensor}: {remark}." for tensor, remark in zip(words(rows, "tensor"), words(rows, "remark"), strict=True)]
 
 
 def _not_judged(table: pd.DataFrame) -> list[str]:
     groups = {
-        "could not be compared": (is_among(table, "status", "error"), "reason"),
-        "missing from the run": (is_missing(table), "reason"),
-        "with no golden": (is_among(table, "status", "unmatched") & ~is_stray(table), "reason"),
-        "not read as an op's tensor": (is_stray(table), "reason"),
-        "expected to differ": (_is_compared(table) & is_among(table, "verdict", "unknown"), "evidence"),
+        "could not be compared": (has(table, Status.ERROR), "reason", _MOST_LISTED),
+        "missing from the run": (is_missing(table), "reason", 1),
+        "with no golden": (has(table, Status.UNMATCHED) & ~is_stray(table), "reason", 1),
+        "not read as an op's tensor": (is_stray(table), "reason", _MOST_LISTED),
+        "expected to differ": (has(table, Status.COMPARED) & has(table, Verdict.UNKNOWN), "evidence", 1),
     }
     lines = []
-    for label, (chosen, column) in groups.items():
-        first = table[chosen].head(_MOST_LISTED if label.startswith(("could", "not read")) else 1)
+    for label, (chosen, column, count) in groups.items():
+        first = table[chosen].head(count)
         if len(first):
             examples = [f"{name}: {why}" for name, why in zip(first["tensor"], words(first, column), strict=True)]
             lines.append(f"Not checked, {chosen.sum():,} {label}. " + " | ".join(examples))
     return lines
-
-
-def _is_compared(table: pd.DataFrame) -> np.ndarray:
-    return is_among(table, "status", "compared")

@@ -4,8 +4,11 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.diagnosis.advice import next_step
-from msacc_nb.diagnosis.signals import Signals, group_codes, is_among
+from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.diagnosis.verdicts import assessed
+from msacc_nb.tables.causes import causes_in
+from msacc_nb.tables.columns import group_codes, has, is_among
+from msacc_nb.tables.vocabulary import Verdict
 
 _KEPT = ("op", "tensor", "op_type", "scope", "step", "rank", "score", "kind", "evidence")
 
@@ -30,14 +33,14 @@ def diagnose(table: pd.DataFrame) -> pd.DataFrame:
     rows = suspect_rows(table)
     with np.errstate(all="ignore"):
         signals = Signals(rows)
-    steps = pd.Series([next_step(signals, row) for row in range(len(rows))], dtype=rows["evidence"].dtype)
+    steps = pd.Series([next_step(signals, *row) for row in enumerate(causes_in(rows))], dtype=rows["evidence"].dtype)
     return rows.reindex(columns=list(_KEPT)).assign(next_step=steps, rel_l2_error=signals["rel_l2_error"])
 
 
 def suspect_rows(table: pd.DataFrame) -> pd.DataFrame:
     """The comparison rows behind `diagnose`, in its order."""
     table = assessed(table)
-    rows = table[is_among(table, "verdict", "suspect")].reset_index(drop=True)
+    rows = table[has(table, Verdict.SUSPECT)].reset_index(drop=True)
     ties = [name for name in ("step", "order", "rank", "scope", "tensor") if name in rows]
     rows = rows.sort_values(["score", *ties], ascending=[False] + [True] * len(ties), ignore_index=True)
     call = group_codes(rows, "scope", "step", "rank", "op", "run")

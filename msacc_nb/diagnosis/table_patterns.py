@@ -8,6 +8,7 @@ from msacc_nb.diagnosis.allowance import Allowance
 from msacc_nb.diagnosis.pattern import Pattern, explains, near_one, percent, signed
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.diagnosis.traits import traits_of
+from msacc_nb.tables.causes import Cause
 
 CERTAIN = 1e6
 """The excess of something that rounding never does."""
@@ -145,6 +146,5 @@ def looks_quantised(signals: Signals, row: int) -> Pattern | None:
     is_line = abs(signals["correlation"][row]) > 0.98 and signals["elements"][row] > 2 and signals.error[row] > 0.05
     if signals.exact[row] or not (signals.integer[row] and is_line):
         return None
-    fitted = f"scale {1 / slope:.4g} and offset {round(signals['fit_offset'][row], 1) + 0:.4g}"
-    evidence = f"looks quantised, with {fitted}: golden ≈ (actual − offset) × scale. Pass quant= to compare it"
-    return Pattern("scale", evidence, 1)
+    offset = round(signals["fit_offset"][row], 1) + 0
+    return Pattern("scale", Cause.LOOKS_QUANTISED.given(scale=1 / slope, offset=offset), 1)

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from msacc_nb.errors import joined
+from msacc_nb.tables.causes import Clue
+
 _TEXTS = ("pattern", "pattern_evidence", "remark", "error_source", "caveat")
 
 
@@ -28,8 +31,15 @@ class Trace:
         self.inherited = np.zeros(len(excess))
         self.cap = np.full(len(excess), np.inf)
         self.texts: dict[str, dict[int, str]] = {name: {} for name in _TEXTS}
+        self.clues: dict[int, list[Clue]] = {}
         self.origins: list[Origin] = []
 
-    def remark(self, row: int, words: str) -> None:
-        if words:
-            self.texts["remark"][row] = "; ".join(filter(None, (self.texts["remark"].get(row), words)))
+    def noted(self, row: int, found: str | Clue) -> str:
+        """Its words. A clue is also kept as the row's."""
+        if isinstance(found, Clue):
+            self.clues.setdefault(row, []).append(found)
+        return str(found)
+
+    def remark(self, row: int, *found: str | Clue) -> None:
+        if words := joined(*(self.noted(row, one) for one in found)):
+            self.texts["remark"][row] = joined(self.texts["remark"].get(row), words)

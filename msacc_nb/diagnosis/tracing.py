@@ -15,9 +15,13 @@ from msacc_nb.diagnosis.pattern import Pattern
 from msacc_nb.diagnosis.replay.replayer import NOT_FROM_ROUNDING, Inputs, Replayer
 from msacc_nb.diagnosis.scoring import Score, Scorer
 from msacc_nb.diagnosis.second_faults import likely_inputs, only_follows
-from msacc_nb.diagnosis.signals import Signals, is_among
+from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.diagnosis.trace import Origin, Trace
 from msacc_nb.diagnosis.traits import is_model_input, traits_of, weight_name
+from msacc_nb.diagnosis.unordered import withhold_blame
+from msacc_nb.errors import joined
+from msacc_nb.tables.causes import Cause, Clue
+from msacc_nb.tables.columns import is_among
 from msacc_nb.tables.op_catalog import classes_of
 
 _EXACT_EXCESS = 1e3
@@ -41,7 +45,7 @@ class Tracer:
         self._carrying: dict[int, Origin] = {}
         self._ruled_out: set[int] = set()
         self._arguments: dict[tuple[int, str], list[int]] = {}
-        self.floor, upstream = self._allowances.floor, self._allowances.upstream
+        upstream = self._allowances.upstream
         excess = np.nan_to_num(signals.error / (GROWTH * (upstream + self._allowances.floor)))
         self._trace = Trace(upstream, np.minimum(excess, 0.99))  # whatever can pass 1 is scored one by one
 
@@ -55,6 +59,7 @@ class Tracer:
                 self._visit(row, scored[row])
                 faulty = place[row] if row in self._carrying else faulty
         self._mark_drift()
+        withhold_blame(signals, self._lineage, self._trace, self._allowances.floor)
         return self._trace
 
     def _visit(self, row: int, is_scored: bool) -> None:
@@ -111,7 +116,7 @@ class Tracer:
             return 0
         if signals.exact[row] or signals.checksummed[row]:
             flips = judge_flips(signals, self._lineage, self._examiner, row, parents)
-            self._trace.texts["pattern_evidence"][row] = flips.evidence
+            self._trace.texts["pattern_evidence"][row] = self._trace.noted(row, flips.evidence)
             if flips.caveat:
                 self._trace.texts["caveat"][row] = flips.caveat
             if flips.is_explained:
@@ -174,7 +179,7 @@ class Tracer:
         if pattern:
             exact = self._trace.texts["pattern_evidence"].get(row)
             self._trace.texts["pattern"][row] = pattern.kind
-            self._trace.texts["pattern_evidence"][row] = f"{exact}; {pattern.evidence}" if exact else pattern.evidence
+            self._trace.texts["pattern_evidence"][row] = joined(exact, self._trace.noted(row, pattern.evidence))
 
     def _shows(self, row: int, source: Origin) -> bool:
         """Whether the row's error stands above what the run had before the fault."""
@@ -202,7 +207,8 @@ class Tracer:
         if self._lineage.argument[row]:
             self._arguments.setdefault(call, []).append(row)
             self._trace.texts["pattern"].pop(row, None)
-            self._trace.texts["pattern_evidence"][row] = differing_argument(signals, row)
+            self._trace.clues.pop(row, None)
+            self._trace.texts["pattern_evidence"][row] = self._trace.noted(row, differing_argument(signals, row))
             return
         self._carrying[row] = origin
         if source and not source.is_random:
@@ -212,23 +218,23 @@ class Tracer:
         weight = weight_name(signals, row)
         if weight or (not self._lineage.has_parents[row] and is_model_input(signals, row)):
             size = f"relative error {signals.error[row]:.3g}"
-            subject = f"the weights differ ({weight})" if weight else "the inputs differ"
+            clue = Cause.WEIGHTS_DIFFER.given(weight=weight) if weight else Cause.INPUTS_DIFFER.given()
+            subject = self._trace.noted(row, clue)
             self._trace.texts["pattern_evidence"][row] = (
                 f"{subject}: {self._trace.texts['pattern_evidence'].get(row, size)}"
             )
-        self._trace.remark(row, self._differing_settings(row))
+        self._trace.remark(row, *self._differing_settings(row))
         if (skipped := self._lineage.unmatched_before(row)) is not None:
             name = signals.text("op")[skipped]
             self._trace.remark(row, f"{name} runs before it and has no golden, so the error may start there")
 
-    def _differing_settings(self, row: int) -> str:
+    def _differing_settings(self, row: int) -> list[str | Clue]:
         signals = self._signals
         if not signals.is_output[row]:
-            return ""
+            return []
         arguments = self._arguments.get((int(signals.place[row]), signals.text("op")[row]), ())
         sides = (signals.text(name)[row] for name in ("op_type", "op_attributes", "golden_op_attributes"))
-        found = [*(differing_argument(signals, other) for other in arguments), *differing_attributes(*sides)]
-        return "; ".join(dict.fromkeys(found))
+        return [*(differing_argument(signals, other) for other in arguments), *differing_attributes(*sides)]
 
     def _inherit(self, row: int, source: Origin) -> None:
         self._carrying[row] = source

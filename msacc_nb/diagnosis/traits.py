@@ -7,6 +7,7 @@ import numpy as np
 
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.tables.op_catalog import classes_of, weight_label
+from msacc_nb.tables.vocabulary import Edges
 
 SOURCE_TYPES = ("Data", "RefData", "Const", "Constant", "Parameter", "Variable", "Placeholder", "Input", "GetNext")
 
@@ -83,4 +84,4 @@ def is_model_input(signals: Signals, row: int) -> bool:
         return bool(is_first)
     if op_type:
         return op_type in SOURCE_TYPES
-    return bool(_INPUT_NAME.search(signals.text("op")[row]) and (is_first or signals.text("edges")[row] == "graph"))
+    return bool(_INPUT_NAME.search(signals.text("op")[row]) and (is_first or signals.text("edges")[row] == Edges.GRAPH))

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.diagnosis.lineage import Lineage
-from msacc_nb.diagnosis.signals import Signals, error_of, group_codes, is_among, is_broken, is_unordered, words
+from msacc_nb.diagnosis.signals import Signals, error_of, is_broken, is_unordered
 from msacc_nb.diagnosis.trace import Trace
-from msacc_nb.tables.tensors import UNORDERED
+from msacc_nb.tables.columns import group_codes, has, is_among, words
+from msacc_nb.tables.vocabulary import OrderedBy
 
 _MOST_BUILT_UP = 25.0
 """Times a row's rounding. Sorted by size, a fault that residuals dilute can look like error that builds up."""
@@ -14,7 +15,7 @@ _MOST_BUILT_UP = 25.0
 
 def kindest_order(table: pd.DataFrame, order: np.ndarray) -> np.ndarray:
     """`order`, with each place's unordered calls sorted by the error that they receive, which excuses the most."""
-    spots = np.flatnonzero(is_among(table, "ordered_by", UNORDERED)[order])
+    spots = np.flatnonzero(has(table, OrderedBy.UNKNOWN)[order])
     if not len(spots):
         return order
     rows = table.take(order[spots])

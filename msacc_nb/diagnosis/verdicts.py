@@ -5,9 +5,11 @@ import pandas as pd
 
 from msacc_nb.diagnosis.assessment import assess
 from msacc_nb.diagnosis.ruling import ruled
-from msacc_nb.diagnosis.signals import error_of, is_among, numbers
+from msacc_nb.diagnosis.signals import error_of
 from msacc_nb.errors import DumpError
+from msacc_nb.tables.columns import has, is_among, numbers
 from msacc_nb.tables.comparisons import completed
+from msacc_nb.tables.vocabulary import Status
 
 _WORSE = 2.0
 _MUCH_WORSE = 3.0
@@ -77,7 +79,7 @@ def _looked_up(table: pd.DataFrame, baseline: pd.DataFrame) -> np.ndarray:
     """The baseline's error, upstream error and excess for each row: its worst over steps and ranks."""
     figures = pd.DataFrame(
         {"error": error_of(baseline), **{name: numbers(baseline, name) for name in ("upstream_error", "excess")}}
-    ).where(is_among(baseline, "status", "compared")[:, None].repeat(3, axis=1))
+    ).where(has(baseline, Status.COMPARED)[:, None].repeat(3, axis=1))
     found = np.full((len(table), 3), np.nan)
     for keys in (["scope", "tensor"], ["tensor"], ["golden_tensor"]):
         if set(keys) <= set(table) & set(baseline):

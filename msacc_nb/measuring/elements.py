@@ -12,8 +12,8 @@ from msacc_nb.errors import DumpError
 from msacc_nb.measuring.jobs import recipe_for
 from msacc_nb.measuring.loading import job_of, pair_shape
 from msacc_nb.measuring.slabs import pair_slabs
+from msacc_nb.tables.columns import frame
 from msacc_nb.tables.storage import Row
-from msacc_nb.tables.tensors import frame
 
 _ZERO_GOLDEN = 2.0**-52
 

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.core.dtypes import dtype_name, dtype_of
-from msacc_nb.errors import DumpError, some
+from msacc_nb.errors import DumpError, joined, some
 from msacc_nb.measuring.loading import load_pair
+from msacc_nb.tables.vocabulary import Basis, Status
 
 Metric = Callable[[np.ndarray, np.ndarray], Any]
 ExtraMetrics = Mapping[str, Metric] | Iterable[Metric] | Metric | None
@@ -33,7 +34,7 @@ def add_metrics(table: pd.DataFrame, metrics: Mapping[str, Metric]) -> pd.DataFr
     columns: dict[str, list[Any]] = {name: [np.nan] * len(table) for name in metrics}
     reasons = table["reason"].tolist()
     for position, row in enumerate(table.to_dict("records")):
-        if row["status"] != "compared" or row["basis"] != "values":
+        if row["status"] != Status.COMPARED or row["basis"] != Basis.VALUES:
             continue
         failures = []
         try:
@@ -46,7 +47,7 @@ def add_metrics(table: pd.DataFrame, metrics: Mapping[str, Metric]) -> pd.DataFr
                 columns[name][position] = value.item() if isinstance(value, np.generic) else value
             except Exception as error:
                 failures.append(f"the metric {name} raised {type(error).__name__}: {error}")
-        reasons[position] = "; ".join(filter(None, (reasons[position], *failures)))
+        reasons[position] = joined(reasons[position], *failures)
     return table.assign(reason=reasons, **columns)
 
 

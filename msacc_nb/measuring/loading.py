@@ -22,6 +22,7 @@ from msacc_nb.errors import DumpError, explain
 from msacc_nb.measuring.jobs import Job, OpenPair, recipe_for
 from msacc_nb.measuring.threads import Result, in_shares
 from msacc_nb.tables.storage import Row, stored_in_row
+from msacc_nb.tables.vocabulary import Status
 
 Window = Sequence[slice] | None
 """A range, with no step, on each leading axis."""
@@ -123,7 +124,7 @@ def _argument(row: Row, prefix: str) -> np.ndarray | None:
 def _source(row: Row, prefix: str) -> Stored:
     source = stored_in_row(row, prefix)
     why = next((text for name in ("error", "excuse", "reason") if isinstance(text := row.get(name), str) and text), "")
-    is_broken = (isinstance(row.get("error"), str) and row["error"]) or (row.get("status") == "error" and prefix)
+    is_broken = (isinstance(row.get("error"), str) and row["error"]) or (row.get("status") == Status.ERROR and prefix)
     if is_broken or not (source.path and source.form.dtype):
         why = why or "the table has statistics or results only, or the file does not say what it holds"
         raise DumpError(f"{row.get('tensor')} has no {prefix.replace('_', ' ')}values to load: {why}")

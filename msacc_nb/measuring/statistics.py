@@ -15,12 +15,14 @@ from msacc_nb.core.form import Form
 from msacc_nb.core.layouts import is_plain
 from msacc_nb.core.metrics import summarise
 from msacc_nb.core.placement import LayoutError
-from msacc_nb.diagnosis.signals import numbers
-from msacc_nb.errors import DumpError, explain
+from msacc_nb.errors import DumpError, explain, joined
 from msacc_nb.measuring.bounds import Figures, bound_errors
 from msacc_nb.measuring.jobs import Job
 from msacc_nb.measuring.schedule import measure
-from msacc_nb.tables.storage import stored_of, texts
+from msacc_nb.tables.causes import Cause, causes_of_error
+from msacc_nb.tables.columns import numbers, texts
+from msacc_nb.tables.storage import stored_of
+from msacc_nb.tables.vocabulary import Basis, Status
 
 _RECORDED = ("min", "max", "mean", "l2_norm", "nan_count", "inf_count")
 _CRC_DIGITS = 8
@@ -38,12 +40,13 @@ _REASONS = {
 
 def compare_statistics(table: pd.DataFrame) -> pd.DataFrame:
     """Fill `basis` and the metrics of the compared rows that the kernel did not measure."""
-    rows = np.flatnonzero((table["status"] == "compared") & (table["basis"] == ""))
+    rows = np.flatnonzero((table["status"] == Status.COMPARED) & (table["basis"] == ""))
     if not len(rows):
         return table
     part = table.take(rows)
     actual, golden = _Side(part, ""), _Side(part, "golden_")
-    faults = [_shape_fault(mine.form, theirs.form) for mine, theirs in zip(actual.stored, golden.stored, strict=True)]
+    misfits = [_misfit(mine.form, theirs.form) for mine, theirs in zip(actual.stored, golden.stored, strict=True)]
+    faults = [str(error or "") for error in misfits]
     actual.measure_values(golden, faults)
     golden.measure_values(actual, faults)
     actual.dequantise(part)
@@ -54,20 +57,21 @@ def compare_statistics(table: pd.DataFrame) -> pd.DataFrame:
     outcome[(outcome == "nothing") & (columns["golden_nan"] + columns["golden_inf"] > 0)] = "unclear"
     _apply_checksums(actual, golden, columns, outcome)
     basis = np.where(
-        is_argument, "argument", np.where(np.isin(outcome, ("same", "different")), "checksum", "statistics")
+        is_argument, Basis.ARGUMENT, np.where(np.isin(outcome, ("same", "different")), Basis.CHECKSUM, Basis.STATISTICS)
     )
 
     failed = np.array(list(map(bool, faults)))
-    status = np.where(failed, "error", np.where(outcome == "nothing", "unmatched", "compared"))
+    status = np.where(failed, Status.ERROR, np.where(outcome == "nothing", Status.UNMATCHED, Status.COMPARED))
     notes = [fault or _REASONS[word] for fault, word in zip(faults, outcome, strict=True)]
     for row in np.flatnonzero(is_argument & ~failed):
         mine, theirs = actual.value[row], golden.value[row]
-        notes[row] = "" if mine == theirs else f"it is {mine} here, {theirs} in the golden"
-    reasons = ["; ".join(filter(None, pair)) for pair in zip(notes, texts(part["reason"]), strict=True)]
-    kept = status == "compared"
+        notes[row] = "" if mine == theirs else str(Cause.SETTING_DIFFERS.given(name="it", actual=mine, golden=theirs))
+    reasons = [joined(*pair) for pair in zip(notes, texts(part["reason"]), strict=True)]
+    kept = status == Status.COMPARED
     filled = {name: _filled(table, name, rows[kept], values[kept]) for name, values in columns.items()}
     filled["basis"] = _filled(table, "basis", rows[kept], basis[kept].astype(object))
     filled["status"] = _filled(table, "status", rows, status.astype(object))
+    filled["causes"] = _filled(table, "causes", rows, np.array(list(map(causes_of_error, misfits)), object))
     filled["reason"] = _filled(table, "reason", rows, np.array(reasons, object))
     return pd.concat([table.drop(columns=[name for name in filled if name in table]), pd.DataFrame(filled)], axis=1)
 
@@ -78,13 +82,13 @@ def _filled(table: pd.DataFrame, name: str, rows: np.ndarray, values: np.ndarray
     return column.tolist() if values.dtype == object else column
 
 
-def _shape_fault(actual: Form, golden: Form) -> str:
+def _misfit(actual: Form, golden: Form) -> LayoutError | None:
     """Only the shapes matter: statistics read alike in any dtype."""
     try:
         align(actual._replace(dtype="int8", stored_dtype=""), golden._replace(dtype="int8", stored_dtype=""))
     except LayoutError as error:
-        return str(error)
-    return ""
+        return error.with_traceback(None)
+    return None
 
 
 def _apply_checksums(actual: "_Side", golden: "_Side", columns: dict[str, np.ndarray], outcome: np.ndarray) -> None:

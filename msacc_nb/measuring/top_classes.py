@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from msacc_nb.tables.causes import Cause, Clue
+
 
 def rank_agreement(actual: np.ndarray, golden: np.ndarray, *, k: int) -> pd.DataFrame:
     """A row for each row of scores: both top classes, the golden's `margin` and the share of its top `k` `kept`."""
@@ -27,13 +29,13 @@ def rank_agreement(actual: np.ndarray, golden: np.ndarray, *, k: int) -> pd.Data
     )
 
 
-def describe_change(samples: pd.DataFrame) -> str:
-    """The clearest change of top class in `rank_agreement`'s table, or ""."""
+def describe_change(samples: pd.DataFrame) -> Clue | None:
+    """The clearest change of top class in `rank_agreement`'s table."""
     before, after, margin = (samples[name].to_numpy() for name in ("golden_class", "actual_class", "margin"))
     changed = before != after
     if not changed.any():
-        return ""
+        return None
     row = int(np.argmax(np.where(changed, margin, -np.inf)))
-    new = after[row] if after[row] >= 0 else "NaN"
-    where = f" (sample {row}; {changed.sum():,} of {len(changed):,} samples changed)" if len(changed) > 1 else ""
-    return f"the top class changed from {before[row]} to {new}, by a margin of {margin[row]:.3g}{where}"
+    classes = {"golden": int(before[row]), "actual": int(after[row]) if after[row] >= 0 else "NaN"}
+    counts = {"sample": row, "changed": int(changed.sum()), "samples": len(changed)}
+    return Cause.TOP_CLASS_CHANGED.given(**classes, margin=float(margin[row]), **counts)

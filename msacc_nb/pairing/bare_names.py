@@ -6,28 +6,27 @@ from typing import Any
 
 import pandas as pd
 
-from msacc_nb.pairing.listed import Chosen
+from msacc_nb.pairing.listed import ListedPairs
 from msacc_nb.pairing.renaming import Rename, renamer
 from msacc_nb.readers.common.order import infer_order
 from msacc_nb.readers.rules.side import Side
-from msacc_nb.readers.rules.wanted import Wishes
-from msacc_nb.tables.names import file_safe, split_tensor_name, tensor_name
-from msacc_nb.tables.tensors import optional_integers
+from msacc_nb.tables.columns import optional_integers
+from msacc_nb.tables.names import file_safe, tensor_name
 
 
-def bare_actual(actual: Side, golden: Side, chosen: Chosen, rename: Rename) -> pd.DataFrame | None:
+def bare_actual(actual: Side, golden: Side, listed: ListedPairs, rename: Rename) -> pd.DataFrame | None:
     """The table with its doubtful files named as bare arrays, or None if nothing calls for that."""
     if "bare_name" not in actual.table:
         return None
     in_graphs = (op for model in actual.models.values() for op in model.ops)
-    known = chain(golden.op, chosen.ops, in_graphs, _crossed_files(actual, golden))
+    known = chain(golden.op, listed.ops, in_graphs, _crossed_files(actual, golden))
     return _renamed(actual, known, renamer(rename, {*actual.op, *actual.texts("bare_name")}))
 
 
-def bare_golden(golden: Side, wishes: Wishes) -> pd.DataFrame | None:
+def bare_golden(golden: Side, actual: Side) -> pd.DataFrame | None:
     if "bare_name" not in golden.table:
         return None
-    return _renamed(golden, (split_tensor_name(name)[0] for names in wishes.names for name in names), None)
+    return _renamed(golden, actual.wanted.ops, None)
 
 
 def _renamed(side: Side, known: Iterable[str], rename: Callable[[str], str] | None) -> pd.DataFrame | None:

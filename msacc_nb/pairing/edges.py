@@ -6,14 +6,14 @@ from msacc_nb.readers.common.model import Model
 from msacc_nb.readers.graphs.facts import apply_graph
 from msacc_nb.readers.graphs.models import Graphs, Models
 from msacc_nb.readers.rules.side import Side
-from msacc_nb.tables.tensors import UNORDERED
+from msacc_nb.tables.vocabulary import Edges, OrderedBy
 
 _MAX_FAN_IN = 256  # through a long undumped stretch, every earlier tensor would otherwise feed every later one
 
-Edges = tuple[list[list[str]], list[str]]
+Upstream = tuple[list[list[str]], list[str]]
 
 
-def table_edges(table: pd.DataFrame, graph: Graphs | None) -> Edges:
+def table_edges(table: pd.DataFrame, graph: Graphs | None) -> Upstream:
     """`find_upstream` for a table in execution order whose names are the real ones."""
     side = Side(table.assign(file_safe=False))
     if graph is not None:
@@ -21,14 +21,10 @@ def table_edges(table: pd.DataFrame, graph: Graphs | None) -> Edges:
     return find_upstream(side)
 
 
-def find_upstream(side: Side) -> Edges:
-    """For each row: `upstream`, and `edges`, which says how that is known.
-
-    "graph": its direct producers. "bridged": the nearest dumped tensors, with undumped ops between.
-    "inputs": its op's dumped inputs. "order": the op that ran before it. "none": no producer is known.
-    """
+def find_upstream(side: Side) -> Upstream:
+    """For each row: `upstream`, and `edges`, which says how that is known. docs/metrics.md gives its words."""
     upstream: list[list[str]] = [[] for _ in range(side.size)]
-    edges = ["none"] * side.size
+    edges: list[str] = [Edges.NONE] * side.size
     last: dict[str, _Ancestors] = {}
     for (scope, _, _), rows in side.rows_by_place.items():
         dumped = {side.tensor[row] for row in rows}
@@ -42,7 +38,7 @@ def find_upstream(side: Side) -> Edges:
     return upstream, edges
 
 
-def _trace(side: Side, rows: list[int], ancestors: "_Ancestors", found: Edges) -> None:
+def _trace(side: Side, rows: list[int], ancestors: "_Ancestors", found: Upstream) -> None:
     upstream, edges = found
     inputs: dict[tuple[str, int], list[str]] = {}
     for row in rows:
@@ -58,12 +54,12 @@ def _trace(side: Side, rows: list[int], ancestors: "_Ancestors", found: Edges) -
         if is_output and call != current:
             current, outputs, previous = call, [], outputs
         if is_output and call in inputs and side.upstream[row] is None:
-            upstream[row], edges[row] = inputs[call], "inputs"
+            upstream[row], edges[row] = inputs[call], Edges.INPUTS
         elif producers is not None and (traced := ancestors.trace(producers)):
             upstream[row] = [latest.get(name, name) for name in traced[0]] if latest else traced[0]
             edges[row] = traced[1]
-        elif is_output and side.ordered_by[row] != UNORDERED:
-            upstream[row], edges[row] = previous, "order"
+        elif is_output and side.ordered_by[row] != OrderedBy.UNKNOWN:
+            upstream[row], edges[row] = previous, Edges.ORDER
         if is_output:
             outputs.append(side.tensor[row])
             if side.run[row]:
@@ -80,14 +76,14 @@ class _Ancestors:
     def trace(self, names: list[str]) -> tuple[list[str], str] | None:
         """`upstream` and `edges` for a tensor with these producers. None if the graph was cut off before them."""
         if self.dumped.issuperset(names):
-            return list(dict.fromkeys(names)), "graph"
+            return list(dict.fromkeys(names)), Edges.GRAPH
         undumped = [name for name in names if name not in self.dumped]
         self._explore(undumped)
         nearest = self._resolved(names)
         is_cut_off = self._model and any(_op_of(name) not in self._model.ops for name in undumped)
         if is_cut_off and not nearest:
             return None
-        return nearest, "bridged" if any(map(self._feeding, undumped)) else "graph"
+        return nearest, Edges.BRIDGED if any(map(self._feeding, undumped)) else Edges.GRAPH
 
     def _explore(self, names: list[str]) -> None:
         pending = names.copy()

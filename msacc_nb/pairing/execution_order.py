@@ -5,24 +5,24 @@ from itertools import pairwise
 
 import numpy as np
 
-from msacc_nb.pairing.resolver import Match
 from msacc_nb.readers.common.model import Model
 from msacc_nb.readers.common.order import in_turn, rank_correlation
+from msacc_nb.readers.rules.pairs import Pair
 from msacc_nb.readers.rules.side import Side
-from msacc_nb.tables.tensors import BY_GOLDEN, BY_GRAPH, BY_NUMBERS, BY_TIMES, UNORDERED
+from msacc_nb.tables.vocabulary import OrderedBy
 
-_DOUBTFUL = (BY_TIMES, BY_NUMBERS, UNORDERED)
+_DOUBTFUL = (OrderedBy.TIMES, OrderedBy.NUMBERS, OrderedBy.UNKNOWN)
 _LEAST_AGREEMENT = 0.9  # two implementations may run parallel branches in either order
 
 _Keys = Mapping[int, float]
 """For some rows, a number that sorts them."""
 
 
-def restore_order(actual: Side, golden: Side, matches: list[Match]) -> None:
+def restore_order(actual: Side, golden: Side, pairs: list[Pair]) -> None:
     """Sort `actual.rows_by_place`, and say in `actual.ordered_by` what that order rests on."""
     if "ordered_by" not in actual.table:
         return
-    witness = _Witnesses(actual, golden, matches)
+    witness = _Witnesses(actual, golden, pairs)
     for rows in actual.rows_by_place.values():
         spots = [spot for spot, row in enumerate(rows) if actual.ordered_by[row] in _DOUBTFUL]
         if not spots:
@@ -36,41 +36,47 @@ def restore_order(actual: Side, golden: Side, matches: list[Match]) -> None:
         placed = {row: ends.get((actual.op[row], actual.run[row]), np.inf) for row in doubtful}
         for spot, row in zip(spots, sorted(doubtful, key=placed.__getitem__), strict=True):
             rows[spot] = row
-            is_placed = placed[row] < np.inf or (keys and matches[row].row < 0)
-            actual.ordered_by[row] = basis if is_placed else UNORDERED
+            is_placed = placed[row] < np.inf or (keys and pairs[row].golden_row < 0)
+            actual.ordered_by[row] = basis if is_placed else OrderedBy.UNKNOWN
 
 
 class _Witnesses:
-    def __init__(self, actual: Side, golden: Side, matches: list[Match]) -> None:
-        self._actual, self._golden, self._matches = actual, golden, matches
+    def __init__(self, actual: Side, golden: Side, pairs: list[Pair]) -> None:
+        self._actual, self._golden, self._pairs = actual, golden, pairs
         self._written = actual.cells("written"), golden.cells("written")
         self._graph_orders: dict[Model, dict[str, int]] = {}
 
     def best(self, rows: list[int]) -> tuple[str, _Keys]:
         actual, golden = self._actual, self._golden
-        pairs = {row: other for row in rows if (other := self._matches[row].row) >= 0}
-        by_graph = self._by_graph(actual, dict(zip(rows, rows, strict=True))) or self._by_graph(golden, pairs)
-        stated = {row: other for row, other in pairs.items() if golden.ordered_by[other] not in _DOUBTFUL}
+        goldens = {row: other for row in rows if (other := self._pairs[row].golden_row) >= 0}
+        by_graph = self._by_graph(actual, dict(zip(rows, rows, strict=True))) or self._by_graph(golden, goldens)
+        stated = {row: other for row, other in goldens.items() if golden.ordered_by[other] not in _DOUBTFUL}
         own = {row: time for row in rows if (time := self._written[0][row]) is not None}
-        theirs = {row: time for row, other in pairs.items() if (time := self._written[1][other]) is not None}
-        is_own_credible = actual.ordered_by[rows[0]] == BY_TIMES
-        is_theirs_credible = any(golden.ordered_by[other] == BY_TIMES for other in pairs.values())
-        if 2 * len(by_graph) > len(pairs):
-            return BY_GRAPH, by_graph
-        if 2 * len(stated) > len(pairs):
+        theirs = {row: time for row, other in goldens.items() if (time := self._written[1][other]) is not None}
+        is_own_credible = actual.ordered_by[rows[0]] == OrderedBy.TIMES
+        is_theirs_credible = any(golden.ordered_by[other] == OrderedBy.TIMES for other in goldens.values())
+        if 2 * len(by_graph) > len(goldens):
+            return OrderedBy.GRAPH, by_graph
+        if 2 * len(stated) > len(goldens):
             # Its own times also place the ops that have no golden.
-            return (BY_TIMES, own) if is_own_credible and _agreement(own, stated) == (1, 1) else (BY_GOLDEN, stated)
+            return (
+                (OrderedBy.TIMES, own)
+                if is_own_credible and _agreement(own, stated) == (1, 1)
+                else (OrderedBy.GOLDEN, stated)
+            )
         overall, stepwise = _agreement(own, theirs)
         if is_own_credible and is_theirs_credible:
-            return (BY_TIMES, own) if overall >= _LEAST_AGREEMENT else (UNORDERED, {})
+            return (OrderedBy.TIMES, own) if overall >= _LEAST_AGREEMENT else (OrderedBy.UNKNOWN, {})
         # Times that a copy could have left need the other side's to bear them out.
         if is_own_credible or min(overall, stepwise) >= _LEAST_AGREEMENT:
-            return BY_TIMES, own
+            return OrderedBy.TIMES, own
         if is_theirs_credible:
-            return BY_TIMES, theirs
-        numbered = {row: row for row in rows if actual.ordered_by[row] == BY_NUMBERS}
-        numbered = numbered or {row: other for row, other in pairs.items() if golden.ordered_by[other] == BY_NUMBERS}
-        return BY_NUMBERS if numbered else UNORDERED, numbered
+            return OrderedBy.TIMES, theirs
+        numbered = {row: row for row in rows if actual.ordered_by[row] == OrderedBy.NUMBERS}
+        numbered = numbered or {
+            row: other for row, other in goldens.items() if golden.ordered_by[other] == OrderedBy.NUMBERS
+        }
+        return OrderedBy.NUMBERS if numbered else OrderedBy.UNKNOWN, numbered
 
     def _by_graph(self, side: Side, rows: Mapping[int, int]) -> _Keys:
         """`rows` gives the side's own row for each actual one."""

@@ -1,6 +1,7 @@
-"""The pairs that the user chose: `mapping=`, or two files given directly."""
+"""Pairs that are listed by name: in `mapping=`, by a rule, or as two files given directly."""
 
 import os
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -8,15 +9,17 @@ import pandas as pd
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.common.cells import cells, text_cells, whole_name
 from msacc_nb.readers.dump import Dump
-from msacc_nb.readers.graphs.models import Models
+from msacc_nb.readers.graphs.mapping import NameMapping, describes_fusion, mapping_table
+from msacc_nb.readers.graphs.models import Graphs, Models
 from msacc_nb.readers.rules.side import Side
 from msacc_nb.tables.names import file_safe, split_tensor_name
+from msacc_nb.tables.vocabulary import Relation, Status
 
 
-class Chosen:
+class ListedPairs:
     """A tensor's golden, or an op's. A pair of ops stands for each slot; an empty golden says that there is none."""
 
-    def __init__(self, pairs: list[tuple[str, str]]) -> None:
+    def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
         self._goldens: dict[str, str] = {}
         for name, golden in pairs:
             earlier = self._goldens.get(name)
@@ -28,20 +31,20 @@ class Chosen:
             self._spelt.setdefault(file_safe(name), []).append(name)
 
     @classmethod
-    def from_table(cls, table: pd.DataFrame) -> "Chosen":
+    def from_table(cls, table: pd.DataFrame) -> "ListedPairs":
         names, goldens = text_cells(table, "tensor"), text_cells(table, "golden_tensor")
         # In a table from pair() or compare(), a missing row's name is a golden's.
         rows = zip(names, goldens, text_cells(table, "status"), strict=True)
-        return cls([(name, golden) for name, golden, status in rows if name and status != "missing"])
+        return cls([(name, golden) for name, golden, status in rows if name and status != Status.MISSING])
 
     @classmethod
-    def from_edits(cls, table: pd.DataFrame, graphs: Models) -> "Chosen":
+    def from_edits(cls, table: pd.DataFrame, graphs: Models) -> "ListedPairs":
         """The pairs that the graphs do not imply. For the rest, the rules for device and quantised goldens apply."""
         implied = {(name, link.golden_tensor) for model in graphs.all for name, link in model.links.items()}
         names, goldens = (map(whole_name, text_cells(table, column)) for column in ("tensor", "golden_tensor"))
         pairs = []
         for name, golden, relation in zip(names, goldens, text_cells(table, "relation"), strict=True):
-            was_cleared = not golden and relation == "one-to-one" and split_tensor_name(name)[1] == "output"
+            was_cleared = not golden and relation == Relation.ONE_TO_ONE and split_tensor_name(name)[1] == "output"
             if was_cleared or (golden and (name, golden) not in implied):
                 pairs.append((name, golden))
         return cls(pairs)
@@ -53,19 +56,29 @@ class Chosen:
     def ops(self) -> set[str]:
         return {split_tensor_name(name)[0] for name in self._goldens}
 
-    def golden_of(self, side: Side, row: int) -> str | None:
+    def apply(self, side: Side, note: str = "") -> None:
+        """Fix the wanted names of the rows that it lists. With a `note` they are a rule's, and yield to the user's."""
+        wanted = side.wanted
+        for row in range(side.size) if self else ():
+            golden = self._golden_of(side, row)
+            if golden is None and side.relation[row] == Relation.INSERTED:
+                golden = self._for_output(side, row, side.name[row])
+            if golden is not None and not (note and row in wanted.fixed):
+                wanted.overruled.update(name for name in wanted.names[row] if name != golden)
+                wanted.names[row], wanted.listed[row] = (golden,) if golden else (), note
+                wanted.fixed.add(row)
+
+    def _golden_of(self, side: Side, row: int) -> str | None:
         """None if the user did not say. An input follows its producer."""
         is_file_safe, producers = side.file_safe[row], side.producers[row]
         for name in (side.tensor[row], side.name[row]):
             if (golden := self._get(name, is_file_safe)) is not None:
                 return _whole(golden, "output", 0)
-        if side.io[row] == "output":
+        if side.io[row] == "output" or producers is None or len(producers) != 1:
             return self._by_op(side.name[row], is_file_safe)
-        if producers is None or len(producers) != 1:
-            return self._by_op(side.name[row], is_file_safe)
-        return self.for_output(side, row, producers[0])
+        return self._for_output(side, row, producers[0])
 
-    def for_output(self, side: Side, row: int, tensor: str) -> str | None:
+    def _for_output(self, side: Side, row: int, tensor: str) -> str | None:
         """For a tensor in the row's graph, or what it is a conversion of."""
         model = side.model(row)
         for name in model.source(tensor) if model else [tensor]:
@@ -102,12 +115,24 @@ def is_single(dump: Dump) -> bool:
     return isinstance(dump, np.ndarray)
 
 
-def two_files(actual: Side, golden: Side) -> Chosen:
+def two_files(actual: Side, golden: Side) -> ListedPairs:
     """Two files of one tensor or one output each are a pair, whatever their names."""
     names: list[str] = []
     for side in (actual, golden):
         candidates = [name for name, io in zip(side.tensor, side.io, strict=True) if io == "output" or side.size == 1]
         if len(candidates) != 1:
-            return Chosen([])
+            return ListedPairs([])
         names.append(candidates[0])
-    return Chosen([(names[0], names[1])])
+    return ListedPairs([(names[0], names[1])])
+
+
+def graphs_and_pairs(graph: Graphs | None, mapping: NameMapping | None) -> tuple[Models | None, ListedPairs]:
+    """A mapping that was made from a graph also explains fusion, and may serve as the graph."""
+    graphs = None if graph is None else Models(graph)
+    if mapping is None:
+        return graphs, ListedPairs([])
+    table = mapping_table(mapping)
+    if "status" in table or not describes_fusion(table):
+        return graphs, ListedPairs.from_table(table)
+    graphs = graphs or Models(table)
+    return graphs, ListedPairs.from_edits(table, graphs)

@@ -9,38 +9,27 @@ import pandas as pd
 from msacc_nb.errors import DumpError, some
 from msacc_nb.pairing.assembly import assemble
 from msacc_nb.pairing.bare_names import bare_actual, bare_golden
-from msacc_nb.pairing.comparability import refuse_own_files, settle
-from msacc_nb.pairing.edges import find_upstream
+from msacc_nb.pairing.comparability import comparabilities, refuse_own_files
 from msacc_nb.pairing.execution_order import restore_order
-from msacc_nb.pairing.format_rules import (
-    doubt_op_numbers,
-    eager_or_graph_only,
-    kernel_operands,
-    pairs_by_position,
-)
-from msacc_nb.pairing.golden_index import GoldenIndex
-from msacc_nb.pairing.listed import Chosen, is_single, two_files
+from msacc_nb.pairing.listed import graphs_and_pairs, is_single, two_files
 from msacc_nb.pairing.member_names import respelt
-from msacc_nb.pairing.missing import excused_goldens, leftovers, unclaimed
+from msacc_nb.pairing.missing import find_missing
 from msacc_nb.pairing.narrowing import read_golden
-from msacc_nb.pairing.renaming import Rename, renamer
-from msacc_nb.pairing.resolver import Match, Matcher
+from msacc_nb.pairing.renaming import Rename, apply_renaming
+from msacc_nb.pairing.resolver import Resolver
+from msacc_nb.pairing.rules import in_order
 from msacc_nb.pairing.shards import ShardAxis, Shards
-from msacc_nb.pairing.strays import find_strays, with_passed_over, with_strays
-from msacc_nb.readers.amct.facts import Quant, QuantFacts
-from msacc_nb.readers.amct.rules import Quantisation
+from msacc_nb.pairing.strays import rows_to_set_aside, with_passed_over, with_strays
 from msacc_nb.readers.common.folder import Selection
 from msacc_nb.readers.common.gc_pause import collection_paused
 from msacc_nb.readers.dump import Dump, Numbers, Patterns, read_selection, selection_of
-from msacc_nb.readers.graphs.facts import apply_graph, foreign_rows, fused_away_ops, is_same_build
-from msacc_nb.readers.graphs.mapping import NameMapping, describes_fusion, mapping_table
+from msacc_nb.readers.graphs.facts import apply_graph, apply_own_build
+from msacc_nb.readers.graphs.mapping import NameMapping
 from msacc_nb.readers.graphs.models import Graphs, Models
-from msacc_nb.readers.onnx.rules import fused_away, pairs_by_value
+from msacc_nb.readers.rules.pairs import Pair
+from msacc_nb.readers.rules.rule import Rule
 from msacc_nb.readers.rules.side import Side
-from msacc_nb.readers.rules.wanted import Wishes
-from msacc_nb.tables.names import split_tensor_name
-
-_FOREIGN_GRAPH = "the graph has none of the dumped ops, so fusion and edges are unknown. Pass this build's in graph="
+from msacc_nb.readers.vendor_rules import Quant, vendor_rules
 
 
 @collection_paused()
@@ -100,88 +89,56 @@ def pair(
     selection = selection_of(step, rank, op)
     # A shard's place follows from the lengths of all ranks' shards.
     reading = selection if shard_axis is None else replace(selection, ranks=None)
-    graphs, chosen = _graphs_and_pairs(graph, mapping)
+    graphs, listed = graphs_and_pairs(graph, mapping)
     golden_graphs = None if golden_graph is None else Models(golden_graph)
+    rules_for = vendor_rules(quant, golden_graphs, is_renamed=bool(rename))
 
-    facts = QuantFacts(quant)
-
-    def prepared(tensors: pd.DataFrame) -> tuple[Side, Quantisation, Wishes]:
+    def prepared(tensors: pd.DataFrame) -> tuple[Side, list[Rule]]:
         side = Side(tensors)
         if graphs:
             apply_graph(side, graphs)
-        quantisation = Quantisation(side, facts, golden_graphs)
-        known = {*side.op, *(split_tensor_name(origin)[0] for origin in side.origin if origin)} if rename else set()
-        return side, quantisation, Wishes(side, chosen, renamer(rename, known), quantisation.counterparts)
+        rules = in_order(side, rules_for(side))
+        apply_renaming(side, rename)
+        listed.apply(side)
+        return side, rules
 
-    mine, quantisation, wishes = prepared(read_selection(actual, reading))
-    theirs = read_golden(golden, reading, mine, wishes, quantisation, golden_graphs)
-    if not (chosen or rename or graphs) and (table := respelt(mine, theirs.op)) is not None:
-        mine, quantisation, wishes = prepared(table)
-    if (table := respelt(theirs, (split_tensor_name(name)[0] for names in wishes.names for name in names))) is not None:
+    # What a hand-saved file's name means, and whether it is a tensor at all, can depend on the other side's names.
+    mine, rules = prepared(read_selection(actual, reading))
+    theirs = read_golden(golden, reading, mine, rules, golden_graphs)
+    if not (listed or rename or graphs) and (table := respelt(mine, theirs.op)) is not None:
+        mine, rules = prepared(table)
+    if (table := respelt(theirs, mine.wanted.ops)) is not None:
         theirs = Side(table)
-    masks = find_strays(mine, theirs, wishes)
+    masks = rows_to_set_aside(mine, theirs)
     strays = mine.table[masks[0]], theirs.table[masks[1]]
     if masks[0].any():
-        mine, quantisation, wishes = prepared(mine.table[~masks[0]].reset_index(drop=True))
+        mine, rules = prepared(mine.table[~masks[0]].reset_index(drop=True))
     if masks[1].any():
         theirs = Side(theirs.table[~masks[1]].reset_index(drop=True))
-    if (bare := bare_actual(mine, theirs, chosen, rename)) is not None:
-        mine, quantisation, wishes = prepared(bare)
-    if (bare := bare_golden(theirs, wishes)) is not None:
-        theirs = Side(bare)
+    if (table := bare_actual(mine, theirs, listed, rename)) is not None:
+        mine, rules = prepared(table)
+    if (table := bare_golden(theirs, mine)) is not None:
+        theirs = Side(table)
+
     if golden_graphs:
         apply_graph(theirs, golden_graphs)
-    elif graphs and theirs.from_device and is_same_build(theirs, graphs):
-        apply_graph(theirs, graphs)
-        if unfused := fused_away_ops(mine):
-            raise DumpError(
-                f"graph= describes the golden, and not the actual run, whose ops {some(unfused)} it has fused away. "
-                "Swap the two dumps, or pass it as golden_graph=."
-            )
-    by_value = {} if rename else pairs_by_value(mine, theirs)
-    if not chosen and is_single(actual) and is_single(golden):
-        wishes.pin(two_files(mine, theirs))
-    else:
-        wishes.pin(Chosen(list(by_value.items())), "paired by the name of its ONNX value")
-        wishes.pin(Chosen(pairs_by_position(mine, theirs)), "paired by its place among the call's tensors")
+    elif graphs:
+        apply_own_build(mine, theirs, graphs)
+    if not listed and is_single(actual) and is_single(golden):
+        two_files(mine, theirs).apply(mine)
+    shards = None if shard_axis is None else Shards(mine, shard_axis)
+    resolver = Resolver(mine, theirs, [*rules, shards] if shards else rules, is_sharded=bool(shards))
+    pairs = resolver.pairs
+    if not any(pair.golden or pair.rivals is not None for pair in pairs):
+        raise _nothing_in_common(mine, theirs, pairs)
 
-    index = GoldenIndex(theirs, list(mine.rows_by_place), is_sharded=shard_axis is not None)
-    matches = Matcher(mine, theirs, wishes, index).match_all()
-    doubt_op_numbers(mine, theirs, matches, wishes.pinned)
-    quantisation.check_guesses(theirs, matches, wishes.pinned)
-    for row in foreign_rows(mine):
-        matches[row] = matches[row]._replace(note="; ".join(filter(None, (matches[row].note, _FOREIGN_GRAPH))))
-    if all(match.row < 0 for match in matches) and not any(match.is_ambiguous for match in matches):
-        raise _nothing_in_common(mine, theirs, matches)
-
-    restore_order(mine, theirs, matches)
-    factors, refusals = quantisation.factors(theirs, matches)
-    shards = None if shard_axis is None else Shards(mine, theirs, matches, shard_axis)
-    outcomes = settle(mine, theirs, matches, shards.cuts if shards else {}, refusals)
+    restore_order(mine, theirs, pairs)
+    outcomes = comparabilities(mine, theirs, pairs)
     if _are_other_paths(actual, golden):
-        refuse_own_files(mine, theirs, matches, outcomes)
-    candidates = [*unclaimed(mine, theirs, index, matches), *(shards.absent if shards else ())]
-    spared = eager_or_graph_only(mine, theirs) | excused_goldens(theirs)
-    skipped = [(theirs.tensor[row], spared[row]) for row, _, _ in candidates if spared.get(row)]
-    missing = leftovers(theirs, (item for item in candidates if item[0] not in spared), quantisation.scopes, selection)
-    if explained := kernel_operands(mine).union(fused_away(mine, theirs, by_value) if by_value else ()):
-        missing = [leftover for leftover in missing if leftover.name not in explained]
-    table = assemble(mine, theirs, matches, outcomes, find_upstream(mine), missing, factors)
-    table = with_strays(table, *strays)
-    table = table if reading == selection else _of_ranks(table, selection)
-    return with_passed_over(table, (mine, theirs), skipped)
-
-
-def _graphs_and_pairs(graph: Graphs | None, mapping: NameMapping | None) -> tuple[Models | None, Chosen]:
-    """A mapping that was made from a graph also explains fusion, and may serve as the graph."""
-    graphs = None if graph is None else Models(graph)
-    if mapping is None:
-        return graphs, Chosen([])
-    table = mapping_table(mapping)
-    if "status" in table or not describes_fusion(table):
-        return graphs, Chosen.from_table(table)
-    graphs = graphs or Models(table)
-    return graphs, Chosen.from_edits(table, graphs)
+        refuse_own_files(mine, theirs, pairs, outcomes)
+    missing, excused = find_missing(resolver, shards.absent if shards else (), selection)
+    table = with_strays(assemble(mine, theirs, pairs, outcomes, missing), *strays)
+    return with_passed_over(table if reading == selection else _of_ranks(table, selection), (mine, theirs), excused)
 
 
 def _are_other_paths(*dumps: Dump) -> bool:
@@ -195,7 +152,7 @@ def _of_ranks(table: pd.DataFrame, selection: Selection) -> pd.DataFrame:
     return kept.assign(order=np.arange(len(kept)))
 
 
-def _nothing_in_common(actual: Side, golden: Side, matches: list[Match]) -> DumpError:
+def _nothing_in_common(actual: Side, golden: Side, pairs: list[Pair]) -> DumpError:
     if not (actual.size and golden.size):
         return DumpError(
             f"The {'golden' if actual.size else 'actual'} side has no tensors. Check the filter that made it."
@@ -204,7 +161,7 @@ def _nothing_in_common(actual: Side, golden: Side, matches: list[Match]) -> Dump
         "No tensor of the actual dump has a golden.\n"
         f"  actual: {some(actual.tensor)}\n"
         f"  golden: {some(golden.tensor)}\n"
-        f"  For the first, {matches[0].note}\n"
+        f"  For the first, {pairs[0].note}\n"
         "If the compiler renamed or fused the ops, pass graph=. If the names differ by a pattern, pass rename=. "
         "To pair them yourself, pass mapping=."
     )

@@ -5,9 +5,25 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from msacc_nb.errors import DumpError
+from msacc_nb.readers.rules.side import Side
+from msacc_nb.tables.names import split_tensor_name, tensor_name
 
 _Rule = tuple[str | re.Pattern[str], str]
 Rename = Callable[[str], str] | Mapping[str, str] | _Rule | Iterable[_Rule] | None
+
+
+def apply_renaming(side: Side, rules: Rename) -> None:
+    """Change the names that the rows want, and fix those that changed."""
+    ops = {*side.op, *(split_tensor_name(origin)[0] for origin in side.origin if origin)} if rules else set()
+    if not (rename := renamer(rules, ops)):
+        return
+    wanted = side.wanted
+    renamed = {
+        names: tuple(tensor_name(str(rename(op) or op), io, slot) for op, io, slot in map(split_tensor_name, names))
+        for names in set(wanted.names)
+    }
+    wanted.fixed.update(row for row, names in enumerate(wanted.names) if renamed[names] != names)
+    wanted.names = [renamed[names] for names in wanted.names]
 
 
 def renamer(rules: Rename, names: Collection[str]) -> Callable[[str], str] | None:

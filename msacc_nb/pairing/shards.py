@@ -1,53 +1,49 @@
 """Where each rank's shard lies in an unsharded golden."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from itertools import accumulate, zip_longest
 from numbers import Integral
-from typing import NamedTuple
 
 from msacc_nb.core.form import Shape
 from msacc_nb.errors import DumpError
-from msacc_nb.pairing.resolver import Match
-from msacc_nb.readers.rules.side import Place, Side
+from msacc_nb.readers.rules.pairs import Absence, Pair, View
+from msacc_nb.readers.rules.rule import Rule
+from msacc_nb.readers.rules.side import Side
 from msacc_nb.tables.names import split_tensor_name
 
 ShardAxis = int | Mapping[str, int | None]
 
 
-class Cut(NamedTuple):
-    start: Shape | None
-    """None if the shard's place cannot be told."""
-    note: str
-
-
-class Shards:
-    def __init__(self, actual: Side, golden: Side, matches: list[Match], axes: ShardAxis) -> None:
+class Shards(Rule):
+    def __init__(self, actual: Side, axes: ShardAxis) -> None:
+        super().__init__(actual)
         self._rules = list(axes.items()) if isinstance(axes, Mapping) else [("*", axes)]
         if not all(
             axis is None or (isinstance(axis, Integral) and not isinstance(axis, bool)) for _, axis in self._rules
         ):
             raise DumpError(f"shard_axis= takes an axis, or a dict of name patterns and axes, not {axes!r}.")
-        self._actual = actual
-        self.cuts: dict[int, Cut] = {}
-        self.absent: list[tuple[int, Place, int]] = []
-        """For each shard of a rank that left no files: its golden's row, its place, and the row to list it after."""
+        self.absent: list[Absence] = []
+        """The shards of the ranks that left no files."""
         self._ranks: dict[int | None, set[int]] = {}
         for _, step, rank in actual.rows_by_place:
             self._ranks.setdefault(step, set()).update(() if rank is None else (rank,))
+
+    def views(self, pairs: list[Pair]) -> Iterator[Pair]:
         groups: dict[tuple[int, int, str, int | None, str], list[int]] = {}
-        for row, match in enumerate(matches):
-            scope, step, rank = actual.place[row]
-            if match.row >= 0 and rank is not None:
-                axis = self._axis(row, match.name, golden.form[match.row].shape)
+        for row, pair in enumerate(pairs):
+            scope, step, rank = self.actual.place[row]
+            if pair.golden and rank is not None:
+                axis = self._axis(row, pair.name, self.golden.form[pair.golden_row].shape)
                 if axis is not None:
-                    groups.setdefault((match.row, axis, scope, step, actual.tensor[row]), []).append(row)
+                    groups.setdefault((pair.golden_row, axis, scope, step, self.actual.tensor[row]), []).append(row)
         for (other, axis, *_), rows in groups.items():
-            self._place(rows, other, golden.form[other].shape or (), axis)
+            for row, part in zip(rows, self._parts(rows, other, axis), strict=True):
+                yield pairs[row]._replace(golden=part)
 
     def _axis(self, row: int, golden_name: str, whole: Shape | None) -> int | None:
         """None for a tensor that is replicated, or whose shape no given axis explains."""
-        actual, part = self._actual, self._actual.form[row].shape
+        actual, part = self.actual, self.actual.form[row].shape
         if part is None or whole is None or part == whole or len(part) != len(whole):
             return None
         cut = [axis for axis, (mine, theirs) in enumerate(zip(part, whole, strict=True)) if mine != theirs]
@@ -58,24 +54,24 @@ class Shards:
                 return cut[0]
         return None
 
-    def _place(self, rows: list[int], other: int, whole: Shape, axis: int) -> None:
-        actual = self._actual
+    def _parts(self, rows: list[int], other: int, axis: int) -> Iterator[View]:
+        actual, whole = self.actual, self.golden.form[other].shape or ()
         scope, step, _ = actual.place[rows[0]]
         ranks = [actual.place[row][2] or 0 for row in rows]
         lengths = [(actual.form[row].shape or ())[axis] for row in rows]
         starts, assumed = shard_starts(ranks, lengths, whole[axis], self._ranks[step])
-        for row, length, start in zip_longest(rows, lengths, starts):
+        for length, start in zip_longest(lengths, starts):
             if start is None:
                 held = f"the shards of ranks {ranks[:16]} have the lengths {lengths[:16]} on axis {axis}"
                 note = f"{held}, which do not make up the golden's {whole[axis]}. Pass every rank's dump"
-                self.cuts[row] = Cut(None, note)
+                yield View(other, obstacle=note)
             else:
                 corner = tuple(start * (number == axis) for number in range(len(whole)))
                 note = f"compared with the golden's {start}:{start + length} on axis {axis}"
-                self.cuts[row] = Cut(corner, f"{note}, {assumed}" if assumed else note)
+                yield View(other, corner, note=f"{note}, {assumed}" if assumed else note)
         if starts and sum(lengths) < whole[axis] and len(self._ranks[step]) > 1:
             absent = (rank for rank in range(min(whole[axis] // lengths[0], 4096)) if rank not in self._ranks[step])
-            self.absent += [(other, (scope, step, rank), rows[-1]) for rank in absent]
+            self.absent += [Absence(other, (scope, step, rank), rows[-1]) for rank in absent]
 
 
 def _fits(name: str, rule: str) -> bool:

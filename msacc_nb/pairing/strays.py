@@ -8,15 +8,17 @@ import pandas as pd
 
 from msacc_nb.core.form import Form
 from msacc_nb.readers.rules.side import Side
-from msacc_nb.readers.rules.wanted import Wishes
+from msacc_nb.tables.columns import frame
 from msacc_nb.tables.names import file_safe
-from msacc_nb.tables.tensors import KEY, describe_passed_over, frame
+from msacc_nb.tables.schema import KEY
+from msacc_nb.tables.tensors import describe_passed_over
+from msacc_nb.tables.vocabulary import Edges, Status
 
 _KEPT = (*KEY, "op", "op_type", "io", "slot", "run")
 
 
-def find_strays(actual: Side, golden: Side, wishes: Wishes) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of each side to set aside. One stays if the other side has its tensor, or if it is all there is."""
+def rows_to_set_aside(actual: Side, golden: Side) -> tuple[np.ndarray, np.ndarray]:
+    """Of each side. A stray stays if the other side has its tensor, or if it is all there is."""
     mine, theirs = (np.array(side.texts("stray"), bool) for side in (actual, golden))
     if not (mine.any() or theirs.any()):
         return mine, theirs
@@ -25,7 +27,7 @@ def find_strays(actual: Side, golden: Side, wishes: Wishes) -> tuple[np.ndarray,
         offered.setdefault(file_safe(name), []).append(other)
     paths = actual.texts("path"), golden.texts("path")
     staying: tuple[list[int], list[int]] = [], []
-    for name, rows in _by_wish(wishes).items():
+    for name, rows in _by_wanted_name(actual).items():
         others = offered.get(name, [])
         if others and (mine[rows].any() or theirs[others].any()):
             row, other = rows[0], others[0]
@@ -37,9 +39,9 @@ def find_strays(actual: Side, golden: Side, wishes: Wishes) -> tuple[np.ndarray,
     return mine & ~mine.all(), theirs & ~theirs.all()
 
 
-def _by_wish(wishes: Wishes) -> dict[str, list[int]]:
+def _by_wanted_name(actual: Side) -> dict[str, list[int]]:
     rows: dict[str, list[int]] = {}
-    for row, names in enumerate(wishes.names):
+    for row, names in enumerate(actual.wanted.names):
         for name in names:
             rows.setdefault(file_safe(name), []).append(row)
     return rows
@@ -57,9 +59,9 @@ def _are_a_pair(actual: Form, golden: Form, path: str, golden_path: str) -> bool
 
 def with_strays(table: pd.DataFrame, actual: pd.DataFrame, golden: pd.DataFrame) -> pd.DataFrame:
     """The comparison, and after it these rows of each side's tensor table."""
-    sides = ((actual, "unmatched", "path"), (golden, "missing", "golden_path"))
+    sides = ((actual, Status.UNMATCHED, "path"), (golden, Status.MISSING, "golden_path"))
     parts = [
-        rows[list(_KEPT)].assign(status=status, reason=rows["stray"], **{path: rows["path"]})
+        rows[list(_KEPT)].assign(status=status.value, reason=rows["stray"], **{path: rows["path"]})
         for rows, status, path in sides
         if len(rows)
     ]
@@ -69,7 +71,7 @@ def with_strays(table: pd.DataFrame, actual: pd.DataFrame, golden: pd.DataFrame)
     blanks: dict[str, list[list[str]]] = {
         name: [[] for _ in range(len(rows))] for name in ("upstream", "origins") if name in table
     }
-    added = rows.assign(**frame(blanks), offset=0, golden_offset=0, edges="none", stray=True)
+    added = rows.assign(**frame(blanks), offset=0, golden_offset=0, edges=Edges.NONE.value, stray=True, causes="")
     joined = pd.concat([table.assign(stray=False), added.dropna(axis=1, how="all")], ignore_index=True)
     is_new = ~joined.duplicated(list(KEY))
     return joined[is_new].reset_index(drop=True).assign(order=np.arange(is_new.sum()))

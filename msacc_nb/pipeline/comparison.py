@@ -15,7 +15,7 @@ from msacc_nb.core.dtypes import default_tolerance, float_limits
 from msacc_nb.core.metrics import FACTS, FLAGS, METRICS, summarise
 from msacc_nb.core.placement import LayoutError
 from msacc_nb.diagnosis.assessment import assess
-from msacc_nb.errors import DumpError
+from msacc_nb.errors import DumpError, joined
 from msacc_nb.measuring.checkpoint import measure_resuming
 from msacc_nb.measuring.extra_metrics import ExtraMetrics, add_metrics, name_metrics
 from msacc_nb.measuring.jobs import Job
@@ -30,8 +30,10 @@ from msacc_nb.readers.common.gc_pause import collection_paused
 from msacc_nb.readers.dump import Dump, Numbers, Patterns
 from msacc_nb.readers.graphs.mapping import NameMapping
 from msacc_nb.readers.graphs.models import Graphs
+from msacc_nb.tables.columns import frame, texts
 from msacc_nb.tables.comparisons import COMPARISON_COLUMNS, in_column_order
-from msacc_nb.tables.storage import form_columns, stored_of, texts
+from msacc_nb.tables.storage import form_columns, stored_of
+from msacc_nb.tables.vocabulary import Basis, Status
 
 
 @collection_paused()
@@ -162,7 +164,7 @@ def _jobs(table: pd.DataFrame, rtol: float | None, atol: float | None) -> tuple[
     rows, jobs = [], []
     sides = zip(texts(table["status"]), stored_of(table), stored_of(table, "golden_"), quants, strict=True)
     for row, (status, actual, golden, quant) in enumerate(sides):
-        if status == "compared" and actual.path and golden.path:
+        if status == Status.COMPARED and actual.path and golden.path:
             rows.append(row)
             jobs.append(_job(actual, golden, rtol, atol, quant))
     return rows, jobs
@@ -210,14 +212,14 @@ def _with_measurements(
         columns[name] = np.zeros(len(table), bool) if name in FLAGS else blank
         columns[name][targets] = measured[name][good]
     basis, status, reason = np.full(len(table), "", object), texts(table["status"]), texts(table["reason"])
-    basis[targets] = "values"
+    basis[targets] = Basis.VALUES
     for number, why in errors.items():
-        status[rows[number]], reason[rows[number]] = "error", why
+        status[rows[number]], reason[rows[number]] = Status.ERROR, why
     for row in np.flatnonzero(columns["golden_nan"] + columns["masked"] > 0):
         notes = _notes(columns["golden_nan"][row], columns["masked"][row])
-        reason[row] = "; ".join(filter(None, (reason[row], *notes)))
+        reason[row] = joined(reason[row], *notes)
     columns |= {"basis": basis.tolist(), "status": status, "reason": reason}
-    return pd.concat([table.drop(columns=[name for name in columns if name in table]), pd.DataFrame(columns)], axis=1)
+    return pd.concat([table.drop(columns=[name for name in columns if name in table]), frame(columns)], axis=1)
 
 
 def _notes(golden_nan: float, masked: float) -> list[str]:

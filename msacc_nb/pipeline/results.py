@@ -9,8 +9,9 @@ from msacc_nb.readers.common.gc_pause import collection_paused
 from msacc_nb.readers.common.text import PathLike
 from msacc_nb.readers.graphs.load import Graph
 from msacc_nb.readers.result import read_columns
+from msacc_nb.tables.columns import frame
 from msacc_nb.tables.comparisons import completed, in_column_order
-from msacc_nb.tables.tensors import frame
+from msacc_nb.tables.vocabulary import Edges, Status
 
 _JUDGEMENTS = ("upstream_error", "verdict", "noise", "score", "kind", "evidence")
 
@@ -49,7 +50,7 @@ def read_result(path: PathLike, *, graph: Graph | None = None, guess_dtypes: boo
 
 def _edges(table: pd.DataFrame, graph: Graph | None) -> pd.DataFrame:
     """Among the compared rows only: a constant that was listed but never dumped feeds no error."""
-    compared = table[table["status"] == "compared"]
+    compared = table[table["status"] == Status.COMPARED]
     found = dict(zip(compared.index, zip(*table_edges(compared, graph), strict=True), strict=True))
-    rows = [found.get(row, ([], "none")) for row in table.index]
+    rows = [found.get(row, ([], Edges.NONE)) for row in table.index]
     return frame({"upstream": [row[0] for row in rows], "edges": [row[1] for row in rows]})

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from msacc_nb.analysis.views.kinds import REGRESSIONS, height_label, heights, kind_of, numbers, positions
+from msacc_nb.analysis.views.kinds import REGRESSIONS, floats, height_label, heights, kind_of, positions
 from msacc_nb.plots.log_axis import LogAxis
 from msacc_nb.plots.style import ALARMS, BLUE, COLOURS, GREY, PURPLE, Spec, axis, layout, plain
-from msacc_nb.tables.storage import texts
+from msacc_nb.tables.columns import texts
+from msacc_nb.tables.vocabulary import Change
 
 BUCKETS = 500
 """A long series keeps the lowest and highest point in each of this many stretches."""
@@ -45,7 +46,7 @@ def points(table: pd.DataFrame, metric: str, by: str | None = None) -> Points:
         beside = heights(table, f"{metric}_before")
     else:
         has_noise = metric == "rel_l2_error" and "noise" in table and by is None
-        beside = numbers(table["noise"]) if has_noise else np.full(len(table), np.nan)
+        beside = floats(table["noise"]) if has_noise else np.full(len(table), np.nan)
         beside = np.where((beside > 0) & ~np.isnan(values), beside, np.nan)
     # One float32 tensor among float16 ones would stretch the axis by its noise alone.
     scale = LogAxis(np.append(values, beside if is_change else np.sort(beside)[np.isfinite(beside).sum() // 2]))
@@ -68,7 +69,7 @@ def points(table: pd.DataFrame, metric: str, by: str | None = None) -> Points:
         dotted = {"color": GREY, "width": 1, "dash": "dot", "shape": "hvh"}
         drawn = series({"name": "rounding noise", "mode": "lines", "line": dotted}, everything, beside)
     for name, chosen in _categories(table):
-        colour, is_alarm = COLOURS.get("regressed" if name == _INHERITED else name, BLUE), name in ALARMS
+        colour, is_alarm = COLOURS.get(Change.REGRESSED if name == _INHERITED else name, BLUE), name in ALARMS
         label = plain(f"after: {name}" if is_change else name)
         marker: Spec = {"color": colour, "size": size}
         marker |= {"symbol": "diamond", "size": size + 4} if is_alarm else {}
@@ -89,7 +90,7 @@ def _categories(table: pd.DataFrame) -> list[tuple[str, np.ndarray]]:
         return [("tensors", np.ones(len(table), bool))]
     cells = np.array(texts(table[column]), object)
     if "starts" in table and (starts := table["starts"].isin([True]).to_numpy()).any():
-        cells[(cells == "regressed") & ~starts] = _INHERITED
+        cells[(cells == Change.REGRESSED) & ~starts] = _INHERITED
     codes, names = pd.factorize(cells)
     urgency = {name: place for place, name in enumerate(COLOURS)}
     found = [(str(name) or "other", codes == code) for code, name in enumerate(names)]

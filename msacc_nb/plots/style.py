@@ -5,6 +5,8 @@ from typing import Any
 
 import plotly.graph_objects as go
 
+from msacc_nb.tables.vocabulary import Change, Relation, Status, Verdict
+
 Spec = dict[str, Any]
 """A figure, or part of one, as plotly's plain data. Building this is a hundred times as quick as a Figure."""
 
@@ -13,32 +15,20 @@ GREY, SLATE = "#8b939e", "#7f9bb8"
 GRID = "rgba(139,147,158,0.2)"
 
 COLOURS = {
-    "suspect": RED,
-    "affected": AMBER,
-    "unknown": SLATE,
-    "ok": GREEN,
-    "regressed": RED,
-    "added": BLUE,
-    "removed": GREY,
-    "improved": GREEN,
-    "same": SLATE,
-    "error": PURPLE,
-    "missing": BLUE,
-    "unmatched": GREY,
-    "not-run": GREY,
-    "compared": GREEN,
-    "many-to-many": PURPLE,
-    "many-to-one": BLUE,
-    "one-to-many": AMBER,
-    "l1-fusion": PURPLE,
-    "inserted": GREY,
-    "one-to-one": GREEN,
-    "output": BLUE,
-    "input": GREY,
+    str(word): colour
+    for colours in (
+        {Verdict.SUSPECT: RED, Verdict.AFFECTED: AMBER, Verdict.UNKNOWN: SLATE, Verdict.OK: GREEN},
+        {Change.REGRESSED: RED, Change.ADDED: BLUE, Change.REMOVED: GREY, Change.IMPROVED: GREEN, Change.SAME: SLATE},
+        {Status.ERROR: PURPLE, Status.MISSING: BLUE, Status.UNMATCHED: GREY, Relation.NOT_RUN: GREY},
+        {Status.COMPARED: GREEN, Relation.MANY_TO_MANY: PURPLE, Relation.MANY_TO_ONE: BLUE},
+        {Relation.ONE_TO_MANY: AMBER, Relation.L1_FUSION: PURPLE, Relation.INSERTED: GREY, Relation.ONE_TO_ONE: GREEN},
+        {"output": BLUE, "input": GREY},
+    )
+    for word, colour in dict[Any, str](colours).items()
 }
 """By verdict, change, status, relation and side. Within each, the most urgent comes first."""
 
-ALARMS = ("suspect", "regressed")
+ALARMS = (Verdict.SUSPECT, Change.REGRESSED)
 ERROR_SCALE = [[0, "rgba(139,147,158,0.1)"], [0.15, "rgba(240,170,40,0.6)"], [0.55, "#ea6a35"], [1, "#cc1f3d"]]
 LOG_ERROR_SCALE = [[0, "rgba(139,147,158,0.15)"], [0.3, "rgba(240,170,40,0.25)"], [0.7, "#ea6a35"], [1, "#cc1f3d"]]
 VALUE_SCALE = [[0, "#d9730d"], [0.5, "rgba(139,147,158,0.1)"], [1, "#2b6fd6"]]

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from msacc_nb.analysis.views.kinds import REGRESSIONS, choose_metric, kind_of, numbers
+from msacc_nb.analysis.views.kinds import REGRESSIONS, choose_metric, floats, kind_of
 from msacc_nb.errors import DumpError
 from msacc_nb.plots.points import points, thinned
 from msacc_nb.plots.runs import run_grid
 from msacc_nb.plots.style import figure, message, plain
-from msacc_nb.tables.storage import texts
+from msacc_nb.tables.columns import texts
 
 
 def overview(table: pd.DataFrame, metric: str | None = None) -> go.Figure:
@@ -60,7 +60,7 @@ def nothing_to_plot(table: pd.DataFrame, metric: str | None, by: str | None = No
     if not len(table):
         return "The table has no rows."
     if metric is None:
-        return "The table has no numbers to plot."
+        return "The table has no floats to plot."
     if by is not None and by not in table:
         return f"The table has no column {by}."
     columns = [f"{metric}_before", f"{metric}_after"] if kind_of(table) is REGRESSIONS else [metric]
@@ -84,5 +84,5 @@ def _labels(table: pd.DataFrame, metric: str, rows: np.ndarray) -> list[str]:
     for name in (metric, f"{metric}_before", f"{metric}_after"):
         if name in part:
             title = plain(name)
-            labels = [f"{text}<br>{title} {value:.7g}" for text, value in zip(labels, numbers(part[name]), strict=True)]
+            labels = [f"{text}<br>{title} {value:.7g}" for text, value in zip(labels, floats(part[name]), strict=True)]
     return labels

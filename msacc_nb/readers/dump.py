@@ -20,7 +20,8 @@ from msacc_nb.readers.common.strays import find_strays
 from msacc_nb.readers.plain.arrays import read_arrays
 from msacc_nb.readers.vendors import KERNEL_CASES, LAST_RESORTS, SOURCES, modules
 from msacc_nb.tables.checks import as_tensor_table
-from msacc_nb.tables.storage import stored_of, texts
+from msacc_nb.tables.columns import texts
+from msacc_nb.tables.storage import stored_of
 from msacc_nb.tables.tensors import Tensor, tensor_table
 
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".7z", ".rar")

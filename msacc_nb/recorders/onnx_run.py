@@ -12,6 +12,7 @@ from msacc_nb.recorders.onnx_quant import Quantisation
 from msacc_nb.recorders.onnx_runtime import Runtime, Value
 from msacc_nb.recorders.output import Draft, attribute_text, simple_attributes
 from msacc_nb.tables.names import split_tensor_name
+from msacc_nb.tables.vocabulary import Edges
 
 
 def run_recorded(model: Any, model_path: str, inputs: Any, draft: Draft) -> None:
@@ -76,7 +77,7 @@ class _Recorder:
             op_type=self._ops[op].op_type,
             op_attributes=attribute_text(self._ops[op].attributes),
             upstream=upstream,
-            edges="graph",
+            edges=Edges.GRAPH,
             label=name,
             value_name=self._quantisation.float_name(name, bool(factors)),
             excuse="" if dtype else "this value is a sequence, a map or text, and only numeric tensors are recorded",

@@ -22,6 +22,7 @@ from msacc_nb.recorders.output import Draft, attribute_text, simple_attributes
 from msacc_nb.recorders.torch_flow import OBJECT_DEPTH, Flow, Lineage, is_holder, tensors_in
 from msacc_nb.recorders.torch_state import copied_arguments, state_kept
 from msacc_nb.tables.names import tensor_name
+from msacc_nb.tables.vocabulary import Edges
 
 ROOT = "(root)"
 
@@ -161,7 +162,7 @@ class _Recorder:
     def _save(self, call: _Call, io: str, slot: int, label: str, tensor: torch.Tensor, lineage: Lineage | None) -> str:
         array, fields = _values(tensor)
         if lineage:
-            edges = "bridged" if lineage.computed and lineage.sources else "graph"
+            edges = Edges.BRIDGED if lineage.computed and lineage.sources else Edges.GRAPH
             fields |= {"upstream": sorted(lineage.sources), "edges": edges}
         fields |= {"run": call.run, "moment": self._moment, "label": label, **call.columns}
         # Slots shift when one run has a further result or argument, such as a loss or a mask. Keys do not.

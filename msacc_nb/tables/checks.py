@@ -7,7 +7,8 @@ import pandas as pd
 
 from msacc_nb.errors import DumpError, some
 from msacc_nb.tables.names import split_tensor_name
-from msacc_nb.tables.tensors import KEY
+from msacc_nb.tables.schema import KEY, OWN, columns_for
+from msacc_nb.tables.vocabulary import Status
 
 _DEFAULTS = {
     **dict.fromkeys(("op_type", "scope", "storage", "error", "note"), ""),
@@ -16,14 +17,6 @@ _DEFAULTS = {
     "layout": "ND",
     "file_safe": False,
 }
-
-
-_OF_THE_ACTUAL = (
-    *KEY,
-    *("op", "op_type", "io", "slot", "run", "order", "dtype", "shape", "layout", "storage", "path", "offset"),
-    *("task_id", "stream_id", "address", "min", "max", "mean", "l2_norm", "checksum", "value", "tile_start"),
-    *("ordered_by", "decimals"),
-)
 
 
 def as_tensor_table(table: pd.DataFrame) -> pd.DataFrame:
@@ -62,7 +55,9 @@ def as_tensor_table(table: pd.DataFrame) -> pd.DataFrame:
 
 def _actual_side(comparison: pd.DataFrame) -> pd.DataFrame:
     """Rows of a result, to be compared again. What the last pairing worked out would mislead the next."""
-    rows = comparison[comparison["status"] != "missing"]
+    rows = comparison[comparison["status"] != Status.MISSING]
     rows = rows[~rows["stray"].astype(bool)] if "stray" in rows else rows
-    errors = rows["reason"].where((rows["status"] == "error") & rows["dtype"].isna(), "") if "reason" in rows else ""
-    return rows[[name for name in _OF_THE_ACTUAL if name in rows]].assign(error=errors)
+    errors = (
+        rows["reason"].where((rows["status"] == Status.ERROR) & rows["dtype"].isna(), "") if "reason" in rows else ""
+    )
+    return rows[[name for name in columns_for(OWN) if name in rows]].assign(error=errors)

@@ -1,4 +1,4 @@
-"""The comparison table's columns, in the order in which people read them, and what each holds."""
+"""A comparison table in its usual form: every column, in its place and of its type."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,78 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from msacc_nb.core.metrics import FACTS, FLAGS, METRICS
+from msacc_nb.core.metrics import METRICS
 from msacc_nb.errors import DumpError
+from msacc_nb.tables.causes import causes_cells
+from msacc_nb.tables.columns import frame
 from msacc_nb.tables.names import split_tensor_name
+from msacc_nb.tables.schema import ALWAYS, STORED, Holds, columns_for
 from msacc_nb.tables.storage import as_shape
-from msacc_nb.tables.tensors import frame
+from msacc_nb.tables.vocabulary import Status, Verdict
 
-# pandas shows only the first and last few columns of a wide table, so the answer comes first.
-_FIRST = ("tensor", "op_type", "verdict", "status", "rel_l2_error", "cosine", "max_abs_error", "dtype", "shape")
-_IDENTITY = ("op", "io", "slot", "run", "order", "scope", "step", "rank", "layout")
-_PAIRING = (
-    "golden_tensor",
-    "golden_dtype",
-    "golden_shape",
-    "upstream",
-    "edges",
-    "upstream_error",
-    "basis",
-    "rtol",
-    "atol",
-)
-_LOADING = ("path", "offset", "storage", "golden_path", "golden_offset", "golden_layout", "golden_storage")
-
-COMPARISON_COLUMNS = tuple(
-    dict.fromkeys((*_FIRST, *_IDENTITY, *_PAIRING, *METRICS, *FACTS, *FLAGS, *_LOADING, "reason"))
-)
-"""Every comparison table has these. Sources and diagnosis add more."""
-
-_STATISTICS = ("min", "max", "mean", "l2_norm")
-_BY_KIND = {
-    "text": (
-        *("tensor", "op", "op_type", "io", "scope", "verdict", "status", "reason", "edges", "basis", "kind"),
-        *("evidence", "relation", "op_attributes", "golden_op_attributes"),
-        *("pattern", "pattern_evidence", "remark", "error_source", "caveat"),
-    ),
-    "optional text": (
-        *("dtype", "layout", "storage", "path", "golden_tensor", "golden_dtype", "golden_layout", "golden_storage"),
-        *("golden_path", "checksum", "golden_checksum", "value", "golden_value", "source", "label"),
-        *(
-            "ordered_by",
-            "passed_over",
-            "msprobe_name",
-            "direction",
-            "parent",
-            "msprobe_result",
-            "msprobe_message",
-            "pypto_result",
-        ),
-    ),
-    "float": (
-        *(*METRICS, *FACTS, *_STATISTICS, *(f"golden_{name}" for name in _STATISTICS)),
-        *("rtol", "atol", "upstream_error", "noise", "score", "quant_scale", "quant_offset", "estimated_error"),
-        *("excess", "inherited_excess", "score_cap", "decimals", "golden_decimals"),
-    ),
-    "integer": ("slot", "run", "order", "offset", "golden_offset"),
-    "optional integer": (
-        "step",
-        "rank",
-        "task_id",
-        "stream_id",
-        "address",
-        "golden_address",
-        "blockdim",
-        "result_index",
-        "buffer",
-        "graph",
-    ),
-    "flag": (*FLAGS, "stray"),
-    "shape": ("shape", "golden_shape", "tile_start"),
-    "names": ("upstream", "origins"),
-}
-KINDS = {name: kind for kind, names in _BY_KIND.items() for name in names}
-"""What each known column holds. A CSV file does not say."""
+COMPARISON_COLUMNS = columns_for(ALWAYS)
 
 
 def in_column_order(table: pd.DataFrame) -> pd.DataFrame:
@@ -100,21 +38,21 @@ def completed(table: pd.DataFrame) -> pd.DataFrame:
     columns: dict[str, Any] = {name: table[name] for name in table} | _implied(table)
     blank = pd.Series(None, table.index, object)
     for name in dict.fromkeys((*COMPARISON_COLUMNS, *table)):
-        if name in KINDS:
-            columns[name] = _as_kind(pd.Series(columns.get(name, blank)), KINDS[name])
+        if name in STORED:
+            columns[name] = _as_kind(pd.Series(columns.get(name, blank)), STORED[name])
     return in_column_order(frame(columns))
 
 
 def _implied(table: pd.DataFrame) -> dict[str, Any]:
     """Lacking columns that follow from the others."""
-    implied: dict[str, Any] = {"order": np.arange(len(table)), "verdict": ["unknown"] * len(table)}
+    implied: dict[str, Any] = {"order": np.arange(len(table)), "verdict": [Verdict.UNKNOWN] * len(table)}
     if not {"op", "io", "slot", "run"} <= set(table):
         parts = [_parts(str(name)) for name in table["tensor"].tolist()]
         implied |= {name: [part[i] for part in parts] for i, name in enumerate(("op", "io", "slot", "run"))}
     if "status" not in table:
         measured = table[[name for name in METRICS if name in table]].notna().any(axis=1)
-        implied["status"] = np.where(measured, "compared", "unmatched")
-    return {name: values for name, values in implied.items() if name not in table}
+        implied["status"] = np.where(measured, Status.COMPARED, Status.UNMATCHED)
+    return {name: values for name, values in implied.items() if name not in table} | {"causes": causes_cells(table)}
 
 
 def _parts(tensor: str) -> tuple[str, str, int, int]:
@@ -123,19 +61,19 @@ def _parts(tensor: str) -> tuple[str, str, int, int]:
     return (op, io, slot, int(run)) if op and run.isdecimal() and len(run) < 10 else (name, io, slot, 0)
 
 
-def _as_kind(column: pd.Series, kind: str) -> Any:
+def _as_kind(column: pd.Series, kind: Holds) -> Any:
     match kind:
-        case "text" | "optional text":
-            cells = column.to_numpy(object, na_value="" if kind == "text" else None).tolist()
+        case Holds.TEXT | Holds.OPTIONAL_TEXT:
+            cells = column.to_numpy(object, na_value="" if kind == Holds.TEXT else None).tolist()
             return [cell if cell is None else str(cell) for cell in cells]
-        case "float":
+        case Holds.FLOAT:
             return column.to_numpy(float, na_value=np.nan)
-        case "integer":
+        case Holds.INTEGER:
             return column.astype("Int64").to_numpy("int64", na_value=0)
-        case "optional integer":
+        case Holds.OPTIONAL_INTEGER:
             return column.astype("Int64")
-        case "flag":
+        case Holds.FLAG:
             return column.astype("boolean").to_numpy(bool, na_value=False)
-        case "shape":
+        case Holds.SHAPE:
             return list(map(as_shape, column.tolist()))
     return [list(cell) if isinstance(cell, Iterable) and not isinstance(cell, str) else [] for cell in column.tolist()]

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from msacc_nb.tables.columns import frame, optional_integers
 from msacc_nb.tables.op_classes import ADVICE, FUSED_PREFIX, MEMBERS
 from msacc_nb.tables.op_operands import (
     ANY_OP,
@@ -16,7 +17,6 @@ from msacc_nb.tables.op_operands import (
     OPERAND_COUNTS,
     WEIGHTS,
 )
-from msacc_nb.tables.tensors import frame, optional_integers
 
 _WEIGHTS = WEIGHTS | LAYER_WEIGHTS
 _OP_TYPES = sorted({*OPERAND_COUNTS, *_WEIGHTS, *DEFAULTS, *NOTES}.union(*MEMBERS.values()), key=str.casefold)

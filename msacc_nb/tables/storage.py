@@ -12,6 +12,7 @@ import pandas as pd
 from msacc_nb.containers.payload import Stored
 from msacc_nb.core.form import Form, Shape
 from msacc_nb.errors import DumpError
+from msacc_nb.tables.columns import texts
 
 FORM_COLUMNS = ("dtype", "shape", "layout", "storage")
 
@@ -27,11 +28,6 @@ def as_shape(value: Any) -> Shape | None:
     if isinstance(value, str):
         return tuple(map(int, re.findall("[0-9]+", value))) if _SHAPE.fullmatch(value) else None
     return tuple(map(int, value)) if isinstance(value, Iterable) else None
-
-
-def texts(column: pd.Series) -> list[str]:
-    """A text column as a list, with "" for empty cells."""
-    return column.to_numpy(object, na_value="").tolist()
 
 
 @lru_cache(maxsize=4096)

@@ -9,15 +9,10 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.core.form import Form
+from msacc_nb.tables.columns import frame, optional_integers
 from msacc_nb.tables.names import tensor_name
+from msacc_nb.tables.schema import declared
 from msacc_nb.tables.storage import form_columns
-
-KEY = ("scope", "step", "rank", "tensor")
-"""These identify a row, in every table."""
-
-BY_COUNTER, BY_GRAPH, BY_GOLDEN = "counter", "graph", "golden"
-BY_TIMES, BY_NUMBERS, UNORDERED = "times", "numbers", "unknown"
-"""The values of `ordered_by`, which a row has if its dump does not record the order of execution."""
 
 
 @dataclass(slots=True)
@@ -45,7 +40,7 @@ class Tensor:
     note: str = ""
     """What the reader had to assume."""
     extra: Mapping[str, Any] | None = None
-    """Further columns, which must survive Parquet. docs/architecture.md lists those that analysis uses."""
+    """Further columns, which the schema must declare."""
     run: int | None = None
     """Which run of the op in this step it is, from 0, if the dump says. Otherwise `when` tells."""
     batch: str = ""
@@ -101,7 +96,7 @@ def tensor_table(tensors: Iterable[Tensor]) -> pd.DataFrame:
         "error": [t.error for t in rows],
         "note": [t.note for t in rows],
     }
-    for name in dict.fromkeys(name for t in rows if t.extra for name in t.extra):
+    for name in map(declared, dict.fromkeys(name for t in rows if t.extra for name in t.extra)):
         values = [t.extra.get(name) if t.extra else None for t in rows]
         whole = all(value is None or (type(value) is int and abs(value) < 1 << 63) for value in values)
         columns[name] = optional_integers(values) if whole and any(value is not None for value in values) else values
@@ -126,22 +121,3 @@ def _runs(rows: Sequence[Tensor]) -> list[int]:
         started[op] = tensor.when
         runs.append(run)
     return runs
-
-
-def optional_integers(values: Sequence[int | None]) -> pd.arrays.IntegerArray:
-    missing = np.array([value is None for value in values], bool)
-    return pd.arrays.IntegerArray(np.array([value or 0 for value in values], np.int64), missing)
-
-
-def frame(columns: Mapping[str, Any]) -> pd.DataFrame:
-    """A DataFrame in which tuples stay cells, and a column with no values is not taken for floats."""
-    return pd.DataFrame({name: _column(values) for name, values in columns.items()}, copy=False)
-
-
-def _column(values: Any) -> Any:
-    if not isinstance(values, list):
-        return values
-    first = next((value for value in values if value is not None), None)
-    if first is None or isinstance(first, tuple | list | dict):
-        return pd.Series(np.fromiter(values, object, len(values)), dtype=object)
-    return values

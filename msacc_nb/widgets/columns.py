@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from msacc_nb.analysis.views.kinds import numbers
+from msacc_nb.analysis.views.kinds import floats
 from msacc_nb.plots.style import COLOURS
-from msacc_nb.tables.storage import texts
+from msacc_nb.tables.columns import texts
 
 _CATEGORIES = ("verdict", "verdict_before", "verdict_after", "change", "status", "relation")
 _LISTS = (list, set, frozenset)
@@ -20,7 +20,7 @@ _LARGEST_EXACT = 2**53
 def is_number(column: pd.Series) -> bool:
     """Integers that float64 would round, such as addresses, go as text."""
     if column.dtype.kind in "iu":
-        return not (np.abs(numbers(column)) >= _LARGEST_EXACT).any()
+        return not (np.abs(floats(column)) >= _LARGEST_EXACT).any()
     return column.dtype.kind == "f"
 
 
@@ -86,7 +86,7 @@ def encode(name: str, column: pd.Series, *, compact: bool = False) -> dict[str, 
     if not is_number(column):
         codes, values = ranked(name, cell_texts(column))
         return {"codes": codes, "values": values}
-    wide = numbers(column)
+    wide = floats(column)
     with np.errstate(all="ignore"):
         narrow = wide.astype(np.float32)
         is_whole = np.array_equal(wide, np.rint(wide), equal_nan=True)

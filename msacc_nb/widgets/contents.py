@@ -14,6 +14,7 @@ from msacc_nb.plots.points import BUCKETS, MOST_MARKS, points
 from msacc_nb.plots.runs import run_grid, varying
 from msacc_nb.plots.style import COLOURS
 from msacc_nb.plots.tables import nothing_to_plot
+from msacc_nb.tables.schema import HIDDEN, columns_for
 from msacc_nb.widgets import inspection
 from msacc_nb.widgets.columns import cell_text, encode, encode_unsorted, is_number
 from msacc_nb.widgets.finding import finding
@@ -74,7 +75,7 @@ class Contents:
     @cached_property
     def summary(self) -> dict[str, Any]:
         sheet, table = self.sheet, self.sheet.table
-        names = [name for name in table if name not in (NOTE, DISMISSED, *kinds.INTERNAL)]
+        names = [name for name in table if name not in (NOTE, DISMISSED, *columns_for(HIDDEN))]
         broken = {suffix: kinds.broken_rows(table, suffix) for suffix in ("", "_before", "_after")}
         metric = kinds.choose_metric(table, None)
         main = f"{metric}_after" if sheet.kind is kinds.REGRESSIONS else metric

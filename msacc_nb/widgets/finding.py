@@ -7,23 +7,24 @@ import pandas as pd
 from msacc_nb.analysis.views.kinds import COMPARISON, DUMP, MAPPING, PAIRING, REGRESSIONS, choose_metric
 from msacc_nb.diagnosis.summary import headline, place_of, remarks
 from msacc_nb.diagnosis.suspects import diagnose
+from msacc_nb.errors import joined
 from msacc_nb.plots.runs import varying
 from msacc_nb.plots.style import COLOURS, GREY
-from msacc_nb.tables.storage import texts
-from msacc_nb.tables.tensors import KEY
+from msacc_nb.tables.columns import texts
+from msacc_nb.tables.schema import KEY
+from msacc_nb.tables.vocabulary import Change, Relation, Status, Verdict
 from msacc_nb.widgets.columns import cell_text
 from msacc_nb.widgets.sheet import Sheet
 
 MOST_LEADS = 50
 _EXAMPLES = 5
-_NOT_RUN = "not-run"
 
-_GAPS = {
-    "error": "Unreadable, or with shapes that cannot agree",
-    "missing": "In the golden, but not dumped by the run",
-    "unmatched": "With no golden to compare with",
-    _NOT_RUN: "Never run by the device, like constants, reshapes and ops that the compiler removed",
-    "unknown": "Compared but not judged",
+_GAPS: dict[str, str] = {
+    Status.ERROR: "Unreadable, or with shapes that cannot agree",
+    Status.MISSING: "In the golden, but not dumped by the run",
+    Status.UNMATCHED: "With no golden to compare with",
+    Relation.NOT_RUN: "Never run by the device, like constants, reshapes and ops that the compiler removed",
+    Verdict.UNKNOWN: "Compared but not judged",
 }
 
 
@@ -38,9 +39,13 @@ def finding(sheet: Sheet) -> dict[str, Any]:
     shares = _shares(sheet)
     names = {share["name"] for share in shares}
     is_clean = (
-        kind in (COMPARISON, REGRESSIONS) and names - {_NOT_RUN} <= {"ok", "same", "improved"} and names != {_NOT_RUN}
+        kind in (COMPARISON, REGRESSIONS)
+        and names - {Relation.NOT_RUN} <= {Verdict.OK, Change.SAME, Change.IMPROVED}
+        and names != {Relation.NOT_RUN}
     )
-    is_doubtful = bool(names & {"error", "missing", "affected"}) or (kind is COMPARISON and "ok" not in names)
+    is_doubtful = bool(names & {Status.ERROR, Status.MISSING, Verdict.AFFECTED}) or (
+        kind is COMPARISON and Verdict.OK not in names
+    )
     return {
         "headline": _headline(sheet, shares),
         "tone": "bad" if count else "good" if is_clean else "warning" if is_doubtful else "neutral",
@@ -53,7 +58,7 @@ def finding(sheet: Sheet) -> dict[str, Any]:
 
 def _harmless(shares: list[dict[str, Any]]) -> list[str]:
     """They lower the headline's count, which would otherwise read as a crash."""
-    counts = [share["count"] for share in shares if share["name"] == _NOT_RUN]
+    counts = [share["count"] for share in shares if share["name"] == Relation.NOT_RUN]
     return [
         f"The device runs nothing for {_counted(count, 'golden tensor')}, as is usual for constants, reshapes and "
         "removed ops. No dump holds those, so the gap is harmless."
@@ -67,9 +72,10 @@ def _headline(sheet: Sheet, shares: list[dict[str, Any]]) -> str:
     if kind is COMPARISON:
         return headline(table)
     if kind is REGRESSIONS:
-        return f"{counts.get('regressed', 0):,} of {len(table):,} regressed, {counts.get('improved', 0):,} improved"
+        worse, better = counts.get(Change.REGRESSED, 0), counts.get(Change.IMPROVED, 0)
+        return f"{worse:,} of {len(table):,} regressed, {better:,} improved"
     if kind is PAIRING:
-        return f"{counts.get('compared', 0):,} of {len(table):,} paired, none measured yet"
+        return f"{counts.get(Status.COMPARED, 0):,} of {len(table):,} paired, none measured yet"
     if kind is MAPPING and "golden_tensor" in table:
         return (
             f"{sum(map(bool, texts(table['golden_tensor']))):,} of {len(table):,} device outputs have a golden tensor"
@@ -102,7 +108,7 @@ def _leads(sheet: Sheet, found: pd.DataFrame) -> tuple[list[dict[str, Any]], int
 
 
 def _suspects(sheet: Sheet) -> pd.DataFrame:
-    flagged = sheet.table[sheet.table["verdict"].isin(["suspect"])]
+    flagged = sheet.table[sheet.table["verdict"].isin([Verdict.SUSPECT])]
     suspects, key = diagnose(sheet.table), [name for name in KEY if name in flagged]
     return suspects.merge(flagged[key].drop_duplicates().reset_index(names="row"), on=key)
 
@@ -110,15 +116,15 @@ def _suspects(sheet: Sheet) -> pd.DataFrame:
 def _regressed(sheet: Sheet) -> pd.DataFrame:
     """Where regressions start. The others only inherit them."""
     table, metric = sheet.table, choose_metric(sheet.table, None)
-    rows = table[table["change"].isin(["regressed"])].sort_values("position")
+    rows = table[table["change"].isin([Change.REGRESSED])].sort_values("position")
     if "starts" in table and rows["starts"].any():
         rows = rows[rows["starts"]]
     cells = rows.reindex(columns=[f"{metric}_before", f"{metric}_after", "evidence", "kind"])
     evidence = [
-        "; ".join(filter(None, (f"{metric} went from {before:.3g} to {after:.3g}", cell_text(words))))
+        joined(f"{metric} went from {before:.3g} to {after:.3g}", cell_text(words))
         for before, after, words, _ in cells.itertuples(index=False)
     ]
-    kinds = [cell_text(kind) or "regressed" for kind in cells["kind"]]
+    kinds = [cell_text(kind) or Change.REGRESSED for kind in cells["kind"]]
     return pd.DataFrame({"row": rows.index, "kind": kinds, "evidence": evidence, "next_step": ""})
 
 
@@ -128,16 +134,18 @@ def _shares(sheet: Sheet) -> list[dict[str, Any]]:
         return []
     names = pd.Series(texts(table[column]), dtype=object)
     if is_judged := sheet.kind is COMPARISON:
-        names = names.where(table["status"].isin(["compared"]) | (names != "unknown"), texts(table["status"]))
+        names = names.where(
+            table["status"].isin([Status.COMPARED]) | (names != Verdict.UNKNOWN), texts(table["status"])
+        )
     relations = pd.Series(texts(table["relation"]) if "relation" in table else "", names.index, dtype=object)
-    is_not_run = (names == "missing") & (relations == _NOT_RUN)
+    is_not_run = (names == Status.MISSING) & (relations == Relation.NOT_RUN)
     shares = []
-    for name, rows in names.groupby(names.mask(is_not_run, _NOT_RUN)).indices.items():
-        status = "missing" if name == _NOT_RUN else name
+    for name, rows in names.groupby(names.mask(is_not_run, Relation.NOT_RUN)).indices.items():
+        status = Status.MISSING if name == Relation.NOT_RUN else name
         filters = {column: [status]}
         if is_judged and name in _GAPS:
-            filters = {"verdict": ["unknown"], "status": ["compared" if name == "unknown" else status]}
-        if status == "missing" and is_not_run.any():
+            filters = {"verdict": [Verdict.UNKNOWN], "status": [Status.COMPARED if name == Verdict.UNKNOWN else status]}
+        if status == Status.MISSING and is_not_run.any():
             filters["relation"] = sorted(set(relations.iloc[rows]))
         share = {"name": name or "other", "count": len(rows), "colour": COLOURS.get(name, GREY), "filters": filters}
         if name in _GAPS:

@@ -5,13 +5,13 @@ from itertools import accumulate
 import numpy as np
 import pandas as pd
 
-from msacc_nb.tables.storage import texts
+from msacc_nb.tables.columns import group_codes, texts
 
 
 def edges(table: pd.DataFrame) -> dict[str, np.ndarray]:
     """Row `r` is fed by `sources[starts[r]:starts[r + 1]]`. Rows of one run of one op share a number in `ops`."""
-    runs, ops = _numbered(table, "step", "rank"), _numbered(table, "scope", "step", "rank", "op", "run")
-    places = list(zip(runs.tolist(), _numbered(table, "scope").tolist(), strict=True))
+    runs, ops = group_codes(table, "step", "rank"), group_codes(table, "scope", "step", "rank", "op", "run")
+    places = list(zip(runs.tolist(), group_codes(table, "scope").tolist(), strict=True))
     names = texts(table["tensor"])
     rows = {(place, name): row for row, (place, name) in enumerate(zip(places, names, strict=True))}
     column = next((name for name in ("upstream", "inputs") if name in table), None)
@@ -23,13 +23,7 @@ def edges(table: pd.DataFrame) -> dict[str, np.ndarray]:
         for place, cell in zip(places, cells, strict=True)
     ]
     return {
-        "ops": ops if "op" in table else np.arange(len(table), dtype=np.uint32),
+        "ops": (ops if "op" in table else np.arange(len(table))).astype(np.uint32),
         "starts": np.fromiter(accumulate(map(len, feeding), initial=0), np.uint32),
         "sources": np.array([row for found in feeding for row in found], np.uint32),
     }
-
-
-def _numbered(table: pd.DataFrame, *names: str) -> np.ndarray:
-    present = [name for name in names if name in table]
-    groups = table.groupby(present, sort=False, dropna=False).ngroup() if present else np.zeros(len(table))
-    return np.asarray(groups, np.uint32)

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.errors import DumpError, some
-from msacc_nb.tables.storage import texts
+from msacc_nb.tables.columns import texts
+from msacc_nb.tables.vocabulary import Change
 
 
 class Key(NamedTuple):
@@ -31,7 +32,7 @@ class Keys:
     def __init__(self, table: pd.DataFrame) -> None:
         self._names = np.array(texts(table["tensor"]), object)
         self._where = [table[name].array if name in table else None for name in Key._fields[:3]]
-        self._is_removed = table.get("change", pd.Series("", table.index)).isin(["removed"]).to_numpy()
+        self._is_removed = table.get("change", pd.Series("", table.index)).isin([Change.REMOVED]).to_numpy()
         self._rows: dict[str, dict[Key, int]] = {}
         self._ops = table["op"] if "op" in table else table["tensor"]
 

@@ -14,13 +14,14 @@ from msacc_nb.analysis.lookup import compared_shape, contiguous_windows, rows_na
 from msacc_nb.containers.atomic import refuse_inside
 from msacc_nb.core.form import Shape
 from msacc_nb.diagnosis.arguments import parse_attributes
-from msacc_nb.diagnosis.signals import is_among
 from msacc_nb.diagnosis.suspects import suspect_rows
 from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError
 from msacc_nb.measuring.loading import Window, load_pair, load_tensor
 from msacc_nb.readers.common.text import PathLike
+from msacc_nb.tables.columns import has, is_among
 from msacc_nb.tables.storage import as_shape
+from msacc_nb.tables.vocabulary import Edges, Status, Verdict
 
 _DESCRIBED = ("tensor", "label", "dtype", "layout", "golden_tensor", "golden_dtype", "value", "golden_value", "verdict")
 _FIGURES = ("rel_l2_error", "max_abs_error", "cosine", "nonfinite_mismatches", "quant_scale", "quant_offset")
@@ -52,7 +53,7 @@ def write_reproducer(table: pd.DataFrame, folder: PathLike, op: str | None = Non
     """
     table = assessed(table)
     named = table if op is None else rows_named(table, op)
-    chosen = suspect_rows(named) if is_among(named, "verdict", "suspect").any() else named.head(0 if op is None else 1)
+    chosen = suspect_rows(named) if has(named, Verdict.SUSPECT).any() else named.head(0 if op is None else 1)
     if chosen.empty:
         raise DumpError("This run has no suspect. Pass op= to write an op of your choice.")
     subject = chosen.iloc[0]
@@ -93,23 +94,23 @@ def _operands(table: pd.DataFrame, subject: pd.Series) -> tuple[dict[str, pd.Ser
     for name in ("scope", "step", "rank"):
         table = table[table[name].isna() if pd.isna(subject[name]) else is_among(table, name, subject[name])]
     own = table[is_among(table, "op", subject["op"]) & is_among(table, "run", subject["run"])].sort_values("slot")
-    tensors = {f"{row['io']}_{row['slot']}": row for _, row in own.iterrows() if row["status"] != "missing"}
+    tensors = {f"{row['io']}_{row['slot']}": row for _, row in own.iterrows() if row["status"] != Status.MISSING}
     if is_among(own, "io", "input").any():
         return dict(sorted(tensors.items(), key=lambda item: item[1]["io"])), "the dump"
     found = [table[is_among(table, "tensor", name)] for name in subject["upstream"]]
     inputs = {f"input_{slot}": rows.iloc[0] for slot, rows in enumerate(found) if len(rows)}
     source = {
-        "graph": "the outputs that feed it in the graph; weights were not dumped",
-        "bridged": "the nearest dumped outputs; the ops between were not dumped",
+        Edges.GRAPH: "the outputs that feed it in the graph; weights were not dumped",
+        Edges.BRIDGED: "the nearest dumped outputs; the ops between were not dumped",
     }.get(subject["edges"], "a guess: the outputs of the op that ran before it")
     return inputs | tensors, source
 
 
 def _write_pair(folder: Path, name: str, row: pd.Series) -> dict[str, Any]:
     shape = as_shape(row["shape"])
-    if isinstance(row["path"], str) and shape is not None and row["status"] != "error":
+    if isinstance(row["path"], str) and shape is not None and row["status"] != Status.ERROR:
         _write_array(folder / "actual" / f"{name}.npy", shape, lambda window: load_tensor(row, window=window))
-        if row["status"] == "compared" and isinstance(row["golden_path"], str):
+        if row["status"] == Status.COMPARED and isinstance(row["golden_path"], str):
             path = folder / "golden" / f"{name}.npy"
             _write_array(path, compared_shape(row), lambda window: load_pair(row, window=window)[1])
     return {**_known(row, (*_DESCRIBED, *_FIGURES)), "shape": shape}

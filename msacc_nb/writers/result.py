@@ -9,8 +9,8 @@ import pandas as pd
 from msacc_nb.containers.atomic import replacing
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.common.text import PathLike
-from msacc_nb.tables.comparisons import KINDS
 from msacc_nb.tables.formulas import guarded
+from msacc_nb.tables.schema import STORED, Holds
 
 SUFFIXES = (".parquet", ".csv")
 
@@ -34,16 +34,16 @@ def write_result(table: pd.DataFrame, path: PathLike) -> Path:
         if target.suffix.lower() == ".parquet":
             table.to_parquet(draft, index=False)
         else:
-            cells = {guarded(str(name)): _for_spreadsheet(table[name], KINDS.get(name)) for name in table}
+            cells = {guarded(str(name)): _for_spreadsheet(table[name], STORED.get(name)) for name in table}
             # Excel takes a file with no byte-order mark for the local code page.
             pd.DataFrame(cells).to_csv(draft, index=False, encoding="utf-8-sig", lineterminator="\r\n")
     return target
 
 
-def _for_spreadsheet(column: pd.Series, kind: str | None) -> Any:
+def _for_spreadsheet(column: pd.Series, kind: Holds | None) -> Any:
     if pd.api.types.is_numeric_dtype(column):
         return column.array
     cells = column.to_numpy(object, na_value=None).tolist()
     # NumPy would print a long array with an ellipsis.
     cells = [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in cells]
-    return [cell if cell is None else guarded(str(tuple(cell) if kind == "shape" else cell)) for cell in cells]
+    return [cell if cell is None else guarded(str(tuple(cell) if kind is Holds.SHAPE else cell)) for cell in cells]

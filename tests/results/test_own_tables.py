@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import msacc_nb as ma
-from msacc_nb.tables.comparisons import COMPARISON_COLUMNS, KINDS, completed
+from msacc_nb.tables.comparisons import COMPARISON_COLUMNS, completed
 from msacc_nb.tables.formulas import guarded, unguarded
+from msacc_nb.tables.schema import STORED
 from tests.support.ge import Dumped, write_dump, write_golden
 from tests.support.tiling import nc1hwc0
 
@@ -70,9 +71,9 @@ def test_a_table_comes_back_exactly(table, tmp_path, saver):
 
 
 def test_completed_changes_no_value(table):
-    known = [name for name in table if KINDS.get(name) in ("float", "integer", "optional integer", "flag")]
+    known = [name for name in table if STORED.get(name) in ("float", "integer", "optional integer", "flag")]
     pd.testing.assert_frame_equal(completed(table)[known], table[known], check_dtype=False)
-    assert set(table) - set(KINDS) == {"peak"}, "a new column needs its kind, or CSV loses its type"
+    assert set(table) - set(STORED) == {"peak"}, "a new column needs its kind, or CSV loses its type"
 
 
 def as_excel_shows(cell):

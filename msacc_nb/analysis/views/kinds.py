@@ -7,6 +7,8 @@ import pandas as pd
 
 from msacc_nb.core.metrics import METRICS
 from msacc_nb.errors import DumpError, some
+from msacc_nb.tables.schema import HIDDEN, NO_METRIC, columns_for
+from msacc_nb.tables.vocabulary import Change, Verdict
 
 
 @dataclass(frozen=True)
@@ -34,16 +36,10 @@ MAPPING = Kind("mapping", "relation", ("relation", "golden_tensor", "op_type", "
 DUMP = Kind("dump", "io", ("op_type", *_WHERE, "dtype", "shape", "layout", "min", "max", "mean", "l2_norm", "error"))
 OTHER = Kind("other", "", ())
 
-INTERNAL = frozenset(
-    ("excess", "inherited_excess", "score_cap", "pattern", "pattern_evidence", "storage", "golden_storage")
-)
-"""Columns that serve `judge` and loading, and mean nothing to a reader."""
 
 _SIMILARITIES = ("cosine", "correlation")
 _ERRORS = tuple(name for name in METRICS if "error" in name or name in ("rmse", "kl_divergence", "mismatch_ratio"))
-_NOT_METRICS = frozenset(
-    ("slot", "run", "order", "position", "step", "rank", "offset", "golden_offset", "task_id", "stream_id", "blockdim")
-) | {"group", "id", "rtol", "atol", "address", "golden_address", "first_nonfinite", "quant_scale", "quant_offset"}
+_NOT_METRICS = {*columns_for(NO_METRIC), *columns_for(HIDDEN), "first_nonfinite"}
 
 
 def kind_of(table: pd.DataFrame) -> Kind:
@@ -58,7 +54,7 @@ def kind_of(table: pd.DataFrame) -> Kind:
     return DUMP if "dtype" in table else OTHER
 
 
-def numbers(column: pd.Series) -> np.ndarray:
+def floats(column: pd.Series) -> np.ndarray:
     return column.to_numpy(float, na_value=np.nan)
 
 
@@ -74,7 +70,7 @@ def metrics_of(table: pd.DataFrame) -> list[str]:
         names = [name for name in names if f"{name}_after" in table]
     usual = ("l2_norm", "elements") if kind_of(table) is DUMP else ("rel_l2_error", "cosine", *METRICS, "l2_norm")
     first = [name for name in usual if name in names]
-    return [name for name in dict.fromkeys(first + names) if name not in _NOT_METRICS | INTERNAL]
+    return [name for name in dict.fromkeys(first + names) if name not in _NOT_METRICS]
 
 
 def choose_metric(table: pd.DataFrame, metric: str | None) -> str | None:
@@ -102,13 +98,13 @@ def broken_rows(table: pd.DataFrame, name: str = "") -> np.ndarray:
     """Rows with a NaN or inf that the golden lacks. Their metrics cover the finite rest, and can look perfect."""
     counts, largest = (column + _stem(name)[1] for column in ("nonfinite_mismatches", "max_abs_error"))
     if counts in table:
-        return numbers(table[counts]) > 0
-    return np.isinf(numbers(table[largest])) if largest in table else np.zeros(len(table), bool)
+        return floats(table[counts]) > 0
+    return np.isinf(floats(table[largest])) if largest in table else np.zeros(len(table), bool)
 
 
 def ranking_values(table: pd.DataFrame, name: str) -> np.ndarray:
     """A column as it sorts and filters: a broken row is as bad as can be."""
-    values, direction = numbers(table[name]), worse_direction(name)
+    values, direction = floats(table[name]), worse_direction(name)
     return np.where(broken_rows(table, name), direction * np.inf, values) if direction else values
 
 
@@ -121,12 +117,12 @@ def heights(table: pd.DataFrame, name: str) -> np.ndarray:
 def height_label(table: pd.DataFrame, metric: str) -> str:
     if worse_direction(metric) < 0:
         return f"1 − {metric}"
-    return f"|{metric}|" if metric in table and (numbers(table[metric]) < 0).any() else metric
+    return f"|{metric}|" if metric in table and (floats(table[metric]) < 0).any() else metric
 
 
 def positions(table: pd.DataFrame) -> np.ndarray:
     """Each row's place in execution order, from 0."""
-    keys = [np.nan_to_num(numbers(table[name]), nan=blank) for name, blank in _ORDER if _has_numbers(table, name)]
+    keys = [np.nan_to_num(floats(table[name]), nan=blank) for name, blank in _ORDER if _has_numbers(table, name)]
     places = np.arange(len(table))
     if keys:
         places[np.lexsort(keys)] = np.arange(len(table))
@@ -146,7 +142,7 @@ def severity(table: pd.DataFrame) -> np.ndarray:
     if metric is None or not worse_direction(metric) or kind.category not in table:
         return np.zeros(len(table))
     values = heights(table, metric + "_after" * (kind is REGRESSIONS))
-    flagged = table[kind.category].isin(("suspect", "affected", "regressed")).to_numpy()
+    flagged = table[kind.category].isin((Verdict.SUSPECT, Verdict.AFFECTED, Change.REGRESSED)).to_numpy()
     known = values[np.isfinite(values) & (values > 0)]
     low, high = (np.log(np.quantile(known, 0.1)), np.log(known.max())) if known.size else (0, 0)
     if metric == "rel_l2_error" and low < 0:  # one wrong epsilon, off by 9999, would make all else look mild

@@ -15,6 +15,7 @@ from msacc_nb.measuring.elements import exact_difference, mask_positions
 from msacc_nb.measuring.loading import load_pair, load_tensor, pair_shape, scan_pair
 from msacc_nb.measuring.threads import Result, in_shares
 from msacc_nb.tables.storage import Row, as_shape
+from msacc_nb.tables.vocabulary import Status
 
 
 class Block(NamedTuple):
@@ -33,7 +34,7 @@ class Values:
             raise DumpError(f"Pass one row, not a table of {len(row)}: for example table.iloc[0].")
         self.row = row = row.iloc[0] if isinstance(row, pd.DataFrame) else row
         golden = row.get("golden_path")
-        self.has_golden = isinstance(golden, str) and bool(golden) and row.get("status") == "compared"
+        self.has_golden = isinstance(golden, str) and bool(golden) and row.get("status") == Status.COMPARED
         if self.has_golden:
             shape, probes = pair_shape(row), load_pair(row, window=_nothing(pair_shape(row), row))
         else:

@@ -11,6 +11,7 @@ from msacc_nb.compat.files.single_op import SingleOp
 from msacc_nb.compat.listed_ops import ListedOps
 from msacc_nb.compat.selection import of_ops
 from msacc_nb.errors import DumpError, some
+from msacc_nb.tables.vocabulary import Basis
 from msacc_nb.writers.console import say
 
 _TOP, _LINES_PER_FILE = 20, 1_000_000
@@ -30,7 +31,7 @@ def describe_one_tensor(options: Namespace, table: pd.DataFrame, graphs: ListedO
         raise DumpError(f"{options.op_name} stands for {some(found['op'].unique())}. Pass one of these to -op.")
     last = found.tail(1)
     row = last.iloc[0]
-    if row["basis"] != "values":
+    if row["basis"] != Basis.VALUES:
         raise DumpError(f"{row['tensor']} has no pair of values to list: {row['reason'] or 'it has statistics only'}")
     if len(found) > 1:
         say(f"This is the last of {len(found):,} dumps of the tensor, in {row['path']}. See --step and --rank.")

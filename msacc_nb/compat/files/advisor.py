@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from msacc_nb.tables.storage import texts
+from msacc_nb.tables.columns import texts
+from msacc_nb.tables.vocabulary import Status, Verdict
 
 _LOW_COSINE = 0.99
 _GLOBAL = "Global Consistency"
@@ -31,10 +32,10 @@ def _first_match(table: pd.DataFrame, overflowed: np.ndarray, inputs: Collection
     verdicts, statuses = np.array(texts(table["verdict"]), str), np.array(texts(table["status"]), str)
     broken = (table["nonfinite_mismatches"] > 0).to_numpy()
     low = broken | (table["cosine"] < _LOW_COSINE).to_numpy()
-    suspects, compared = verdicts == "suspect", np.flatnonzero(statuses == "compared")
+    suspects, compared = verdicts == Verdict.SUSPECT, np.flatnonzero(statuses == Status.COMPARED)
     is_input = (table["op_type"].eq("Data") | table["op"].isin(inputs)).to_numpy(bool)
     # An attention mask sits at the type's limit in both runs, and must not hide a real fault.
-    overflowed = overflowed & ((verdicts != "ok") | ~(low | suspects).any())
+    overflowed = overflowed & ((verdicts != Verdict.OK) | ~(low | suspects).any())
     if overflowed.any():
         return "FP16 Overflow", _first(overflowed), "values reach the limit of their type. Fix that, and compare again."
     if (low & is_input).any():
@@ -51,8 +52,8 @@ def _first_match(table: pd.DataFrame, overflowed: np.ndarray, inputs: Collection
     if suspects.any():
         evidence = table["evidence"].iloc[_first(suspects)]
         return _GLOBAL, _first(suspects), f"no cosine is below {_LOW_COSINE}, but error starts here: {evidence}"
-    if (statuses == "error").any():
-        return _GLOBAL, _first(statuses == "error"), "it could not be compared. Its row in the result says why."
+    if (statuses == Status.ERROR).any():
+        return _GLOBAL, _first(statuses == Status.ERROR), "it could not be compared. Its row in the result says why."
     if not compared.size:
         return "NA", None, "NA"
     return _GLOBAL, None, "Every compared tensor agrees. If the model's answers are still off, check post-processing."

@@ -8,9 +8,10 @@ import pandas as pd
 from msacc_nb.readers.common.links import group_numbers
 from msacc_nb.readers.common.ops import Op
 from msacc_nb.readers.msaccucmp.words import NO_OP, NOT_COMPUTED
+from msacc_nb.tables.columns import texts
 from msacc_nb.tables.formulas import guarded
 from msacc_nb.tables.names import file_safe, split_tensor_name
-from msacc_nb.tables.storage import texts
+from msacc_nb.tables.vocabulary import Status
 
 Groups = dict[int, list[Op]]
 """The ops that were made together, by msaccucmp's Index."""
@@ -54,7 +55,7 @@ def list_lines(table: pd.DataFrame, groups: Groups, *, each_undumped: bool = Fal
     rest = [
         row
         for row, (op, status) in enumerate(zip(ops, statuses, strict=True))
-        if row not in listed and not (status == "missing" and file_safe(op) in explained)
+        if row not in listed and not (status == Status.MISSING and file_safe(op) in explained)
     ]
     return lines + _without_graph(table, rest, lines[-1].group + 1 if lines else 0)
 
@@ -70,7 +71,7 @@ def _without_graph(table: pd.DataFrame, rows: list[int], first: int) -> list[Lin
     ops, op_types, statuses, goldens = (texts(table[name]) for name in ("op", "op_type", "status", "golden_tensor"))
     origins = table["origins"].tolist() if "origins" in table else [[]] * len(table)
     places = (table[name].to_numpy(object, na_value=None).tolist() for name in ("scope", "step", "rank", "run"))
-    calls = list(zip(ops, [status == "missing" for status in statuses], *places, strict=True))
+    calls = list(zip(ops, [status == Status.MISSING for status in statuses], *places, strict=True))
     golden_ops = {calls[row]: split_tensor_name(goldens[row])[0] for row in rows if goldens[row]}
     # The file lists goldens that nothing claims last, so that they do not part an op from the next.
     numbers = {
@@ -81,7 +82,7 @@ def _without_graph(table: pd.DataFrame, rows: list[int], first: int) -> list[Lin
             numbers[calls[row]],
             None,
             op_types[row] or NOT_COMPUTED,
-            NO_OP if statuses[row] == "missing" else ops[row],
+            NO_OP if statuses[row] == Status.MISSING else ops[row],
             ",".join(origins[row]) or golden_ops.get(calls[row], NO_OP),
             row,
         )
@@ -114,4 +115,4 @@ def naming_columns(lines: Sequence[Line], *, sequence: bool) -> list[tuple[str, 
 
 def tensor_column(table: pd.DataFrame, lines: Sequence[Line]) -> tuple[str, list[str]]:
     cells = zip(texts(table["tensor"]), texts(table["status"]), strict=True)
-    return "TensorIndex", spread(lines, ["" if status == "missing" else guarded(name) for name, status in cells])
+    return "TensorIndex", spread(lines, ["" if status == Status.MISSING else guarded(name) for name, status in cells])

@@ -8,6 +8,7 @@ from msacc_nb.measuring.loading import load_tensor
 from msacc_nb.measuring.slabs import in_numpy_type, slab_windows
 from msacc_nb.readers.msaccucmp.words import ALGORITHMS, MOMENTS, NOT_COMPUTED
 from msacc_nb.tables.storage import Row, as_shape
+from msacc_nb.tables.vocabulary import Status
 
 _FLOAT16_LIMIT = 65504
 
@@ -34,7 +35,7 @@ def overflow_cells(table: pd.DataFrame) -> list[str]:
     is_half = (table["dtype"] == "float16").to_numpy(bool, na_value=False)
     peak = table[["actual_min", "actual_max"]].abs().max(axis=1).to_numpy(float, copy=True)
     peak[table["actual_inf"].to_numpy(float, na_value=0) > 0] = np.inf
-    is_known = (table["status"] == "compared").to_numpy(bool, copy=True)
+    is_known = (table["status"] == Status.COMPARED).to_numpy(bool, copy=True)
     is_float = table["dtype"].astype(str).str.contains("float").to_numpy(bool, na_value=False)
     for row in np.flatnonzero(is_float & ~is_known):
         peak[row] = _peak(table.iloc[row])

@@ -1,8 +1,9 @@
 """`to_msaccucmp`: a comparison table as msaccucmp's result CSV. Also its mapping CSV."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from msacc_nb.compat.files.listing import Line, fused_groups, list_lines, naming_columns, spread, tensor_column
@@ -12,9 +13,12 @@ from msacc_nb.errors import DumpError, some
 from msacc_nb.readers.common.text import PathLike
 from msacc_nb.readers.graphs.load import Graph, load_graph
 from msacc_nb.readers.msaccucmp.words import ALGORITHMS, NO_ACTUAL, NO_GOLDEN, OTHER_SHAPE
+from msacc_nb.tables.causes import Cause, causes_in
+from msacc_nb.tables.columns import numbers, texts
 from msacc_nb.tables.comparisons import completed
 from msacc_nb.tables.formulas import guarded, guarded_unless_number
-from msacc_nb.tables.storage import as_shape, texts
+from msacc_nb.tables.storage import as_shape
+from msacc_nb.tables.vocabulary import Status
 
 Columns = list[tuple[str, Sequence[object]]]
 
@@ -76,7 +80,14 @@ def result_columns(
     shapes = [
         "" if shape is None else f"[{','.join(map(str, shape))}]" for shape in map(as_shape, table["shape"].tolist())
     ]
-    reasons = list(map(_reason, *(texts(table[name]) for name in ("op", "status", "reason")), _strays(table)))
+    reasons = list(
+        map(
+            _reason,
+            *(texts(table[name]) for name in ("op", "status", "reason")),
+            np.nan_to_num(numbers(table, "nonfinite_mismatches")).tolist(),
+            causes_in(table),
+        )
+    )
     return [
         *leading,
         *_side_columns(table, lines, ""),
@@ -111,13 +122,9 @@ def _side_columns(table: pd.DataFrame, lines: list[Line], prefix: str) -> Column
     return columns
 
 
-def _strays(table: pd.DataFrame) -> list[float]:
-    return table["nonfinite_mismatches"].to_numpy(float, na_value=0).tolist()
-
-
-def _reason(op: str, status: str, reason: str, strays: float) -> str:
-    fragment = {"missing": NO_ACTUAL, "unmatched": NO_GOLDEN}.get(status, "")
-    if status == "error" and "shapes differ" in reason:
+def _reason(op: str, status: str, reason: str, strays: float, causes: Collection[str]) -> str:
+    fragment = NO_ACTUAL if status == Status.MISSING else NO_GOLDEN if status == Status.UNMATCHED else ""
+    if status == Status.ERROR and Cause.SHAPES_DIFFER in causes:
         fragment = OTHER_SHAPE
     elif strays:
         fragment = f"NaN or inf on one side only, at {strays:,.0f} of its elements"

@@ -12,11 +12,12 @@ import pandas as pd
 from msacc_nb.compat.files.metric_cells import metric_cells
 from msacc_nb.compat.plugins.loading import find_plugins, load_function
 from msacc_nb.compat.plugins.stand_ins import AlgorithmParameter, ShapeType
-from msacc_nb.errors import DumpError, some
+from msacc_nb.errors import DumpError, joined, some
 from msacc_nb.measuring.slabs import logical_shape, pair_slabs
 from msacc_nb.pipeline.comparison import metrics
 from msacc_nb.readers.msaccucmp.words import ALGORITHMS, NOT_COMPUTED
 from msacc_nb.tables.storage import Row
+from msacc_nb.tables.vocabulary import Basis
 from msacc_nb.writers.console import complain
 
 _NUMBERED = {str(number): name for number, name in enumerate(ALGORITHMS)}
@@ -36,7 +37,7 @@ class Algorithms:
         reasons = [[reason] for reason in table["reason"].tolist()]
         is_cut = (table["elements"] > (self._limit or np.inf)).to_numpy()
         shortened = {}
-        for position in np.flatnonzero((table["basis"] == "values").to_numpy() & (is_cut | bool(self._plugins))):
+        for position in np.flatnonzero((table["basis"] == Basis.VALUES).to_numpy() & (is_cut | bool(self._plugins))):
             row = table.iloc[position]
             try:
                 actual, golden = self._flat_pair(row)
@@ -52,7 +53,7 @@ class Algorithms:
             figures, table = pd.DataFrame(shortened).T, table.copy()
             table.loc[figures.index, figures.columns] = figures
         columns = {title: custom[title] if title in custom else metric_cells(table, title) for title in self._titles}
-        return columns, ["; ".join(filter(None, parts)) for parts in reasons]
+        return columns, [joined(*parts) for parts in reasons]
 
     def _flat_pair(self, row: Row) -> tuple[np.ndarray, np.ndarray]:
         parts, count = [], 0

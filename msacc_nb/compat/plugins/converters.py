@@ -15,7 +15,8 @@ from msacc_nb.core.layouts import LETTERED, layout_name
 from msacc_nb.errors import DumpError
 from msacc_nb.measuring.loading import load_tensor
 from msacc_nb.measuring.slabs import in_numpy_type
-from msacc_nb.tables.storage import Row, as_shape, form_columns, stored_in_row, texts
+from msacc_nb.tables.columns import texts
+from msacc_nb.tables.storage import Row, as_shape, form_columns, stored_in_row
 
 
 class Converters:

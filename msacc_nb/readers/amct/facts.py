@@ -13,13 +13,12 @@ from msacc_nb.errors import DumpError, some
 from msacc_nb.readers.amct.files import OFFSET_TITLES, read_quant
 from msacc_nb.readers.common.cells import cells, name_cells, text_cells, whole_name
 from msacc_nb.readers.common.text import PathLike, column_key
+from msacc_nb.readers.rules.pairs import Factors
 from msacc_nb.tables.names import file_safe
 
 _Source: TypeAlias = PathLike | pd.DataFrame | Mapping[str, Any]
 Quant: TypeAlias = _Source | Sequence[_Source]
 
-Factors = tuple[float, float]
-"""(scale, offset), with x = (q - offset) * scale."""
 
 _BY_CHANNEL = "Factors for each channel are not supported: apply them to load_tensor(row), and compare that array."
 

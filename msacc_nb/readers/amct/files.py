@@ -16,7 +16,7 @@ from msacc_nb.readers.common.text import PathLike, column_key, read_text
 from msacc_nb.readers.graphs.files import first_bytes, suffix_of
 from msacc_nb.readers.graphs.load import load_graph
 from msacc_nb.readers.graphs.mapping import SHEET_SUFFIXES
-from msacc_nb.tables.tensors import frame
+from msacc_nb.tables.columns import frame
 
 MAX_RECORD_BYTES = 128 << 20
 OFFSET_TITLES = ("offset", "zero_point")

@@ -1,21 +1,25 @@
 """A quantised run against a float golden: the goldens' names, and the factors that dequantise each tensor."""
 
 import math
+from collections.abc import Iterator
 
 from msacc_nb.core.dtypes import dtype_of
-from msacc_nb.pairing.resolver import Match
-from msacc_nb.readers.amct.facts import Factors, QuantFacts, role_of
+from msacc_nb.readers.amct.facts import QuantFacts, role_of
 from msacc_nb.readers.amct.float_names import REMEDY, Counterpart, FloatNames, held_tensor
+from msacc_nb.readers.common.folder import Selection
 from msacc_nb.readers.graphs.models import Models
+from msacc_nb.readers.rules.pairs import Factors, Pair, View
+from msacc_nb.readers.rules.rule import WHOLE_GOLDEN, Needs, Rule
 from msacc_nb.readers.rules.side import Side
 from msacc_nb.tables.names import file_safe, split_tensor_name
 
 
-class Quantisation:
+class Quantisation(Rule):
     def __init__(self, actual: Side, facts: QuantFacts, originals: Models | None) -> None:
-        self._actual, self._facts = actual, facts
+        super().__init__(actual)
+        self._facts = facts
         self.scopes: dict[str, FloatNames] = {}
-        self.counterparts: dict[int, Counterpart] = {}
+        self._counterparts: dict[int, Counterpart] = {}
         self._origins: dict[int, str] = {}
         self._stated = actual.cells("quant_scale"), actual.cells("quant_offset")
         for scope, rows in actual.rows_by_scope.items():
@@ -27,72 +31,75 @@ class Quantisation:
                 self._name_counterparts(rows, float_names)
 
     def _name_counterparts(self, rows: list[int], float_names: FloatNames) -> None:
-        actual = self._actual
+        actual = self.actual
         for row in rows:
             if not (float_names.is_quantised or role_of(actual.op[row])[0] or "uant" in actual.origin[row]):
                 continue
             origin = self._origin(row)
             if origin and (found := float_names.counterpart(origin, held_tensor(actual, row))):
-                self.counterparts[row] = found
+                self._counterparts[row], actual.wanted.names[row] = found, found.names
                 self._origins[row], actual.no_origin[row] = origin, found.why_none
 
     def _origin(self, row: int) -> str:
         """The row's name in the quantised model."""
-        actual = self._actual
+        actual = self.actual
         if actual.origin[row] or actual.no_origin[row] or actual.io[row] == "input":
             return self._origins.get(row, actual.origin[row])
         layer = self._facts.by_file_name.get(file_safe(actual.op[row])) if actual.file_safe[row] else None
         return f"{layer.name}:output:{actual.slot[row]}" if layer else actual.name[row]
 
-    def check_guesses(self, golden: Side, matches: list[Match], pinned: set[int]) -> None:
-        """A layer's dequantised output is the float layer's, unless the op after that was folded into it."""
-        dumped = set(map(file_safe, self._actual.op)) if self.counterparts else set()
-        for row, counterpart in self.counterparts.items():
-            other, name = matches[row][:2]
-            if other < 0 or row in pinned or not counterpart.guess or file_safe(name) != file_safe(counterpart.guess):
-                continue
-            after, model = other + 1, self._actual.model(row)
-            if (
-                after < golden.size
-                and golden.place[after] == golden.place[other]
-                and golden.op[after] != golden.op[other]
-                and golden.form[after].shape == golden.form[other].shape
-                and not (model.knows(golden.op[after]) if model else file_safe(golden.op[after]) in dumped)
-            ):
-                doubt = f"its golden is {name}, or {golden.tensor[after]} if that op was folded into the layer"
-                matches[row] = Match(-1, "", f"{doubt}. {REMEDY}", is_ambiguous=True)
-            else:
-                notes = (matches[row].note, "the quantiser is taken to have folded no op into this layer")
-                matches[row] = matches[row]._replace(note="; ".join(filter(None, notes)))
+    def needs(self, selection: Selection) -> Needs:
+        """A guess is checked against the golden's next op."""
+        return WHOLE_GOLDEN if any(found.guess for found in self._counterparts.values()) else Needs()
 
-    def factors(self, golden: Side, matches: list[Match]) -> tuple[dict[int, Factors], dict[int, str]]:
-        """For each row that is to be dequantised, its factors; for each that cannot be, why."""
-        actual, found, refused = self._actual, {}, {}
-        narrow = {name for name in {form.dtype for form in actual.form} if _can_be_quantised(name)}
-        for row, match in enumerate(matches if narrow or self._facts.by_tensor else ()):
-            dtype = actual.form[row].dtype
-            if match.row < 0 or not (dtype in narrow or self._facts.by_tensor):
+    def applies(self) -> bool:
+        self._narrow = set(filter(_can_be_quantised, {form.dtype for form in self.actual.form}))
+        self._dumped = set(map(file_safe, self.actual.op)) if self._counterparts else set()
+        return bool(self._narrow or self._counterparts or self._facts.by_tensor)
+
+    def review(self, pair: Pair) -> Pair:
+        """A layer's dequantised output is the float layer's, unless the op after that was folded into it."""
+        golden, other, found = self.golden, pair.golden_row, self._counterparts.get(pair.row)
+        is_guessed = found and found.guess and file_safe(pair.name) == file_safe(found.guess)
+        if not is_guessed or pair.row in self.actual.wanted.fixed:
+            return pair
+        after, model = other + 1, self.actual.model(pair.row)
+        if (
+            after < golden.size
+            and golden.place[after] == golden.place[other]
+            and golden.op[after] != golden.op[other]
+            and golden.form[after].shape == golden.form[other].shape
+            and not (model.knows(golden.op[after]) if model else file_safe(golden.op[after]) in self._dumped)
+        ):
+            doubt = f"its golden is {pair.name}, or {golden.tensor[after]} if that op was folded into the layer"
+            return pair.refused(f"{doubt}. {REMEDY}", rivals=())
+        return pair.noting("the quantiser is taken to have folded no op into this layer")
+
+    def views(self, pairs: list[Pair]) -> Iterator[Pair]:
+        """The rows that are to be dequantised, and those that should be and cannot."""
+        golden = self.golden
+        for pair in pairs:
+            row, other, dtype = pair.row, pair.golden_row, self.actual.form[pair.row].dtype
+            if other < 0 or not (dtype in self._narrow or self._facts.by_tensor):
                 continue
-            theirs = golden.form[match.row].dtype
+            theirs = golden.form[other].dtype
             if _holds_codes_too(theirs, dtype):
                 continue
-            factors = self._given(row)
-            if factors is None and dtype in narrow and theirs and dtype_of(theirs).kind == "float":
+            factors, why = self._given(row), ""
+            if factors is None and dtype in self._narrow and theirs and dtype_of(theirs).kind == "float":
                 # Under the quant op's own name, floats are the quantised model's codes, unless the user says not.
-                is_code = file_safe(golden.origin[match.row] or golden.name[match.row]) == file_safe(self._origin(row))
+                is_code = file_safe(golden.origin[other] or golden.name[other]) == file_safe(self._origin(row))
                 factors = self._implied(row, use_attributes=not is_code or bool(self._facts.by_layer))
-                if factors is None and (why := self._why_no_scale(row, is_code)):
-                    refused[row] = why
-            if factors:
-                found[row] = factors
-        return found, refused
+                why = "" if factors else self._why_no_scale(row, is_code)
+            if factors or why:
+                yield pair._replace(actual=View(row, factors=factors, obstacle=why))
 
     def _sources(self, row: int) -> list[str]:
-        tensor, model = held_tensor(self._actual, row), self._actual.model(row)
+        tensor, model = held_tensor(self.actual, row), self.actual.model(row)
         return model.source(tensor) if model and tensor else [tensor]
 
     def _given(self, row: int) -> Factors | None:
-        actual, by_tensor = self._actual, self._facts.by_tensor
+        actual, by_tensor = self.actual, self._facts.by_tensor
         names = [actual.tensor[row], actual.name[row]]
         if actual.file_safe[row]:
             names.append(self._facts.tensors_by_file_name.get(file_safe(actual.name[row]), ""))
@@ -101,7 +108,7 @@ class Quantisation:
         return next((by_tensor[name] for name in names if name in by_tensor), None)
 
     def _implied(self, row: int, *, use_attributes: bool) -> Factors | None:
-        actual, by_layer = self._actual, self._facts.by_layer
+        actual, by_layer = self.actual, self._facts.by_layer
         scale, offset = (column[row] for column in self._stated)
         if scale is not None:
             return float(scale), float(offset or 0)
@@ -126,18 +133,18 @@ class Quantisation:
         return next((by_layer[name] for name in layers if name in by_layer), None)
 
     def _why_no_scale(self, row: int, is_code: bool) -> str:
-        actual = self._actual
+        actual = self.actual
         float_names, dtype = self.scopes[actual.place[row][0]], actual.form[row].dtype
         if dtype == "int32":
             users = float_names.model.users(held_tensor(actual, row)) if float_names.model else ()
             if any(user.op_type == "AscendDequant" for user in users):
                 return "it is an int32 sum with a scale for each channel. Its values are compared after the dequant op"
-        elif dtype in ("int8", "int4") and (not is_code if row in self.counterparts else float_names.is_quantised):
+        elif dtype in ("int8", "int4") and (not is_code if row in self._counterparts else float_names.is_quantised):
             return (
                 f"it is quantised to {dtype}, and its scale is unknown. "
                 "Pass AMCT's record file, or a table of tensor, scale and offset, in quant="
             )
-        elif dtype == "int8" and self._facts.by_layer and not float_names.model and row not in self.counterparts:
+        elif dtype == "int8" and self._facts.by_layer and not float_names.model and row not in self._counterparts:
             return "a record describes a layer's input. Pass graph=, to find the layer that takes this int8 tensor in"
         return ""
 

@@ -18,6 +18,7 @@ from msacc_nb.readers.common.strays import as_stray
 from msacc_nb.readers.common.text import read_bytes
 from msacc_nb.tables.names import tensor_name
 from msacc_nb.tables.tensors import Tensor, passed_over
+from msacc_nb.tables.vocabulary import Edges
 
 OP_FOLDER = re.compile(r"([0-9]{1,9})_(.*[^0-9].*)", re.DOTALL)
 FILE = re.compile(r"(in|out)tensor([0-9]{1,6})\.bin")
@@ -137,7 +138,7 @@ class Round:
             tensor.error = source.error if source else f"{self._home} lacks {same_as}, which has this tensor's values."
         elif source.path and source.form and source.form.byte_count >= tensor.form.byte_count:
             tensor.path, tensor.offset = source.path, source.offset
-            tensor.extra = {"upstream": [tensor_name(source.op, io, slot)], "edges": "graph"} if runs else None
+            tensor.extra = {"upstream": [tensor_name(source.op, io, slot)], "edges": Edges.GRAPH} if runs else None
 
     def _unread(self, ids: str, io: str, slot: int) -> Tensor | None:
         """A tensor outside the folder or the ops that the user chose."""

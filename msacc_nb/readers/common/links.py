@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from msacc_nb.readers.common.ops import Op, Output
+from msacc_nb.tables.vocabulary import Relation
 
 _CONVERSIONS = ("Cast", "TransData")
 CONSTANTS = ("Const", "Constant", "FileConstant")
@@ -40,13 +41,13 @@ def relations(ops: list[Op], groups: list[int]) -> list[str]:
 
 def _relation(op: Op, group_size: int) -> str:
     if op.made_up:
-        return "inserted"
-    if op.relation == "l1-fusion" or (group_size > 1 and op.attributes.get(_L1_GROUP)):
-        return "l1-fusion"
+        return Relation.INSERTED
+    if op.relation == Relation.L1_FUSION or (group_size > 1 and op.attributes.get(_L1_GROUP)):
+        return Relation.L1_FUSION
     is_fused = len(op.origins) > 1 and len(set(op.origins)) > 1
     if group_size > 1 or op.relation.endswith("many"):
-        return "many-to-many" if is_fused else "one-to-many"
-    return "many-to-one" if is_fused else "one-to-one"
+        return Relation.MANY_TO_MANY if is_fused else Relation.ONE_TO_MANY
+    return Relation.MANY_TO_ONE if is_fused else Relation.ONE_TO_ONE
 
 
 def link_outputs(ops: list[Op]) -> dict[str, Link]:
@@ -57,8 +58,8 @@ def link_outputs(ops: list[Op]) -> dict[str, Link]:
     workers = Counter(group for op, group in zip(ops, groups, strict=True) if op.op_type not in CONSTANTS)
     links: dict[str, Link] = {}
     for op, group, relation in zip(ops, groups, relations(ops, groups), strict=True):
-        is_heir = relation == "one-to-one" or (
-            relation == "one-to-many" and sizes[group] > workers[group] == 1 and op.op_type not in CONSTANTS
+        is_heir = relation == Relation.ONE_TO_ONE or (
+            relation == Relation.ONE_TO_MANY and sizes[group] > workers[group] == 1 and op.op_type not in CONSTANTS
         )
         for slot, output in enumerate(op.outputs):
             link = Link(op, output, golden_name(op, slot, output, is_heir=is_heir), relation)

@@ -5,6 +5,7 @@ from functools import cached_property
 from msacc_nb.readers.common.links import Link, golden_name, is_conversion, link_outputs
 from msacc_nb.readers.common.ops import Op, Output
 from msacc_nb.tables.names import file_safe
+from msacc_nb.tables.vocabulary import Relation
 
 _MAX_CONVERSIONS = 16
 
@@ -87,9 +88,13 @@ class Model:
         """Also for an output that the graph leaves out, if it says no more about the op's others."""
         link = self.links.get(f"{op.op}:output:{slot}")
         first = self.links.get(f"{op.op}:output:0") if link is None else None
-        if link or (first and (first.relation != "one-to-one" or first.output.origin)) or len(set(op.origins)) > 1:
+        if (
+            link
+            or (first and (first.relation != Relation.ONE_TO_ONE or first.output.origin))
+            or len(set(op.origins)) > 1
+        ):
             return link
-        return Link(op, Output(), golden_name(op, slot, Output(), is_heir=True), "one-to-one")
+        return Link(op, Output(), golden_name(op, slot, Output(), is_heir=True), Relation.ONE_TO_ONE)
 
 
 def _edges_across_calls(ops: list[Op]) -> dict[str, list[str]]:

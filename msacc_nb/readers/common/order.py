@@ -9,7 +9,8 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from msacc_nb.tables.names import natural_key
-from msacc_nb.tables.tensors import BY_COUNTER, BY_NUMBERS, BY_TIMES, UNORDERED, Tensor
+from msacc_nb.tables.tensors import Tensor
+from msacc_nb.tables.vocabulary import OrderedBy
 
 _WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
 _FIRST_NUMBER = re.compile("([^0-9]*)([0-9]{1,30})")
@@ -30,7 +31,7 @@ class Order(NamedTuple):
     """The names that the basis says nothing about. They come last."""
 
     def columns(self, name: str) -> dict[str, Any]:
-        basis = UNORDERED if name in self.unplaced else self.basis
+        basis = OrderedBy.UNKNOWN if name in self.unplaced else self.basis
         return {"ordered_by": basis, "written": self.written.get(name)} if basis else {}
 
 
@@ -52,15 +53,15 @@ def infer_order(files: Mapping[str, str], key: Callable[[str], Any] = natural_ke
     if len(names) < 2:
         return Order(names, "", {})
     if all(name[:1].isdigit() for name in names) and _first_numbers_rise(names):
-        return Order(names, BY_COUNTER, {})
+        return Order(names, OrderedBy.COUNTER, {})
     timed, is_credible = _by_time(names, files)
     written = {name: position for position, name in enumerate(timed)}
     if is_credible:
-        return Order(timed, BY_TIMES, written)
+        return Order(timed, OrderedBy.TIMES, written)
     if not (numbered := _by_numbers(names)):
-        return Order(names, UNORDERED, written)
+        return Order(names, OrderedBy.UNKNOWN, written)
     unplaced = set(names).difference(numbered)
-    return Order([*numbered, *sorted(unplaced, key=key)], BY_NUMBERS, written, unplaced)
+    return Order([*numbered, *sorted(unplaced, key=key)], OrderedBy.NUMBERS, written, unplaced)
 
 
 def _first_numbers_rise(names: list[str]) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from msacc_nb.errors import joined
 from msacc_nb.readers.common.folder import Folder
 from msacc_nb.readers.common.places import place_of
 from msacc_nb.readers.ge.binary import read_binary, read_old_golden, read_unnamed
@@ -41,7 +42,7 @@ def _note_other_run(folder: Folder, tensors: list[Tensor]) -> None:
     note = f"{first_path} holds another run of this op on the same device and step. Pass one run's folder"
     for tensor in tensors:
         if tensor.op in ops:
-            tensor.note = "; ".join(filter(None, (tensor.note, note)))
+            tensor.note = joined(tensor.note, note)
 
 
 def _read_files(folder: Folder) -> Iterator[Tensor]:

@@ -8,6 +8,7 @@ import orjson
 from msacc_nb.core.form import Form
 from msacc_nb.core.layouts import LETTERED, is_plain
 from msacc_nb.core.placement import fits
+from msacc_nb.errors import DumpError, some
 from msacc_nb.readers.common.links import Link
 from msacc_nb.readers.common.model import Model
 from msacc_nb.readers.common.ops import Op, Output
@@ -16,6 +17,7 @@ from msacc_nb.readers.ge.names import unsliced
 from msacc_nb.readers.graphs.models import Models
 from msacc_nb.readers.rules.side import Side
 from msacc_nb.tables.names import file_safe, tensor_name
+from msacc_nb.tables.vocabulary import Relation
 
 _MAX_ATTRIBUTE_LENGTH = 200
 
@@ -25,11 +27,22 @@ def apply_graph(side: Side, graphs: Models) -> None:
         if model := graphs.for_scope(scope, (side.op[row] for row in rows)):
             side.models[scope] = model
             _apply(side, rows, model)
-    if "l1-fusion" in side.relation:
+    if Relation.L1_FUSION in side.relation:
         _keep_last_of_l1_parts(side)
 
 
-def is_same_build(side: Side, graphs: Models) -> bool:
+def apply_own_build(actual: Side, golden: Side, graphs: Models) -> None:
+    """The actual's graph also describes a golden of the same build."""
+    if golden.from_device and _is_same_build(golden, graphs):
+        apply_graph(golden, graphs)
+        if unfused := _fused_away_ops(actual):
+            raise DumpError(
+                f"graph= describes the golden, and not the actual run, whose ops {some(unfused)} it has fused away. "
+                "Swap the two dumps, or pass it as golden_graph=."
+            )
+
+
+def _is_same_build(side: Side, graphs: Models) -> bool:
     """Whether the dump can be of this graph: it has no op that the graph fused away, and few that it lacks."""
     for scope, rows in side.rows_by_scope.items():
         names = {file_safe(side.op[row]) for row in rows}
@@ -40,19 +53,7 @@ def is_same_build(side: Side, graphs: Models) -> bool:
     return True
 
 
-def foreign_rows(side: Side) -> list[int]:
-    """The first row of each scope whose graph has none of its ops, and so explains nothing."""
-    is_stray = side.texts("stray")
-    return [
-        rows[0]
-        for scope, rows in side.rows_by_scope.items()
-        if scope in side.models
-        and not all(is_stray[row] for row in rows)
-        and not any(side.origins[row] is not None or side.models[scope].knows(side.op[row]) for row in rows)
-    ]
-
-
-def fused_away_ops(side: Side) -> list[str]:
+def _fused_away_ops(side: Side) -> list[str]:
     """The dumped ops that the side's graph knows only as origins, so that it cannot be their graph."""
     return [
         op
@@ -113,7 +114,7 @@ def _keep_last_of_l1_parts(side: Side) -> None:
     """L1 fusion cuts an op into parts that fill one output in turn, so only the last one's dump is whole."""
     last: dict[tuple[object, ...], int] = {}
     for row in reversed(range(side.size)):
-        if side.relation[row] == "l1-fusion" and side.origin[row]:
+        if side.relation[row] == Relation.L1_FUSION and side.origin[row]:
             whole = last.setdefault((side.place[row], side.run[row], side.origin[row]), row)
             if side.op[whole] != side.op[row]:
                 side.origin[row] = ""

@@ -13,9 +13,9 @@ from msacc_nb.readers.common.links import group_numbers, relations
 from msacc_nb.readers.common.ops import Op, Output
 from msacc_nb.readers.common.text import PathLike
 from msacc_nb.readers.graphs.files import read_ops
+from msacc_nb.tables.columns import frame
 from msacc_nb.tables.names import split_tensor_name
 from msacc_nb.tables.storage import as_shape
-from msacc_nb.tables.tensors import frame
 
 Graph: TypeAlias = PathLike | pd.DataFrame
 

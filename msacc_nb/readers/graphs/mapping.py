@@ -15,8 +15,9 @@ from msacc_nb.readers.common.text import PathLike
 from msacc_nb.readers.graphs.files import suffix_of
 from msacc_nb.readers.graphs.load import load_graph
 from msacc_nb.readers.graphs.mapping_file import from_msaccucmp_table, pair_columns, read_mapping_file
+from msacc_nb.tables.columns import frame, optional_integers
 from msacc_nb.tables.names import split_tensor_name
-from msacc_nb.tables.tensors import frame, optional_integers
+from msacc_nb.tables.vocabulary import Relation
 
 NameMapping: TypeAlias = PathLike | pd.DataFrame | pd.Series | Mapping[Any, Any]
 
@@ -53,7 +54,7 @@ def read_mapping(path: NameMapping) -> pd.DataFrame:
             "op_type": text_cells(table, "op_type"),
             "origins": name_cells(table, "origins") if "origins" in table else implied,
             "golden_tensor": goldens,
-            "relation": [relation or "given" for relation in text_cells(table, "relation")],
+            "relation": [relation or Relation.GIVEN for relation in text_cells(table, "relation")],
             **{
                 name: optional_integers([None if cell is None else int(cell) for cell in cells(table, name)])
                 for name in ("group", "id")
@@ -110,7 +111,7 @@ def _from_graph(ops: list[Op]) -> pd.DataFrame:
 
 def describes_fusion(table: pd.DataFrame) -> bool:
     """Whether the mapping came from a graph, as opposed to being a list of pairs."""
-    return "origins" in table and not set(text_cells(table, "relation")) <= {"", "given"}
+    return "origins" in table and not set(text_cells(table, "relation")) <= {"", Relation.GIVEN}
 
 
 def links_of_table(table: pd.DataFrame) -> tuple[list[Op], dict[str, Link]]:
@@ -122,7 +123,7 @@ def links_of_table(table: pd.DataFrame) -> tuple[list[Op], dict[str, Link]]:
     for tensor, golden, op_type, relation, origins, inputs in zip(*texts, *lists, strict=True):
         name, io, slot = split_tensor_name(tensor)
         if io == "output":
-            op = ops.setdefault(name, Op(name, op_type, inputs, origins, {}, [], made_up=relation == "inserted"))
+            op = ops.setdefault(name, Op(name, op_type, inputs, origins, {}, [], made_up=relation == Relation.INSERTED))
             output = Output(split_tensor_name(golden)[0])
             op.outputs.append(output)
             links[f"{name}:output:{slot}"] = Link(op, output, whole_name(golden), relation)

@@ -11,8 +11,9 @@ from msacc_nb.readers.common.cells import is_written_list, text_cells, written_l
 from msacc_nb.readers.common.sheet import Sheet, read_sheet
 from msacc_nb.readers.common.text import PathLike, column_key
 from msacc_nb.readers.ge.names import parse_dump_name
+from msacc_nb.tables.columns import frame
 from msacc_nb.tables.names import file_safe, split_tensor_name
-from msacc_nb.tables.tensors import frame
+from msacc_nb.tables.vocabulary import Relation
 
 _ACTUAL = ("tensor", "actualtensor", "devicetensor", "actual", "device", "npu", "npudump", "leftop", "actualop", "op")
 _GOLDEN = ("goldentensor", "golden", "goldenop", "groundtruth", "rightop", "reference", "cpu", "gpu")
@@ -69,7 +70,9 @@ def _from_msaccucmp(sheet: Sheet, members: Sequence[str], truths: Sequence[str])
     for group, origins, index, path, op_type, number, sequence in zip(members, origin_lists, *cells, strict=True):
         ops = _names(group)
         is_fused, is_split = len(set(origins)) > 1, len(ops) > 1
-        relation = f"{'many' if is_fused else 'one'}-to-{'many' if is_split else 'one'}" if origins else "inserted"
+        relation = (
+            f"{'many' if is_fused else 'one'}-to-{'many' if is_split else 'one'}" if origins else Relation.INSERTED
+        )
         for tensor in _tensors(index, ops):
             _, io, slot = split_tensor_name(tensor)
             golden = _golden_in_path(path, io, slot, origins, spellings)

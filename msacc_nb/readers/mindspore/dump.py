@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from operator import attrgetter
 
+from msacc_nb.errors import joined
 from msacc_nb.readers.common.folder import Folder
 from msacc_nb.readers.mindspore.graph import Graph
 from msacc_nb.readers.mindspore.iteration import Iterations, read_iteration
@@ -66,7 +67,7 @@ def read(folder: Folder) -> Iterator[Tensor]:
         warnings.warn(f"{doubt}.", stacklevel=2)
     guess = _NO_TIMES if any(entry.shape is not None for entry in entries) else ""
     for tensor in read_iteration(entries, folder.memo[key], folder.selection):
-        tensor.note = "; ".join(filter(None, (doubt, guess, tensor.note)))
+        tensor.note = joined(doubt, guess, tensor.note)
         tensor.scope, tensor.step, tensor.rank = scope, step, rank
         yield tensor
 

@@ -6,11 +6,12 @@ from typing import Any
 from msacc_nb.readers.mindspore.graph import Graph
 from msacc_nb.readers.mindspore.ir import Kernel
 from msacc_nb.tables.op_catalog import classes_of
+from msacc_nb.tables.vocabulary import Edges
 
 _MAX_FAN_IN = 64
 
 
-class Edges:
+class DumpedEdges:
     def __init__(self, graph: Graph, dumped: Collection[str]) -> None:
         self._graph, self._dumped = graph, dumped
         self._behind: dict[str, list[str] | None] = {}
@@ -38,9 +39,9 @@ class Edges:
                 return {}
         nearest = self._nearest(feeding)
         if nearest is None:
-            return {"upstream": list(own.values()), "edges": "order"} if own else {}
+            return {"upstream": list(own.values()), "edges": Edges.ORDER} if own else {}
         has_gap = any(name not in self._dumped and self._behind.get(_op_of(name)) for name in feeding)
-        return {"upstream": [*own.values(), *nearest]} | ({"edges": "bridged"} if has_gap else {})
+        return {"upstream": [*own.values(), *nearest]} | ({"edges": Edges.BRIDGED} if has_gap else {})
 
     def _nearest(self, names: list[str]) -> list[str] | None:
         found: list[str] = []

@@ -7,8 +7,9 @@ from math import prod
 from operator import attrgetter
 
 from msacc_nb.core.form import Shape
+from msacc_nb.errors import joined
 from msacc_nb.readers.common.folder import Selection
-from msacc_nb.readers.mindspore.edges import Edges
+from msacc_nb.readers.mindspore.edges import DumpedEdges
 from msacc_nb.readers.mindspore.files import opened, with_logical_shape
 from msacc_nb.readers.mindspore.graph import Graph, Identity
 from msacc_nb.readers.mindspore.ir import ARGUMENT_NAMES, Kernel
@@ -29,7 +30,7 @@ class Iterations:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.identify = lru_cache(4)(lambda dtypes: graph.identify(dict(dtypes)))
-        self.edges = lru_cache(4)(partial(Edges, graph))
+        self.edges = lru_cache(4)(partial(DumpedEdges, graph))
 
 
 def read_iteration(entries: list[Entry], iterations: Iterations, selection: Selection) -> Iterator[Tensor]:
@@ -56,7 +57,7 @@ def read_iteration(entries: list[Entry], iterations: Iterations, selection: Sele
         shape, stored = _shapes(entry, kernel)
         if form and form.disk_shape == (graph.sample_size,) and (shape is None or prod(shape) > prod(form.disk_shape)):
             form = form._replace(shape=form.disk_shape, layout="ND", stored_shape=None)
-            note = "; ".join(filter(None, (note, _SAMPLED.format(graph.sample_size))))
+            note = joined(note, _SAMPLED.format(graph.sample_size))
         elif form:
             form = with_logical_shape(form, shape, stored)
         if kernel:

@@ -2,6 +2,9 @@
 
 import pandas as pd
 
+from msacc_nb.errors import joined
+from msacc_nb.tables.vocabulary import Status
+
 _COPYING = ("Data", "Const", "Cast", "TransData")
 # The type that msaccucmp shows, the type that it may stand for, and the error that a first op of that type has.
 _WIDENED = (("float32", "bfloat16", 0.001, 0.004), ("float64", "float8_e4m3fn", 0.015, 0.08))
@@ -11,9 +14,9 @@ def with_likely_dtypes(table: pd.DataFrame) -> pd.DataFrame:
     """msaccucmp names the type that it decoded into. A narrower one shows in rounding from the first op on."""
     for shown, narrow, least, most in _WIDENED:
         if _is_rounded(table[table["rel_l2_error"].notna()], shown, least, most):
-            rows = (table["dtype"] == shown) & (table["status"] == "compared")
+            rows = (table["dtype"] == shown) & (table["status"] == Status.COMPARED)
             note = f"taken for {narrow}, which msaccucmp shows as {shown}. If it was {shown}, pass guess_dtypes=False"
-            table.loc[rows, "reason"] = ["; ".join(filter(None, (text, note))) for text in table["reason"][rows]]
+            table.loc[rows, "reason"] = [joined(text, note) for text in table["reason"][rows]]
             table.loc[rows, "dtype"] = narrow
     return table
 

@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.core.dtypes import dtype_name
+from msacc_nb.errors import joined
 from msacc_nb.readers.common.sheet import Sheet
 from msacc_nb.readers.msaccucmp.metrics import read_metrics
 from msacc_nb.readers.msaccucmp.words import NO_ACTUAL, NO_GOLDEN, NO_OP
+from msacc_nb.tables.columns import frame, optional_integers
 from msacc_nb.tables.names import split_tensor_name, tensor_name
 from msacc_nb.tables.storage import as_shape
-from msacc_nb.tables.tensors import frame, optional_integers
+from msacc_nb.tables.vocabulary import Basis, Status
 
 LOOKS_FOR = "msaccucmp's result (Index, NPUDump, TensorIndex, CosineSimilarity, ...)"
 
@@ -44,8 +46,8 @@ def read(sheet: Sheet) -> pd.DataFrame:
         "shape": shapes,
         "origins": [text.split(",") if text and text != NO_OP else [] for text in origins],
         "status": list(map(_status, measured.tolist(), reasons, ops, origins)),
-        "reason": ["; ".join(filter(None, parts)) for parts in zip(reasons, notes, strict=True)],
-        "basis": np.where(measured, "result", "").tolist(),
+        "reason": [joined(*parts) for parts in zip(reasons, notes, strict=True)],
+        "basis": np.where(measured, Basis.RESULT, "").tolist(),
         "overflow": [cell.upper() == "YES" for cell in sheet.cells("OverFlow")],
         "result_index": optional_integers([int(n) if 0 <= n < 2**53 else None for n in sheet.numbers("Index")]),
         **metrics,
@@ -105,10 +107,12 @@ def _identities(names: list[str | None], ops: list[str | None], origins: list[st
 
 def _status(measured: bool, reason: str, op: str | None, origin: str | None) -> str:
     if measured:
-        return "compared"
+        return Status.COMPARED
     if _MISSING.search(reason) or op == NO_OP:
-        return "unmatched" if origin == NO_OP else "missing"  # the compiler's own constants have no golden to miss
-    return "unmatched" if _UNMATCHED.search(reason) or (origin == NO_OP and not reason) else "error"
+        return (
+            Status.UNMATCHED if origin == NO_OP else Status.MISSING
+        )  # the compiler's own constants have no golden to miss
+    return Status.UNMATCHED if _UNMATCHED.search(reason) or (origin == NO_OP and not reason) else Status.ERROR
 
 
 def _with_runs(table: pd.DataFrame) -> pd.DataFrame:
@@ -135,12 +139,14 @@ def _with_links(table: pd.DataFrame) -> pd.DataFrame:
     for values, tensor, io, slot, origins, status in zip(figures.to_numpy(float), *cells, strict=True):
         if io == "output":
             # A fused op's output is that of its last origin.
-            goldens.append(tensor_name(origins[-1], io, slot) if origins and status != "unmatched" else None)
+            goldens.append(tensor_name(origins[-1], io, slot) if origins and status != Status.UNMATCHED else None)
             upstream.append(None)
             if status == "compared":
                 producers[values.tobytes()] = tensor, goldens[-1]
         else:
-            producer, golden = producers.get(values.tobytes(), (None, None)) if status == "compared" else (None, None)
+            producer, golden = (
+                producers.get(values.tobytes(), (None, None)) if status == Status.COMPARED else (None, None)
+            )
             goldens.append(golden)
             upstream.append([producer] if producer else None)
     return pd.concat([table, frame({"upstream": upstream, "golden_tensor": goldens})], axis=1)

@@ -8,7 +8,7 @@ import pandas as pd
 from msacc_nb.readers.common.text import PathLike, read_json
 from msacc_nb.readers.msopprof.files import CaseFiles, file_fault
 from msacc_nb.readers.msopprof.validation import MAX_CASE_BYTES, validate
-from msacc_nb.tables.tensors import frame, optional_integers
+from msacc_nb.tables.columns import frame, optional_integers
 
 
 def read_kernel_cases(path: PathLike, base: PathLike | None = None) -> pd.DataFrame:

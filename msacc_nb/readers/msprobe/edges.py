@@ -6,6 +6,7 @@ from math import isclose, prod
 from msacc_nb.readers.msprobe.names import Call, parse_call
 from msacc_nb.readers.msprobe.rows import add_columns
 from msacc_nb.tables.tensors import Tensor
+from msacc_nb.tables.vocabulary import Edges
 
 _FIGURES = ("min", "max", "mean", "l2_norm", "nan_count", "checksum")
 _NORM_ROUNDING = 2.0**-7  # one step of bfloat16: another order of summing can tip a recorded norm that far
@@ -145,4 +146,4 @@ class _Linker:
             if twin or names:
                 add_columns(tensor, {"upstream": [_name(twin)] if twin else names})
             if names and not twin and call.direction == "parameters_grad":
-                add_columns(tensor, {"edges": "bridged"})  # msprobe saw none of the ops that computed it
+                add_columns(tensor, {"edges": Edges.BRIDGED})  # msprobe saw none of the ops that computed it

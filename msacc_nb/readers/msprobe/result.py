@@ -19,9 +19,11 @@ from msacc_nb.readers.common.sheet import Sheet
 from msacc_nb.readers.msprobe.edges import link
 from msacc_nb.readers.msprobe.names import Leaf, parse_call, parse_leaf
 from msacc_nb.readers.msprobe.rows import add_columns, leaf_tensor, scalar_columns, source_of
+from msacc_nb.tables.columns import frame, texts
 from msacc_nb.tables.names import tensor_name
-from msacc_nb.tables.storage import form_columns, texts
-from msacc_nb.tables.tensors import Tensor, frame, tensor_table
+from msacc_nb.tables.storage import form_columns
+from msacc_nb.tables.tensors import Tensor, tensor_table
+from msacc_nb.tables.vocabulary import Basis, Status
 
 LOOKS_FOR = "msprobe's result (NPU Name, Bench Name)"
 
@@ -146,12 +148,12 @@ def _tensors(sheet: Sheet, names: list[str], described: list[Described]) -> list
 
 def _state(name: str, golden_name: str, actual: Described, golden: Described) -> tuple[str, str]:
     if _is_absent(name):
-        return "missing", "msprobe found no tensor for this golden"
+        return Status.MISSING, "msprobe found no tensor for this golden"
     if _is_absent(golden_name):
-        return "unmatched", "msprobe found no golden for it"
+        return Status.UNMATCHED, "msprobe found no golden for it"
     if actual[0] is None or golden[0] is None:
-        return "unmatched", "it is None or another object that has no values"
-    return "compared", ""
+        return Status.UNMATCHED, "it is None or another object that has no values"
+    return Status.COMPARED, ""
 
 
 def _message(cell: str) -> str:
@@ -171,7 +173,7 @@ def _measurements(sheet: Sheet, table: pd.DataFrame) -> dict[str, Any]:
         for ours, theirs in _FIGURES.items()
     }
     norm = table["golden_l2_norm"].to_numpy(float, na_value=np.nan)
-    measured = ((table["status"] == "compared") & table["value"].isna()).to_numpy() & ~np.isnan(largest)
+    measured = ((table["status"] == Status.COMPARED) & table["value"].isna()).to_numpy() & ~np.isnan(largest)
     # msprobe zeroes infinities without checking their sign, so the statistics decide where they disagree.
     for mine, theirs in ((sides[f"actual_{name}"], sides[f"golden_{name}"]) for name in ("min", "max")):
         measured &= (mine == theirs) | ~(np.isinf(mine) | np.isinf(theirs))
@@ -196,7 +198,7 @@ def _measurements(sheet: Sheet, table: pd.DataFrame) -> dict[str, Any]:
         **{name: np.where(measured, values, np.nan) for name, values in metrics.items()},
         **sides,
         "nonfinite_mismatches": np.where(measured, 0, np.nan),
-        "basis": np.where(measured, "values", "").tolist(),
+        "basis": np.where(measured, Basis.VALUES, "").tolist(),
         "reason": np.where(is_bound, bound, texts(table["reason"])).tolist(),
     }
 

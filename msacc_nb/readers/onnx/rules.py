@@ -1,17 +1,44 @@
 """Pair two ONNX recordings by their values' names, which converters keep while they rename and drop nodes."""
 
 import re
+from collections.abc import Iterable
 
+from msacc_nb.readers.common.folder import Selection
+from msacc_nb.readers.rules.pairs import Absence
+from msacc_nb.readers.rules.rule import WHOLE_GOLDEN, Needs, Rule
 from msacc_nb.readers.rules.side import Side
 
 _CLAMPS = ("Relu", "Clip")
 _INTEGER_KERNEL = re.compile("QLinear|QGemm")
 
 
-def pairs_by_value(actual: Side, golden: Side) -> dict[str, str]:
-    """The golden tensor of each actual tensor whose own name is not to be trusted. Empty for other dumps."""
-    if "value_name" not in actual.table or "value_name" not in golden.table:
-        return {}
+class ValueNames(Rule):
+    LISTED_BY = "paired by the name of its ONNX value"
+
+    def __init__(self, actual: Side, is_renamed: bool) -> None:
+        super().__init__(actual)
+        self._is_renamed = is_renamed
+
+    def needs(self, selection: Selection) -> Needs:
+        return WHOLE_GOLDEN if "value_name" in self.actual.table else Needs()
+
+    def applies(self) -> bool:
+        return "value_name" in self.actual.table and "value_name" in self.golden.table
+
+    def listed(self) -> Iterable[tuple[str, str]]:
+        pairs = {} if self._is_renamed else _pairs_by_value(self.actual, self.golden)
+        self._fused_away = _fused_away(self.actual, self.golden, pairs)
+        return pairs.items()
+
+    def why_none(self, row: int, wanted: str) -> str:
+        return f"the golden's model has no {wanted} and no value of its name. A converter may have added it"
+
+    def review_absence(self, absence: Absence) -> Absence:
+        return absence._replace(excuse="") if absence.name in self._fused_away else absence
+
+
+def _pairs_by_value(actual: Side, golden: Side) -> dict[str, str]:
+    """The golden tensor of each actual tensor whose own name is not to be trusted."""
     values = actual.texts("value_name")
     # In a quantised model, a value, its integers and their dequantised copy share one name.
     by_kind = {key: row for row, key in enumerate(zip(golden.texts("value_name"), golden.op_type, strict=True))}
@@ -48,7 +75,7 @@ def pairs_by_value(actual: Side, golden: Side) -> dict[str, str]:
     return pairs
 
 
-def fused_away(actual: Side, golden: Side, pairs: dict[str, str]) -> set[str]:
+def _fused_away(actual: Side, golden: Side, pairs: dict[str, str]) -> set[str]:
     """The goldens that are not missing, since an integer kernel gives only what the clamp after them gives."""
     kernels = {name for name, kind in zip(actual.tensor, actual.op_type, strict=True) if _INTEGER_KERNEL.match(kind)}
     clamps = {pairs[name] for name in kernels & pairs.keys()}

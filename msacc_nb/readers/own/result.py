@@ -10,15 +10,15 @@ import pandas as pd
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.common.sheet import Sheet
 from msacc_nb.readers.common.text import column_key
-from msacc_nb.tables.comparisons import KINDS
+from msacc_nb.tables.columns import frame, optional_integers
 from msacc_nb.tables.formulas import unguarded
 from msacc_nb.tables.names import split_tensor_name
+from msacc_nb.tables.schema import STORED, Holds
 from msacc_nb.tables.storage import as_shape
-from msacc_nb.tables.tensors import frame, optional_integers
 
 LOOKS_FOR = "our own table (tensor, status, rel_l2_error, ...)"
 
-_NAMES = {column_key(name): name for name in KINDS}
+_NAMES = {column_key(name): name for name in STORED}
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 _BRACKETED = re.compile(r"[(\[].*[)\]]", re.DOTALL)
 _FLAGS = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0": False, "": None}
@@ -37,7 +37,7 @@ def read(sheet: Sheet) -> pd.DataFrame:
     for position, (title, key) in enumerate(zip(sheet.header, sheet.keys, strict=True)):
         name = _NAMES.get(key, unguarded(title))
         if title and not title.startswith("Unnamed: ") and name not in columns:
-            columns[name] = _READERS.get(KINDS.get(name, ""), _inferred)(sheet, position)
+            columns[name] = _READERS.get(STORED.get(name), _inferred)(sheet, position)
     if "op" in columns:
         columns["op"] = list(map(_op_name, columns["tensor"], columns["op"]))
     for prefix in ("", "golden_"):
@@ -120,7 +120,7 @@ def _inferred(sheet: Sheet, position: int) -> Any:
     """A column of the user's own, such as an extra metric or a note."""
     cells = set(sheet.cells(position)) - {""}
     if cells and {cell.lower() for cell in cells} <= {"true", "false"}:
-        return _READERS["flag"](sheet, position)
+        return _READERS[Holds.FLAG](sheet, position)
     if any(re.match(r"0[0-9]", cell) for cell in cells):
         return sheet.texts(position)
     try:
@@ -131,13 +131,13 @@ def _inferred(sheet: Sheet, position: int) -> Any:
         return sheet.texts(position)
 
 
-_READERS: dict[str, Callable[[Sheet, int], Any]] = {
-    "text": Sheet.texts,
-    "optional text": lambda sheet, position: [text or None for text in sheet.texts(position)],
-    "float": Sheet.numbers,
-    "integer": _integers,
-    "optional integer": _integers,
-    "flag": _each(lambda cell: _FLAGS[cell.lower()], "True or False"),
-    "shape": _each(_shape, "a shape"),
-    "names": _each(_names, "a list of names"),
+_READERS: dict[Holds | None, Callable[[Sheet, int], Any]] = {
+    Holds.TEXT: Sheet.texts,
+    Holds.OPTIONAL_TEXT: lambda sheet, position: [text or None for text in sheet.texts(position)],
+    Holds.FLOAT: Sheet.numbers,
+    Holds.INTEGER: _integers,
+    Holds.OPTIONAL_INTEGER: _integers,
+    Holds.FLAG: _each(lambda cell: _FLAGS[cell.lower()], "True or False"),
+    Holds.SHAPE: _each(_shape, "a shape"),
+    Holds.NAMES: _each(_names, "a list of names"),
 }

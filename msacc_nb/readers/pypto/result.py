@@ -7,24 +7,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from msacc_nb.errors import DumpError
+from msacc_nb.errors import DumpError, joined
 from msacc_nb.readers.common.sheet import Sheet
 from msacc_nb.readers.pypto.brief import RESULT_TYPE, Check, check_rows, is_brief_header, read_checks
 from msacc_nb.readers.pypto.folders import BRIEF, FIRST_GRAPH, index_in
 from msacc_nb.readers.pypto.metadata import is_metadata_header
 from msacc_nb.readers.pypto.passes import read_brief
+from msacc_nb.tables.columns import frame
 from msacc_nb.tables.names import tensor_name
 from msacc_nb.tables.storage import form_columns
-from msacc_nb.tables.tensors import frame
+from msacc_nb.tables.vocabulary import Status, Verdict
 
 LOOKS_FOR = "PyPTO's verification (passName, verifyResult)"
 
 _PARTIAL = "PyPTO's errors cover only the elements outside its tolerance; compare_passes() measures them all"
 _STATES = {
-    "pass": ("compared", _PARTIAL),
-    "fail": ("compared", _PARTIAL),
-    "exception": ("error", "PyPTO could not interpret the graph after this pass. See the log beside this file."),
-    "skip": ("unmatched", "PyPTO found nothing to compare it with"),
+    "pass": (Status.COMPARED, _PARTIAL),
+    "fail": (Status.COMPARED, _PARTIAL),
+    "exception": (Status.ERROR, "PyPTO could not interpret the graph after this pass. See the log beside this file."),
+    "skip": (Status.UNMATCHED, "PyPTO found nothing to compare it with"),
 }
 
 
@@ -58,7 +59,7 @@ def read(sheet: Sheet) -> pd.DataFrame:
             "path": [check.path for check in checks],
             "golden_path": [check.golden_path for check in checks],
             "status": [_STATES[check.result][0] for check in checks],
-            "reason": ["; ".join(filter(None, (check.gap, _STATES[check.result][1]))) for check in checks],
+            "reason": [joined(check.gap, _STATES[check.result][1]) for check in checks],
             "pypto_result": [check.result for check in checks],
             "basis": ["values" if check.result in ("pass", "fail") else "" for check in checks],
             "edges": ["none"] * len(checks),
@@ -129,19 +130,21 @@ def _judgements(checks: list[Check], figures: dict[str, np.ndarray]) -> dict[str
     first_bad: dict[tuple[Any, ...], str] = {}
     for row, check in enumerate(checks):
         output = (check.context, check.slot, check.run, check.pass_name == FIRST_GRAPH)
-        verdict, words = "ok" if check.result == "pass" and not nonfinite[row] else "unknown", ""
+        verdict, words = Verdict.OK if check.result == "pass" and not nonfinite[row] else Verdict.UNKNOWN, ""
         if verdict == "ok":
             last_good[output] = check.pass_name
             first_bad.pop(output, None)
         elif check.result in ("pass", "fail") and output in first_bad:
-            verdict, words = "affected", f"inherits its error from {first_bad[output]}"
+            verdict, words = Verdict.AFFECTED, f"inherits its error from {first_bad[output]}"
         elif check.result in ("pass", "fail"):
             first_bad[output] = check.pass_name
-            verdict, words = "suspect", _evidence(check, figures, row, last_good.get(output, FIRST_GRAPH))
+            verdict, words = Verdict.SUSPECT, _evidence(check, figures, row, last_good.get(output, FIRST_GRAPH))
         verdicts.append(verdict)
         evidence.append(words)
-        sources.append(first_bad[output] if verdict == "affected" else "")
-    is_suspect, is_affected, is_unknown = (np.array(verdicts) == word for word in ("suspect", "affected", "unknown"))
+        sources.append(first_bad[output] if verdict == Verdict.AFFECTED else "")
+    is_suspect, is_affected, is_unknown = (
+        np.array(verdicts, object) == word for word in (Verdict.SUSPECT, Verdict.AFFECTED, Verdict.UNKNOWN)
+    )
     excess = np.where(is_unknown, np.nan, sizes * is_suspect)
     return {
         "verdict": verdicts,

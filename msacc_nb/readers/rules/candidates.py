@@ -1,12 +1,20 @@
-"""Find a golden by name, where either side may be spelt as in a file name, which several real names can share."""
+"""The goldens among which an actual row's is looked for."""
 
 from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
 
 from msacc_nb.errors import some
-from msacc_nb.pairing.golden_index import Runs, Shelf, first_row
+from msacc_nb.readers.rules.pairs import Pair, View
 from msacc_nb.readers.rules.side import Side
-from msacc_nb.readers.rules.wanted import Wishes
-from msacc_nb.tables.names import file_safe
+from msacc_nb.tables.names import file_safe, split_tensor_name, tensor_name
+
+Runs = dict[int, int]
+"""The rows of one tensor, by run."""
+
+
+def first_row(runs: Runs) -> int:
+    return next(iter(runs.values()))
 
 
 class AmbiguousError(Exception):
@@ -18,23 +26,76 @@ class AmbiguousError(Exception):
         """The goldens in question."""
 
 
-class Speller:
-    def __init__(self, actual: Side, golden: Side, wishes: Wishes) -> None:
-        self._golden = golden
-        self._is_all_file_safe = all(golden.file_safe) and not any("." in op or " " in op for op in golden.op)
-        self._rivals = _rival_spellings(actual, wishes) if any(golden.file_safe) else {}
+class Spellings(NamedTuple):
+    rivals: dict[str, set[str]]
+    """The spellings in file names that stand for several tensors of the original model."""
+    is_all_file_safe: bool
 
-    def find(self, name: str, is_file_safe: bool, shelf: Shelf, *, is_chosen: bool = False) -> Runs | None:
+    @classmethod
+    def of(cls, actual: Side, golden: Side) -> "Spellings":
+        is_all_file_safe = all(golden.file_safe) and not any("." in op or " " in op for op in golden.op)
+        return cls(_rival_spellings(actual) if any(golden.file_safe) else {}, is_all_file_safe)
+
+
+class Candidates:
+    """The goldens of one step and rank: those of one scope, or of several that the actual side does not tell apart."""
+
+    def __init__(self, actual: Side, golden: Side, rows: list[int], spellings: Spellings) -> None:
+        self.rows, self._actual, self._golden = rows, actual, golden
+        self._rivals, self._is_all_file_safe = spellings
+        self.by_name: dict[str, Runs] = {}
+        self.rival_scopes: dict[str, list[str]] = {}
+        """For each name that several scopes have."""
+        for row in rows:
+            name = golden.name[row]
+            first = self.by_name.setdefault(name, {}).setdefault(golden.run[row], row)
+            if first != row:
+                self.rival_scopes.setdefault(name, [golden.place[first][0]]).append(golden.place[row][0])
+        self.has_repeats = any(golden.run[row] for row in rows)
+
+    @cached_property
+    def _by_file_name(self) -> dict[str, list[Runs]]:
+        spelt: dict[str, list[Runs]] = {}
+        for name, runs in self.by_name.items():
+            spelt.setdefault(file_safe(name), []).append(runs)
+        return spelt
+
+    @cached_property
+    def _later_runs(self) -> dict[str, Runs]:
+        """By names such as `op#1:output:0`, each as a tensor of its own."""
+        return {self._golden.tensor[row]: {0: row} for row in self.rows if self._golden.run[row]}
+
+    @cached_property
+    def by_origin(self) -> dict[str, Runs]:
+        """Where several outputs stand for one tensor, the op that computed it wins over later conversions."""
         golden = self._golden
-        runs = shelf.by_name.get(name) or (shelf.later_runs.get(name) if shelf.has_repeats else None)
+        found: dict[str, Runs] = {}
+        for row in self.rows:
+            if golden.origin[row] and golden.io[row] == "output":
+                found.setdefault(golden.origin[row], self.by_name[golden.name[row]])
+        return found
+
+    @cached_property
+    def by_alias(self) -> dict[str, list[int]]:
+        aliases = self._golden.aliases
+        found: dict[str, list[int]] = {}
+        for row in self.rows:
+            if aliases[row]:
+                found.setdefault(aliases[row], []).append(row)
+        return found
+
+    def named(self, name: str, is_file_safe: bool, *, is_listed: bool = False) -> Runs | None:
+        """Either side may be spelt as in a file name, which several real names can share."""
+        golden = self._golden
+        runs = self.by_name.get(name) or (self._later_runs.get(name) if self.has_repeats else None)
         if runs and not self._rivals:
             return runs
         spelling = file_safe(name)
-        if runs is None and not self._rivals and self._is_all_file_safe and (runs := shelf.by_name.get(spelling)):
+        if runs is None and not self._rivals and self._is_all_file_safe and (runs := self.by_name.get(spelling)):
             return runs  # the usual case, which needs no second index
-        is_settled = runs is not None and (name != spelling or is_chosen)  # by a dot that survived, or by the user
+        is_settled = runs is not None and (name != spelling or is_listed)  # by a dot that survived, or by the user
         if runs is None:
-            similar = shelf.by_file_name.get(spelling, [])
+            similar = self._by_file_name.get(spelling, [])
             if not is_file_safe:
                 similar = [runs for runs in similar if golden.file_safe[first_row(runs)]]
             if len(similar) > 1:
@@ -47,13 +108,37 @@ class Speller:
             raise AmbiguousError(f"{path} is ambiguous: {rivals} are all spelt so in file names.", runs.values())
         return runs
 
+    def pair(self, row: int, runs: Runs, name: str = "") -> Pair | None:
+        """The row with its own run among these. `name` is the golden's real spelling, if that is better known."""
+        actual, golden, note = self._actual, self._golden, ""
+        run = actual.run[row]
+        if run != actual.wanted_run[row] and golden.io[first_row(runs)] != "input":
+            run = actual.wanted_run[row]
+        if run not in runs:
+            if list(runs) != [0]:
+                return None
+            if not (row in actual.wanted.listed and golden.run[runs[0]] > 0):
+                if golden.place[runs[0]][1] is not None or self.has_repeats:
+                    return None
+                note = "the golden has one run of this op, so each run was paired with it"
+            run = 0
+        name = tensor_name(*split_tensor_name(name), run) if name and run else name
+        return Pair(View(row), View(runs[run]), name or golden.tensor[runs[run]], note)
 
-def _rival_spellings(actual: Side, wishes: Wishes) -> dict[str, set[str]]:
-    """The spellings that stand for several tensors of the original model. The user's own choice is no rival."""
-    names = {names[0] for names in wishes.names if names}
+    def pair_by_alias(self, row: int, other: int, rule: str) -> Pair:
+        """`rule` is for `reason`, which need not say it if the two names are alike."""
+        own, name = self._actual.tensor[row], self._golden.tensor[other]
+        if file_safe(name) == file_safe(own):
+            return Pair(View(row), View(other), own if self._golden.file_safe[other] else name)
+        return Pair(View(row), View(other), name, f"paired with {name} {rule}".strip())
+
+
+def _rival_spellings(actual: Side) -> dict[str, set[str]]:
+    """The user's own choice is no rival."""
+    names = {names[0] for names in actual.wanted.names if names}
     for model in set(actual.models.values()):
         names.update(link.golden_tensor for link in model.links.values())
-    names -= wishes.overruled
+    names -= actual.wanted.overruled
     if len(set(map(file_safe, names))) == len(names):
         return {}
     spelt: dict[str, set[str]] = {}

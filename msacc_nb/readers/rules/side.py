@@ -1,21 +1,43 @@
-"""One side's tensor table as lists, which the stages of matching read and amend."""
+"""One side's tensor table as lists, which the rules of pairing read and amend."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from msacc_nb.core.form import Form
-from msacc_nb.readers.common.cells import cells
 from msacc_nb.readers.common.model import Model
-from msacc_nb.tables.storage import forms_of, texts
+from msacc_nb.tables.columns import cells, words
+from msacc_nb.tables.names import split_tensor_name
+from msacc_nb.tables.storage import forms_of
+from msacc_nb.tables.vocabulary import Relation
 
 Place = tuple[str, int | None, int | None]
 """(scope, step, rank)."""
 
 
+@dataclass
+class WantedNames:
+    """The names under which each actual row looks for its golden."""
+
+    names: list[tuple[str, ...]]
+    """Best first. The row's own name is left out if it is known to mean another tensor in the golden."""
+    fixed: set[int] = field(default_factory=set)
+    """The rows whose golden was named for them. No rule looks for another."""
+    listed: dict[int, str] = field(default_factory=dict)
+    """Of those, the ones that were named one by one, with what `reason` says of it."""
+    overruled: set[str] = field(default_factory=set)
+    """The names that the listed rows would have looked for."""
+
+    @property
+    def ops(self) -> Iterator[str]:
+        return (split_tensor_name(name)[0] for names in set(self.names) for name in names)
+
+
 class Side:
-    """Lists, because matching goes row by row, and a DataFrame is a hundred times slower at that."""
+    """Lists, because pairing goes row by row, and a DataFrame is a hundred times slower at that."""
 
     def __init__(self, table: pd.DataFrame) -> None:
         self.table = table
@@ -44,11 +66,12 @@ class Side:
         self.aliases = self.texts("alias")
         self.ordered_by = self.texts("ordered_by")
         self.from_device = "task_id" in table and bool(table["task_id"].notna().any())
+        """It is a compiled model's dump, in which an op's name need not be that of the tensor that it holds."""
         self.models: dict[str, Model] = {}
         """The graph of each scope that has one."""
 
     def texts(self, column: str) -> list[str]:
-        return texts(self.table[column]) if column in self.table else [""] * self.size
+        return words(self.table, column)
 
     def cells(self, column: str) -> list[Any]:
         return cells(self.table, column)
@@ -69,3 +92,43 @@ class Side:
         for place, members in self.rows_by_place.items():
             rows.setdefault(place[0], []).extend(members)
         return rows
+
+    @cached_property
+    def wanted(self) -> WantedNames:
+        """Ask only once a graph has been applied."""
+        return WantedNames([self._implied_names(row) for row in range(self.size)])
+
+    def _implied_names(self, row: int) -> tuple[str, ...]:
+        own, origin = self.name[row], self.origin[row]
+        if origin == own:
+            return (own,)
+        own_names = () if self.is_misnamed(row) else (own,)
+        if self.io[row] == "output":
+            return (origin, *own_names) if origin else own_names
+        if origin:
+            return (*own_names, origin)
+        fed_by = self.producers[row]
+        return own_names if fed_by is None or len(fed_by) != 1 or self.no_origin[row] else (*own_names, *fed_by)
+
+    def is_misnamed(self, row: int) -> bool:
+        """A fused op often bears its first member's name, and that member's golden is another tensor."""
+        origins, op = self.origins[row], self.op[row]
+        if self.io[row] == "input":
+            return origins is not None and op in origins and len(set(origins)) > 1
+        if origins is None or (not len(origins) and self.relation[row] != Relation.INSERTED):
+            return self.origin[row] not in ("", self.name[row])
+        return op in origins and self.origin[row] != self.name[row]
+
+    @cached_property
+    def wanted_run(self) -> list[int]:
+        """The run of the golden output that each row stands for. For an input, that is its producer's latest."""
+        runs = self.run.copy()
+        for rows in self.rows_by_place.values() if any(runs) else ():
+            latest: dict[str, int] = {}
+            for row in rows:
+                producers = self.producers[row]
+                if self.io[row] == "output":
+                    latest[self.name[row]] = self.run[row]
+                elif producers is not None and len(producers) == 1:
+                    runs[row] = latest.get(producers[0], runs[row])
+        return runs

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.tables.names import split_tensor_name
+from msacc_nb.tables.schema import OP_NAME, columns_for
 from msacc_nb.widgets.columns import cell_text, cell_texts
 
-_NAMES = ("tensor", "op", "golden_tensor", "upstream", "origins", "inputs", "parent", "msprobe_name")
+_NAMES = columns_for(OP_NAME)
 _STORAGE = ("storage", "offset")
 
 _ROOT = r"(?<![\w.…*/\\)\]}>#%])(?:file://)?(?:~?/|[A-Za-z]:[/\\]+|\\\\+)"

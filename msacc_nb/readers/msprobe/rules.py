@@ -1,0 +1,60 @@
+"""What msprobe's ways of dumping mean for pairing."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from msacc_nb.readers.msprobe.names import ACL_GRAPH, parse_leaf
+from msacc_nb.readers.rules.pairs import Absence
+from msacc_nb.readers.rules.rule import Rule
+from msacc_nb.readers.rules.side import Side
+from msacc_nb.tables.names import natural_key
+
+
+class InferredEdges(Rule):
+    """Its edges are inferred from statistics, and reach across views: a producer of another shape is no golden."""
+
+    def __init__(self, actual: Side) -> None:
+        super().__init__(actual)
+        if "msprobe_name" not in actual.table:
+            return
+        shapes = {name: form.shape for name, form in zip(actual.name, actual.form, strict=True)}
+        for row, names in enumerate(actual.wanted.names):
+            is_by_producer = names and names[-1] not in (actual.name[row], actual.origin[row])
+            if is_by_producer and shapes.get(names[-1], actual.form[row].shape) != actual.form[row].shape:
+                actual.wanted.names[row] = names[:-1]
+
+
+class AclGraphAgainstEager(Rule):
+    LISTED_BY = "paired by its place among the call's tensors"
+
+    def applies(self) -> bool:
+        self._is_actual_eager = ACL_GRAPH not in self.actual.texts("dumper")
+        return self._is_actual_eager == (ACL_GRAPH in self.golden.texts("dumper"))
+
+    def listed(self) -> Iterator[tuple[str, str]]:
+        """Under ACL graphs, msprobe counts only the tensors among a call's arguments, where it otherwise counts all."""
+        theirs = _positional(self.golden)
+        for key, names in _positional(self.actual).items():
+            if len(theirs.get(key, ())) == len(names):
+                yield from ((name, other) for name, other in zip(names, theirs[key], strict=True) if name != other)
+
+    def review_absence(self, absence: Absence) -> Absence:
+        name, value = (column[absence.row] for column in self._golden_columns)
+        if self._is_actual_eager and name.startswith("Module.__root__."):
+            return absence._replace(excuse="an eager dump has no call for the whole model")
+        if not self._is_actual_eager and (value or ".parameters." in name):
+            return absence._replace(excuse="a dump under ACL graphs has no parameters and no Python numbers")
+        return absence
+
+    @cached_property
+    def _golden_columns(self) -> tuple[list[str], list[str]]:
+        return self.golden.texts("msprobe_name"), self.golden.texts("value")
+
+
+def _positional(side: Side) -> dict[tuple[str, str], list[str]]:
+    """The tensors with no keyword among each call's inputs, and among its outputs."""
+    found: dict[tuple[str, str], dict[str, str]] = {}
+    for name, spelling, value in set(zip(side.name, side.texts("msprobe_name"), side.texts("value"), strict=True)):
+        if not value and (leaf := parse_leaf(spelling)) and leaf.key.replace(".", "").isdigit():
+            found.setdefault((leaf.call, leaf.io), {})[leaf.key] = name
+    return {key: [names[leaf] for leaf in sorted(names, key=natural_key)] for key, names in found.items()}

@@ -1,0 +1,39 @@
+"""The pairing rules that vendors' readers supply, in the order in which they are asked."""
+
+from collections.abc import Callable
+
+from msacc_nb.readers.amct.facts import Quant as Quant
+from msacc_nb.readers.amct.facts import QuantFacts
+from msacc_nb.readers.amct.rules import Quantisation
+from msacc_nb.readers.ge.rules import Fusion, SameOp
+from msacc_nb.readers.graphs.models import Models
+from msacc_nb.readers.mindspore.rules import OpNumbers
+from msacc_nb.readers.msopprof.rules import KernelOperands
+from msacc_nb.readers.msprobe.rules import AclGraphAgainstEager, InferredEdges
+from msacc_nb.readers.onnx.rules import ValueNames
+from msacc_nb.readers.pypto.rules import Tiles
+from msacc_nb.readers.rules.rule import Rule
+from msacc_nb.readers.rules.side import Side
+
+
+def vendor_rules(
+    quant: Quant | None, golden_graphs: Models | None, *, is_renamed: bool
+) -> Callable[[Side], list[Rule]]:
+    """Reads the call's files once. Its result makes the rules for an actual side, which may be respelt in between."""
+    facts = QuantFacts(quant)
+
+    def rules_for(actual: Side) -> list[Rule]:
+        inferred_edges, quantisation = InferredEdges(actual), Quantisation(actual, facts, golden_graphs)
+        return [
+            ValueNames(actual, is_renamed),
+            inferred_edges,
+            AclGraphAgainstEager(actual),
+            OpNumbers(actual),
+            Tiles(actual),
+            KernelOperands(actual),
+            quantisation,
+            SameOp(actual),
+            Fusion(actual, quantisation.scopes),
+        ]
+
+    return rules_for

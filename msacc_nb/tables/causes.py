@@ -1,0 +1,99 @@
+"""What was found about a row, as codes with numbers. Code asks for these, and never reads a message."""
+
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+import pandas as pd
+
+from msacc_nb.core.alignment import ShapeError
+from msacc_nb.errors import DumpError
+from msacc_nb.tables.columns import cells, has, words
+from msacc_nb.tables.vocabulary import Status, Word
+
+
+class Cause(Word):
+    SHAPES_DIFFER, CHECKSUM_DIFFERS = "shapes_differ", "checksum_differs"
+    WEIGHTS_DIFFER, INPUTS_DIFFER, SETTING_DIFFERS = "weights_differ", "inputs_differ", "setting_differs"
+    LOOKS_QUANTISED, UNREACHED, TOP_CLASS_CHANGED = "looks_quantised", "unreached", "top_class_changed"
+
+    def given(self, **numbers: Any) -> "Clue":
+        return Clue(self, numbers)
+
+
+_SENTENCES = {
+    Cause.SHAPES_DIFFER: "shapes differ",
+    Cause.CHECKSUM_DIFFERS: "the checksum differs from the golden's",
+    Cause.WEIGHTS_DIFFER: "the weights differ ({weight})",
+    Cause.INPUTS_DIFFER: "the inputs differ",
+    Cause.SETTING_DIFFERS: "{name} is {actual} here, {golden} in the golden",
+    Cause.LOOKS_QUANTISED: "looks quantised, with scale {scale:.4g} and offset {offset:.4g}: "
+    "golden ≈ (actual − offset) × scale. Pass quant= to compare it",
+    Cause.UNREACHED: "the error does not reach the consumer, so the dump itself may be at fault",
+    Cause.TOP_CLASS_CHANGED: "the top class changed from {golden} to {actual}, by a margin of {margin:.3g}",
+}
+_IN_RESULTS_OF_0_1 = {
+    Cause.SHAPES_DIFFER: "shapes differ",
+    Cause.CHECKSUM_DIFFERS: "checksum differs",
+    Cause.WEIGHTS_DIFFER: "the weights differ",
+    Cause.INPUTS_DIFFER: "the inputs differ",
+    Cause.SETTING_DIFFERS: " here, ",
+    Cause.LOOKS_QUANTISED: "looks quantised",
+    Cause.UNREACHED: "does not reach the consumer",
+    Cause.TOP_CLASS_CHANGED: "top class",
+}
+"""That format has no `causes`. These are the words that it stored for each, however the sentences change."""
+
+
+class Clue(NamedTuple):
+    """A cause with its numbers. `str` gives its sentence."""
+
+    cause: Cause
+    numbers: dict[str, Any]
+
+    def __str__(self) -> str:
+        among = " (sample {sample}; {changed:,} of {samples:,} samples changed)" * (self.numbers.get("samples", 1) > 1)
+        return (_SENTENCES[self.cause] + among).format(**self.numbers)
+
+
+def causes_cell(clues: Iterable[Clue]) -> str:
+    """
+    >>> causes_cell([Cause.WEIGHTS_DIFFER.given(weight="bias")]), causes_cell([])
+    ('[{"cause":"weights_differ","weight":"bias"}]', '')
+    """
+    entries = [{"cause": cause, **numbers} for cause, numbers in clues]
+    return orjson.dumps(entries, option=orjson.OPT_SERIALIZE_NUMPY).decode() if entries else ""
+
+
+def causes_of_error(error: Exception | None) -> str:
+    return causes_cell([Cause.SHAPES_DIFFER.given()] * isinstance(error, ShapeError))
+
+
+def causes_cells(table: pd.DataFrame) -> list[str]:
+    """The column, with the rows that were stored without one migrated."""
+    found = cells(table, "causes")
+    if None not in found:
+        return found
+    told = zip(*(words(table, name) for name in ("evidence", "pattern_evidence", "remark")), strict=True)
+    reasons = np.where(has(table, Status.ERROR), np.array(words(table, "reason"), object), "")
+    return [
+        _migrated(why, said) if cell is None else cell for cell, why, said in zip(found, reasons, told, strict=True)
+    ]
+
+
+def _migrated(reason: str, told: tuple[str, ...]) -> str:
+    text = "\n".join(told) if any(told) else reason
+    return text and causes_cell(cause.given() for cause, phrase in _IN_RESULTS_OF_0_1.items() if phrase in text)
+
+
+def causes_in(table: pd.DataFrame) -> list[Collection[str]]:
+    """Each row's codes."""
+    return [_codes(cell) if cell else () for cell in causes_cells(table)]
+
+
+def _codes(cell: str) -> list[str]:
+    try:
+        return [entry["cause"] for entry in orjson.loads(cell)]
+    except (ValueError, TypeError, LookupError):
+        raise DumpError(f"The table's `causes` cell {cell[:80]!r} is damaged. Drop that column.") from None
