@@ -8,7 +8,11 @@ class DumpError(ValueError):
     """A file, folder or table cannot be used. The message names it and says what to do."""
 
 
-class PathNotFoundError(DumpError, FileNotFoundError):
+class PathError(DumpError):
+    """A path that the user gave cannot be written, or does not exist."""
+
+
+class PathNotFoundError(PathError, FileNotFoundError):
     """A path that the user gave does not exist."""
 
 

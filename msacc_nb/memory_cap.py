@@ -1,4 +1,4 @@
-"""Leave a process with a memory cap (`ulimit -d` or `-v`, as batch systems set) its whole allowance."""
+"""Leave a process with a tight memory cap (`ulimit -d` or `-v`, as batch systems set) its whole allowance."""
 
 import mmap
 import os
@@ -25,11 +25,11 @@ def is_tight() -> bool:
 
 def spare_arrows_reservation() -> None:
     """Arrow's default allocator reserves a gigabyte on first use, which a cap counts though it is never touched."""
-    cap = _cap()
-    if cap is None:
+    cap = _cap() or _ROOMY
+    if cap >= _ROOMY:
         return
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    if "pyarrow" in sys.modules and _ARROWS_RESERVATION < cap < _ROOMY:
+    if "pyarrow" in sys.modules and cap > _ARROWS_RESERVATION:
         # It has read the variable already, but settles for less if a gigabyte is not free at its first use.
         with suppress(OSError), mmap.mmap(-1, cap - _ARROWS_RESERVATION, mmap.MAP_PRIVATE):
             sys.modules["pyarrow"].allocate_buffer(1)

@@ -5,6 +5,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from msacc_nb.core import masks
 from msacc_nb.core.dtypes import dtype_name, dtype_of, float_limits
 from msacc_nb.diagnosis.probes.nonfinite import golden_peak
 from msacc_nb.diagnosis.signals import is_broken
@@ -14,7 +15,6 @@ from msacc_nb.tables.columns import has, is_among, numbers, words
 from msacc_nb.tables.vocabulary import Status
 
 _KEPT = ("op", "tensor", "op_type", "scope", "step", "rank", "dtype", "verdict")
-_HUGE_MASK = -0.99e9
 
 
 def headroom(table: pd.DataFrame, dtype: str = "float16", *, within: float = 8.0) -> pd.DataFrame:
@@ -47,7 +47,7 @@ def headroom(table: pd.DataFrame, dtype: str = "float16", *, within: float = 8.0
     if len(table) and np.isnan(numbers(table, "golden_nan")).all():
         raise DumpError("This table does not have the golden's range. Compare the dumps themselves.")
     # A mask is one round number, far below all else.
-    is_mask = ((low <= _HUGE_MASK) | np.isin(low, (-65504, -65536, -1e4))) & (np.abs(high) < -low / 100)
+    is_mask = masks.is_constant(low) & (np.abs(high) < -low / 100)
     peak = np.fmax(np.abs(high), np.where(is_mask, 0, np.abs(low)))
     for row in np.flatnonzero(is_broken(table)):
         with suppress(DumpError):  # a stored result may have outlived its dumps

@@ -1,21 +1,11 @@
-"""Find the rows that a user means, and walk their values."""
-
-from collections.abc import Iterator
-from itertools import product
-from math import prod
+"""Find the rows that a user means."""
 
 import pandas as pd
 
-from msacc_nb.core.alignment import align
-from msacc_nb.core.form import Shape
 from msacc_nb.errors import DumpError, some
-from msacc_nb.measuring.loading import job_of
 from msacc_nb.tables.columns import has, is_among
 from msacc_nb.tables.names import split_tensor_name, tensor_name
-from msacc_nb.tables.storage import Row
 from msacc_nb.tables.vocabulary import Edges, Status
-
-_WINDOW = 1 << 20
 
 
 def rows_named(table: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -42,23 +32,3 @@ def output_rows(table: pd.DataFrame, name: str | None) -> pd.DataFrame:
         if len(unconsumed := rows[~rows["tensor"].isin(consumed)]):
             return unconsumed
     return rows[rows["op"] == rows.groupby(["scope", "step", "rank"], dropna=False)["op"].transform("last")]
-
-
-def compared_shape(row: Row) -> Shape:
-    """The shape of `load_pair`'s arrays."""
-    job = job_of(row)
-    return align(job.actual.form, job.golden.form).golden.shape
-
-
-def contiguous_windows(shape: Shape, whole_axes: int = 0) -> Iterator[tuple[slice, ...]]:
-    """Windows of bounded size that cover a tensor in row-major order. The last `whole_axes` are never cut.
-
-    >>> [window[0] for window in contiguous_windows((3, 1 << 19))]
-    [slice(0, 2, None), slice(2, 4, None)]
-    """
-    cuttable = range(len(shape) - whole_axes)
-    if prod(shape) <= _WINDOW or not cuttable:
-        return iter([()])
-    axis = next((axis for axis in cuttable if prod(shape[axis + 1 :]) <= _WINDOW), cuttable[-1])
-    steps = [1] * axis + [max(_WINDOW // prod(shape[axis + 1 :]), 1)]
-    return product(*([slice(i, i + n) for i in range(0, size, n)] for size, n in zip(shape, steps, strict=False)))

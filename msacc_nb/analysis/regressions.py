@@ -15,7 +15,7 @@ _FROM_EITHER = (*_PLACE, "tensor", "op", "op_type", "golden_tensor")
 _FROM_BOTH = ("tensor", "status", "verdict", "rel_l2_error", "cosine", "max_abs_error")
 _FOR_INSPECTION = (
     *("status", "reason", "label", "origins", "source", "upstream", "edges", "masked", "quant_scale", "quant_offset"),
-    *(side + name for side in ("", "golden_") for name in (*FORM_COLUMNS, "path", "offset", "value")),
+    *(side + name for side in ("", "golden_") for name in (*FORM_COLUMNS, "path", "offset", "value", "fingerprint")),
 )
 _LEAST_NOISE = 2e-5
 

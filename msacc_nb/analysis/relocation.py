@@ -9,7 +9,7 @@ import pandas as pd
 from msacc_nb.containers.memory import is_in_memory
 from msacc_nb.errors import DumpError, PathNotFoundError, explain, some
 from msacc_nb.readers.common.text import PathLike
-from msacc_nb.tables.columns import texts
+from msacc_nb.tables.columns import texts, with_columns
 
 
 def relocate(table: pd.DataFrame, actual: PathLike | None = None, golden: PathLike | None = None) -> pd.DataFrame:
@@ -27,7 +27,7 @@ def relocate(table: pd.DataFrame, actual: PathLike | None = None, golden: PathLi
     for column, folder in (("path", actual), ("golden_path", golden)):
         if folder is not None:
             moved[column] = _moved(texts(table[column]) if column in table else [], folder)
-    return table.assign(**moved)
+    return with_columns(table, moved)
 
 
 def _moved(paths: list[str], folder: PathLike) -> list[str | None]:

@@ -6,9 +6,10 @@ from math import prod
 import numpy as np
 import pandas as pd
 
-from msacc_nb.analysis.lookup import compared_shape, contiguous_windows, output_rows
+from msacc_nb.analysis.lookup import output_rows
 from msacc_nb.errors import DumpError
 from msacc_nb.measuring.loading import load_pair
+from msacc_nb.measuring.slabs import logical_shape, slab_windows
 from msacc_nb.measuring.top_classes import describe_change, rank_agreement
 from msacc_nb.tables.schema import KEY
 from msacc_nb.tables.storage import Row
@@ -61,8 +62,8 @@ def top_k(table: pd.DataFrame, tensor: str | None = None, *, k: int = 5) -> pd.D
 
 def _blocks(row: Row) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Whole rows of scores, a bounded number at a time. Trailing axes of length 1 are passed over."""
-    shape = compared_shape(row)
+    shape = logical_shape(row)
     axis = max((axis for axis, length in enumerate(shape) if length > 1), default=0)
-    for window in contiguous_windows(shape, whole_axes=len(shape) - axis):
+    for window in slab_windows(shape, whole_axes=len(shape) - axis):
         actual, golden = (np.abs(side) if np.iscomplexobj(side) else side for side in load_pair(row, window=window))
         yield actual.reshape(-1, prod(shape[axis:])), golden.reshape(-1, prod(shape[axis:]))

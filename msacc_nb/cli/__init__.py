@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from msacc_nb.cli.arguments import parse
-from msacc_nb.errors import DumpError, PathNotFoundError
+from msacc_nb.errors import DumpError, PathError
 from msacc_nb.readers.common.gc_pause import collection_paused
 from msacc_nb.writers.console import complain
 
@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with collection_paused():  # the imports make many objects, and no garbage
             command = import_module(f"{__name__ if options.command in _OURS else _IMITATED}.{options.command}")
         return command.run(options)
-    except PathNotFoundError as error:
+    except PathError as error:
         complain(str(error))
         return _BAD_PATH
     except DumpError as error:

@@ -16,6 +16,7 @@ from msacc_nb.containers.atomic import refuse_inside
 from msacc_nb.errors import DumpError, PathNotFoundError, explain
 from msacc_nb.readers.dump import Dump
 from msacc_nb.writers.console import say
+from msacc_nb.writers.folders import output_folder
 from msacc_nb.writers.result import SUFFIXES, write_result
 
 
@@ -26,6 +27,7 @@ def check_paths(options: Namespace) -> None:
         raise DumpError("PyTorch's old .h5 dumps are not read. Dump again with msprobe, or with record_torch().")
     if options.save:
         refuse_inside(options.save, dumps, "table (--save)")
+        output_folder(os.path.dirname(options.save), (), "--save")
         if Path(options.save).suffix.lower() not in SUFFIXES:
             raise DumpError(f"--save {options.save} must end in {' or '.join(SUFFIXES)}.")
     if options.baseline and not os.path.exists(os.path.expanduser(options.baseline)):

@@ -7,7 +7,6 @@ import pandas as pd
 from msacc_nb.compat.files.listing import Groups, fused_groups
 from msacc_nb.compat.selection import of_ops
 from msacc_nb.errors import DumpError, some
-from msacc_nb.readers.common.gc_pause import collection_paused
 from msacc_nb.readers.graphs.files import suffix_of
 from msacc_nb.readers.graphs.models import Models
 from msacc_nb.tables.columns import texts
@@ -21,8 +20,7 @@ class ListedOps:
         self._options = options
         quantised = [path for path in options.quant_fusion_rule_file or () if suffix_of(path) == ".json"]
         source = options.fusion_rule_file or quantised[:1]
-        with collection_paused():
-            self.models = Models(source) if source else None
+        self.models = Models(source) if source else None
         chained = Models(quantised).all if options.fusion_rule_file else []
         self._float_ops = {op.op: op.origins for model in chained for op in model.op_list if op.origins}
         self.is_narrowed = bool(options.range or options.select)

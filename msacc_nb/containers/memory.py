@@ -1,9 +1,10 @@
 """Arrays that the user handed over, kept under made-up paths so that their rows load like any other."""
 
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from typing import Any
 from uuid import uuid4
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -14,8 +15,21 @@ from msacc_nb.errors import DumpError
 PREFIX = "memory:"
 MAX_COPIED_BYTES = 64 << 20
 
-_bytes: dict[str, np.ndarray] = {}
-_paths: dict[tuple[int, int], str] = {}  # so that comparing against one golden again and again keeps it once
+
+class _Path(str):
+    """It owns its array, which so lasts just as long as some table or row has this cell."""
+
+    data: np.ndarray | None
+
+    def __deepcopy__(self, _: object) -> "_Path":
+        return self
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return str, (str(self),)
+
+
+_live: WeakValueDictionary[str, _Path] = WeakValueDictionary()
+_by_contents: WeakValueDictionary[tuple[int, int], _Path] = WeakValueDictionary()  # one golden, many tables
 
 
 def is_in_memory(path: str) -> bool:
@@ -23,21 +37,39 @@ def is_in_memory(path: str) -> bool:
 
 
 def remember(value: object) -> tuple[str, Form]:
-    """Keep an array until `forget_arrays`. It is copied, since the caller may reuse its buffer, unless it is huge."""
+    """It is copied, since the caller may reuse its buffer, unless it is huge."""
     data, form = _flattened(value)
-    is_huge = data.size > MAX_COPIED_BYTES
-    key = (data.__array_interface__["data"][0] if is_huge else zlib.crc32(data.data), data.size)
-    path = _paths.get(key)
-    if path is None or not (is_huge or np.array_equal(_bytes[path], data)):
-        path = _paths[key] = f"{PREFIX}{uuid4().hex}"
-        _bytes[path] = data if is_huge else data.copy()
+    if data.size > MAX_COPIED_BYTES:
+        return _path_of(data), form
+    key = (zlib.crc32(data.data), data.size)
+    path = _by_contents.get(key)
+    if path is None or path.data is None or not np.array_equal(path.data, data):
+        path = _by_contents[key] = _path_of(data.copy())
     return path, form
 
 
+def borrow(value: object) -> tuple[str, Form]:
+    data, form = _flattened(value)
+    return _path_of(data), form
+
+
+def _path_of(data: np.ndarray) -> _Path:
+    path = _Path(f"{PREFIX}{uuid4().hex}")
+    path.data, _live[str(path)] = data, path
+    return path
+
+
+def owners(paths: Iterable[Any]) -> list[Any] | None:
+    """These cells, each in the form that keeps its array alive. None if no array is among them."""
+    cells = list(paths) if _live else []
+    found = [_live.get(cell) if isinstance(cell, str) and is_in_memory(cell) else None for cell in cells]
+    return [owner or cell for owner, cell in zip(found, cells, strict=True)] if any(found) else None
+
+
 def forget_arrays() -> None:
-    """Free the arrays kept from dicts given to `compare` or `read_dump`. Their rows then no longer load."""
-    _bytes.clear()
-    _paths.clear()
+    """Free the arrays from dicts now, though tables still have their rows. Those rows then no longer load."""
+    for path in list(_live.values()):
+        path.data = None
 
 
 def _flattened(value: object) -> tuple[np.ndarray, Form]:
@@ -64,24 +96,10 @@ def _as_array(value: object) -> np.ndarray:
 
 def recall(path: str) -> np.ndarray:
     """The bytes of a remembered array."""
-    if path not in _bytes:
+    owner = _live.get(path)
+    if owner is None or owner.data is None:
         raise DumpError(
-            "This tensor came from a dict of arrays, which lasts only as long as the Python process that read it. "
-            "Run compare() on the arrays again, or save them as .npy files and compare those."
+            "This tensor came from a dict of arrays, which lasts only as long as its table in the Python process that "
+            "read it. Run compare() on the arrays again, or save them as .npy files and compare those."
         )
-    return _bytes[path]
-
-
-@contextmanager
-def borrowing(*values: object) -> Iterator[list[tuple[str, Form]]]:
-    """Keep arrays only while the block runs."""
-    paths = [f"{PREFIX}{uuid4().hex}" for _ in values]
-    try:
-        forms = []
-        for path, value in zip(paths, values, strict=True):
-            _bytes[path], form = _flattened(value)
-            forms.append(form)
-        yield list(zip(paths, forms, strict=True))
-    finally:
-        for path in paths:
-            _bytes.pop(path, None)
+    return owner.data

@@ -3,16 +3,17 @@
 import os
 import re
 import warnings
+from collections.abc import Iterable
 from functools import lru_cache
 from io import BytesIO, FileIO
 from tokenize import TokenError
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from msacc_nb.containers.payload import Stored, cut_short
 from msacc_nb.core.dtypes import DTYPES
-from msacc_nb.core.form import Form, check_shape, row_major_strides
+from msacc_nb.core.form import Form, Shape, check_shape, row_major_strides
 from msacc_nb.errors import DumpError
 
 MAGIC = b"\x93NUMPY"
@@ -106,3 +107,12 @@ def _parse(head: bytes) -> tuple[NpyHeader, int]:
     form = Form(name, shape, strides=strides, big_endian=dtype.byteorder == ">")
     note = f"the npy file names no known dtype, so {assumed} was assumed" if assumed else ""
     return NpyHeader(form, len(head), note), len(head) + form.byte_count
+
+
+def write_parts(file: IO[bytes], shape: Shape, parts: Iterable[np.ndarray]) -> None:
+    """Save an array from its parts in row-major order, of which there is at least one."""
+    for number, part in enumerate(parts):
+        if number == 0:
+            header = np.lib.format.header_data_from_array_1_0(part) | {"shape": shape, "fortran_order": False}
+            np.lib.format.write_array_header_1_0(file, header)
+        file.write(part.tobytes())

@@ -23,6 +23,16 @@ class Stored(NamedTuple):
     offset: int
     form: Form
 
+    def stamp(self) -> tuple[tuple[int, ...], ...] | None:
+        """Changes whenever its files do. None if one has gone, and for an array in memory."""
+        pieces = [os.path.join(os.path.dirname(self.path), name) for name, _, _ in self.form.pieces]
+        try:
+            return tuple(
+                (s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in map(os.stat, pieces or [self.path])
+            )
+        except OSError:
+            return None
+
 
 def cut_short(path: str, needed: int, found: int) -> DumpError:
     return DumpError(

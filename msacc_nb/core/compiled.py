@@ -5,10 +5,25 @@ from functools import cache
 from importlib import import_module
 from types import ModuleType
 
+uses_cache = True
+_HOW_OFTEN = {
+    True: "once per install",
+    False: "in every process, since no cache can be written. Set NUMBA_CACHE_DIR to a folder that can",
+}
+
 
 @cache
 def kernels() -> ModuleType:
     """The `kernels` module. Importing numba takes a third of a second, so nothing else does."""
+    global uses_cache
+    try:
+        return _announced_import()
+    except (OSError, RuntimeError):  # numba finds no folder for its cache, or cannot write there after all
+        uses_cache = False
+        return _announced_import()
+
+
+def _announced_import() -> ModuleType:
     from numba.core import event
 
     class Announcer(event.Listener):
@@ -17,8 +32,8 @@ def kernels() -> ModuleType:
         def on_start(self, _: object) -> None:
             if not self.said:
                 self.said = True
-                message = "msacc_nb: compiling the comparison kernel. This takes a few seconds, once per install."
-                print(message, file=sys.stderr, flush=True)
+                message = f"compiling the comparison kernel. This takes a few seconds, {_HOW_OFTEN[uses_cache]}."
+                print(f"msacc_nb: {message}", file=sys.stderr, flush=True)
 
         def on_end(self, _: object) -> None:
             """Nothing to add."""

@@ -1,7 +1,7 @@
 """The compiled loops. Get this module from `compiled.kernels()`, which announces the first compile.
 
 Every variant is compiled on import, so that no later call stops for the compiler. numba's cache watches
-this file only: after reordering the fields in `record`, touch it.
+this file only: after changing `record` or `masks`, touch it.
 """
 
 import math
@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 from numba import njit, types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
+from msacc_nb.core import compiled, masks
 from msacc_nb.core import record as r
 
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
+_OPTIONS = {"cache": compiled.uses_cache, "nogil": True, "error_model": "numpy"}
 # Sums may be reordered, which lets them vectorise. Only finite values reach these loops.
 _FINITE = {"reassoc", "contract", "nnan", "ninf", "nsz"}
 _PAIRS = ("f4[::1], f4[::1], none", "f8[::1], f8[::1], f8[::1]")
@@ -23,12 +24,10 @@ _TILE_ROWS, _TILE_COLUMNS = 16, 256
 _ZERO_GOLDEN = 2.0**-52  # msaccucmp gives no relative error at or below this
 _MAGNITUDE = 2**63 - 1
 _KL_FLOOR = 2.0**-23
-_HUGE_MASK = -0.99e9
-_FLOAT16_MASK = -65504.0
-_MASK_WIDTH = 64  # a score that is added to the mask moves it by a step or two
-_ORDINARY_ABOVE = _FLOAT16_MASK + _MASK_WIDTH
-_FLOAT32_MASK = -3.38e38  # bfloat16's lowest is a little above float32's
-_SOFT_MASK = -9000.0  # -1e4 and below, however rounded
+_SPREAD = 0x9E3779B1  # gives each position a key far from its neighbours'
+
+for _rule in (masks.level, masks.is_cast, masks.is_shared):
+    register_jitable(inline="always")(_rule)
 
 
 @intrinsic
@@ -98,14 +97,27 @@ def unpack(packed: np.ndarray, first_bit: int, bits: int, high_first: bool, out:
         out[i] = ((np.uint64(packed[byte]) | np.uint64(packed[byte + one]) << eight) >> shift) & mask
 
 
-@njit(inline="always")
-def _mask_level(value: float, lowest: float) -> int:
-    """2 at the floor of a float type, where a cast leaves a mask; 1 at any other mask constant; else 0."""
-    if lowest == -np.inf:  # an integer
-        return 0
-    if value <= _FLOAT32_MASK or value == lowest or abs(value - _FLOAT16_MASK) < _MASK_WIDTH:
-        return 2
-    return 1 if value <= _HUGE_MASK else 0
+@njit("void(u4[::1], u4[::1], i8, i8, i8[::1], f8[::1])", **_OPTIONS)
+def fingerprint(
+    actual: np.ndarray, golden: np.ndarray, count: int, first: int, starts: np.ndarray, out: np.ndarray
+) -> None:
+    """Add a box of `count` elements, whose runs start at the flat indexes `first + starts`, to each side's hash.
+
+    The hash is the sum of (word + position * _SPREAD)², so it does not depend on how the tensor is cut.
+    Results store it: a change here makes every stored row's files look rewritten.
+    """
+    _use_widest_vectors()
+    for side, words in enumerate((actual, golden)):
+        length, total = words.size // starts.size, np.uint64(0)
+        for run in range(starts.size):
+            part = words[run * length : (run + 1) * length]
+            key = np.uint32((first + starts[run]) * (words.size // count) * _SPREAD)
+            for i in range(part.size):
+                mixed = np.uint64(np.uint32(part[i] + key))
+                total += mixed * mixed
+                key = np.uint32(key + _SPREAD)
+        out[r.HASH_HIGH + side] += total >> np.uint64(32)
+        out[r.HASH_LOW + side] += np.uint32(total)
 
 
 @njit([f"UniTuple(i8, 2)({pair}, f8, f8, f8[::1])" for pair in _PAIRS], **_OPTIONS)
@@ -124,7 +136,7 @@ def screen(
     kept, first_bad = 0, -1
     for start in range(0, actual.size, _CHUNK):
         a, g = actual[start : start + _CHUNK], golden[start : start + _CHUNK]
-        low, high = np.float32(_ORDINARY_ABOVE), np.float32(np.inf)
+        low, high = np.float32(masks.ORDINARY_ABOVE), np.float32(np.inf)
         ordinary = True
         for i in range(a.size):
             ordinary &= (a[i] > low) & (a[i] < high) & (g[i] > low) & (g[i] < high)
@@ -140,8 +152,7 @@ def screen(
                     out[r.GOLDEN_NAN] += y != y
                     out[r.ACTUAL_INF] += abs(x) == high
                     out[r.GOLDEN_INF] += abs(y) == high
-                # Two values near -65504 may as well be ordinary ones, so they stay in the sums.
-                if abs(x - y) > 2 * _MASK_WIDTH and _mask_level(x, lowest_a) + _mask_level(y, lowest_g) >= 3:
+                if masks.is_cast(x, y, lowest_a, lowest_g):
                     out[r.MASKED] += 1
                     continue
                 if not finite:
@@ -206,7 +217,7 @@ def first_pass(
         g_sum += g
         max_abs = max(max_abs, np.float64(abs(_difference(a, g, residual, i))).view(np.int64))
     # A NaN ranks beyond one of the infinities.
-    if not is_screened and (min(a_min, g_min) <= _rank(_ORDINARY_ABOVE) or max(a_max, g_max) >= _rank(np.inf)):
+    if not is_screened and (min(a_min, g_min) <= _rank(masks.ORDINARY_ABOVE) or max(a_max, g_max) >= _rank(np.inf)):
         return False
     _fold_extent(out, 0, _unrank(a_min), _unrank(a_max), a_sum)
     _fold_extent(out, 1, _unrank(g_min), _unrank(g_max), g_sum)
@@ -316,12 +327,12 @@ def second_pass(
             underflows = np.int32(underflows + ((a == zero) & (g != zero) & (abs(g) < least)))
         _add(out, r.DIFFERING, (float(differing), float(at_extreme), float(underflows)))
 
-        if out[r.GOLDEN_MIN] < _SOFT_MASK:  # otherwise all is signal
+        if out[r.GOLDEN_MIN] < masks.SOFT:  # otherwise all is signal
             signal_ee = signal_gg = 0.0
             for i in range(first, stop):
                 g = np.float64(golden[i])
                 error = _difference(np.float64(actual[i]), g, residual, i)
-                masked = (g < _SOFT_MASK) & (abs(error) < -0.02 * g)
+                masked = masks.is_shared(error, g)
                 signal_e, signal_g = (0.0 if masked else error * e_unit), (0.0 if masked else g * e_unit)
                 signal_ee += signal_e * signal_e
                 signal_gg += signal_g * signal_g

@@ -7,13 +7,14 @@ import numpy as np
 (ACTUAL_MAX, GOLDEN_MAX, MAX_ABS) = range(3, 6)
 (ELEMENTS, KEPT, ACTUAL_SUM, GOLDEN_SUM) = range(6, 10)
 (NONFINITE_MISMATCHES, MASKED, ACTUAL_NAN, ACTUAL_INF, GOLDEN_NAN, GOLDEN_INF, OVERFLOWS) = range(10, 17)
+HASH_HIGH, HASH_LOW = 17, 19  # halves, which float64 adds exactly. The golden's follow the actual's
 # The second pass: greatest, then sum. A, G and E are the actual, the golden and their difference, each
 # multiplied by its unit; A and G have their centre taken off.
-(MAX_REL, ACTUAL_UNIT, GOLDEN_UNIT, ERROR_UNIT) = range(17, 21)
-(ACTUAL_CENTRE, GOLDEN_CENTRE) = range(21, 23)
-(SUM_A, SUM_G, SUM_AA, SUM_GG, SUM_AG, SUM_E, SUM_EE, SUM_ABS, SUM_REL, MISMATCHES) = range(23, 33)
-(KL_P, KL_Q, KL_TERMS, SIGNAL_EE, SIGNAL_GG, DIFFERING, AT_EXTREME, UNDERFLOWS) = range(33, 41)
-SIZE = 41
+(MAX_REL, ACTUAL_UNIT, GOLDEN_UNIT, ERROR_UNIT) = range(21, 25)
+(ACTUAL_CENTRE, GOLDEN_CENTRE) = range(25, 27)
+(SUM_A, SUM_G, SUM_AA, SUM_GG, SUM_AG, SUM_E, SUM_EE, SUM_ABS, SUM_REL, MISMATCHES) = range(27, 37)
+(KL_P, KL_Q, KL_TERMS, SIGNAL_EE, SIGNAL_GG, DIFFERING, AT_EXTREME, UNDERFLOWS) = range(37, 45)
+SIZE = 45
 
 
 def blank(count: int) -> np.ndarray:

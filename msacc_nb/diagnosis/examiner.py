@@ -1,9 +1,9 @@
 """Read the values of a few candidates, within a budget, and find the structure of their error."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import prod
-from typing import TypeVar
+from weakref import proxy
 
 import numpy as np
 
@@ -30,6 +30,7 @@ from msacc_nb.diagnosis.table_patterns import Clamp, clamp_of, describe_clamp
 from msacc_nb.errors import DumpError
 from msacc_nb.measuring.cores import error_by_core
 from msacc_nb.measuring.loading import pair_shape
+from msacc_nb.measuring.threads import Result
 
 SAMPLE = 1 << 16
 LARGEST_LOADED = 1 << 22
@@ -50,16 +51,15 @@ _KEPT = 16
 _LEAST_SCANNED = 1 << 24
 _LONGEST_TAIL = 1 << 20
 
-Result = TypeVar("Result")
-
 
 class Examiner:
     def __init__(self, signals: Signals, read_files: bool) -> None:
         self._signals = signals
         self._columns = {name: signals.table[name].array for name in _CELLS if name in signals.table}
         self._read_files = read_files and "golden_path" in signals.table
-        # An op's sample is also the next few ops' input.
-        self._opened, self.corner = lru_cache(_KEPT)(self._open), lru_cache(_KEPT)(self._corner)
+        # An op's sample is also the next few ops' input. A cycle here would keep the table's arrays alive.
+        self._opened = lru_cache(_KEPT)(partial(Examiner._open, proxy(self)))
+        self.corner = lru_cache(_KEPT)(partial(Examiner._corner, proxy(self)))
         self._scans_left = max(_LEAST_SCANNED, 0.1 * np.nansum(signals["elements"]))
 
     def read(self, row: int, probe: Callable[[Cells, Shape], Result]) -> Result | None:

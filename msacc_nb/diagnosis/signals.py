@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from msacc_nb.core import masks
 from msacc_nb.core.dtypes import dtype_of, float_limits
 from msacc_nb.tables.columns import group_codes, has, is_among, numbers, words
 from msacc_nb.tables.vocabulary import Basis, Edges, OrderedBy, Relation, Status
@@ -160,7 +161,7 @@ def _is_clamped_constant(signals: Signals) -> np.ndarray:
     if not is_single.any():
         return is_single
     actual, golden = signals["actual_max"], signals["golden_max"]
-    is_clamped = ((golden > 0) & (golden < actual) & (actual < 2e-7)) | ((golden < -65504) & (actual <= -1e4))
+    is_clamped = (golden > 0) & (golden < actual) & (actual < 2e-7) | (golden < masks.FLOAT16) & (actual <= masks.USUAL)
     return is_single & is_clamped & is_among(signals.table, "dtype", "float16")
 
 

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from msacc_nb.core import masks
 from msacc_nb.core.dtypes import Limits, float_limits
 
 _PRINTED = 5e-6
 """The relative rounding of a number that is printed to six digits."""
 _SUMMED = 2.0**-23
 """The relative rounding of one float32 addition, in which frameworks sum."""
-_LOWEST_HALF = -65504.0
 _ERRORS = ("rel_l2_error", "max_abs_error", "rmse", "estimated_error", "differing")
 _INTEGER = Limits(np.inf, 0.0, 0.0)
 
@@ -38,12 +38,12 @@ def bound_errors(actual: Figures, golden: Figures, *, is_exact: np.ndarray) -> d
     """
     limits = [_limits(side.dtypes) for side in (actual, golden)]
     # A Python number does not say which dtype's minimum it is.
-    floor = np.where(is_exact, _LOWEST_HALF, -np.minimum(limits[0][0], limits[1][0]))
-    masked = np.maximum(actual.low, golden.low) <= floor
+    floor = np.where(is_exact, masks.FLOAT16, -np.minimum(limits[0][0], limits[1][0]))
+    masked = masks.are_at_floor(actual.low, golden.low, floor)
     with np.errstate(all="ignore"):
         columns = _finite_bounds(actual, golden, limits, masked, np.where(is_exact, 0.0, 1.0))
     _apply_nonfinite(actual, golden, columns, masked)
-    is_equal = np.maximum(actual.high, golden.high) <= floor
+    is_equal = masks.are_at_floor(actual.high, golden.high, floor)
     is_equal |= is_exact & (columns["nonfinite_mismatches"] == 0) & ~np.isfinite(actual.high)
     for name in _ERRORS:
         columns[name][is_equal] = 0

@@ -14,7 +14,7 @@ import numpy as np
 from msacc_nb import core
 from msacc_nb.core import record as r
 from msacc_nb.core.layouts import is_built_in
-from msacc_nb.errors import DumpError
+from msacc_nb.errors import DumpError, PathError
 from msacc_nb.measuring.jobs import Job
 from msacc_nb.measuring.schedule import measure
 from msacc_nb.measuring.tasks import Outcome
@@ -53,7 +53,8 @@ def measure_resuming(
                 [jobs[number] for number in todo], executor, progress=progress, on_finished=save
             )
     except sqlite3.Error as error:
-        raise DumpError(f"{file} cannot serve as a checkpoint ({error}). Name a new file.") from None
+        kind = DumpError if os.access(file if file.exists() else file.parent, os.W_OK) else PathError
+        raise kind(f"{file} cannot serve as a checkpoint ({error}). Name a new file.") from None
     return records, {todo[number]: why for number, why in errors.items()}
 
 
@@ -75,15 +76,9 @@ def _connect(file: Path) -> sqlite3.Connection:
 
 def _key(job: Job) -> bytes | None:
     """Changes with the job's files, its settings and our arithmetic. None if we could not tell a change."""
-    stamps = []
-    for side in (job.actual, job.golden):
-        if not is_built_in(side.form.layout):
-            return None
-        pieces = [os.path.join(os.path.dirname(side.path), name) for name, _, _ in side.form.pieces]
-        try:
-            stamps += [(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in map(os.stat, pieces or [side.path])]
-        except OSError:  # an array in memory, or a file that has gone
-            return None
+    stamps = [side.stamp() if is_built_in(side.form.layout) else None for side in (job.actual, job.golden)]
+    if None in stamps:
+        return None
     return hashlib.sha256(_arithmetic() + repr((job, stamps)).encode(errors="surrogateescape")).digest()
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from msacc_nb.errors import DumpError
 from msacc_nb.measuring.elements import Errors, element_errors
-from msacc_nb.measuring.loading import pair_shape
+from msacc_nb.measuring.loading import one_row, pair_shape
 from msacc_nb.measuring.slabs import pair_slabs
 from msacc_nb.tables.storage import Row
 
@@ -36,7 +36,7 @@ def error_by_core(row: Row | pd.DataFrame, blockdim: int | None = None, *, per_c
     [[0.0, 0.0, 0.0], [1.0, 1.0, 4.0]]
     """
     shape = pair_shape(row)
-    row = row.iloc[0] if isinstance(row, pd.DataFrame) else row._asdict() if hasattr(row, "_asdict") else row
+    row = one_row(row)
     total = int(np.prod(shape))
     starts = _starts(total, row.get("blockdim") if blockdim is None else blockdim, per_core)
     stops = np.append(starts[1:], total)

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from msacc_nb.core.compiled import kernels
+from msacc_nb.core import masks
 from msacc_nb.core.form import Shape
-from msacc_nb.core.record import blank
 from msacc_nb.errors import DumpError
 from msacc_nb.measuring.jobs import recipe_for
 from msacc_nb.measuring.loading import job_of, pair_shape
@@ -107,11 +106,7 @@ def exact_difference(actual: np.ndarray, golden: np.ndarray) -> np.ndarray:
 
 
 def mask_positions(row: Row, a: np.ndarray, g: np.ndarray) -> np.ndarray:
-    """Where a mask constant meets its cast. The kernel decides, so that this list and the metrics agree."""
-    lowest = recipe_for(job_of(row)).lowest
-    candidates = np.flatnonzero((a != g) & (np.maximum(a, g) <= max(*lowest, -6e4)))
-    # The kernel drops a mask, but also an infinity, so that is made finite first. The positions ride along.
-    sides = [np.maximum(side[candidates], -np.finfo(float).max) for side in (a, g)]
-    positions = candidates.astype(float)
-    kept = kernels().screen(*sides, positions, *lowest, blank(1)[0])[0] if candidates.size else 0
-    return np.setdiff1d(candidates, positions[:kept].astype(np.intp), assume_unique=True)
+    """Where a mask constant meets its cast, which the metrics take as equal."""
+    low = np.flatnonzero(np.minimum(a, g) <= masks.ORDINARY_ABOVE)
+    with np.errstate(invalid="ignore", over="ignore"):
+        return low[masks.is_cast(a[low], g[low], *recipe_for(job_of(row)).lowest)]

@@ -33,7 +33,7 @@ def add_metrics(table: pd.DataFrame, metrics: Mapping[str, Metric]) -> pd.DataFr
     """A function that raises costs one cell, and the row's `reason` says why."""
     columns: dict[str, list[Any]] = {name: [np.nan] * len(table) for name in metrics}
     reasons = table["reason"].tolist()
-    for position, row in enumerate(table.to_dict("records")):
+    for position, row in enumerate(table.drop(columns=["fingerprint", "golden_fingerprint"]).to_dict("records")):
         if row["status"] != Status.COMPARED or row["basis"] != Basis.VALUES:
             continue
         failures = []

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from math import prod
-from types import TracebackType
-from typing import NamedTuple
+from operator import mul
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,8 +13,12 @@ from msacc_nb.containers.payload import Stored, open_payload
 from msacc_nb.core import blocks
 from msacc_nb.core.alignment import Alignment, align
 from msacc_nb.core.blocks import Box, Grid, plan_grid
+from msacc_nb.core.compiled import kernels
 from msacc_nb.core.dtypes import float_limits
-from msacc_nb.core.form import Form
+from msacc_nb.core.form import Form, Shape, row_major_strides
+
+_WHOLE = np.zeros(1, np.int64)
+_Open = TypeVar("_Open", bound="OpenPair")
 
 
 class Job(NamedTuple):
@@ -39,6 +43,7 @@ class Recipe:
         self.box_count = prod(self.grid.counts)
         self.only_box = self.grid.boxes()[0] if self.box_count == 1 else None
         self.elements = prod(self.grid.shape)
+        self.strides = row_major_strides(self.grid.shape)
         self.narrow = self.actual.fits_float32 and self.golden.fits_float32
         limits = [float_limits(form.dtype) for form in (actual, golden)]
         self.lowest = tuple(-limit.largest if limit else -np.inf for limit in limits)
@@ -48,6 +53,19 @@ class Recipe:
         """The boxes' numbers, in runs of about this many elements."""
         step = max(self.box_count * elements // max(self.elements, 1), 1)
         return [range(start, start + step) for start in range(0, max(self.box_count, 1), step)]
+
+    def add_to_fingerprints(self, box: Box, actual: np.ndarray, golden: np.ndarray, record: np.ndarray) -> None:
+        if actual.size:
+            first = sum(map(mul, box.start, self.strides))
+            starts = _WHOLE if self.only_box else _run_starts(box.shape, self.grid.shape)
+            kernels().fingerprint(actual.view(np.uint32), golden.view(np.uint32), actual.size, first, starts, record)
+
+
+@lru_cache(maxsize=64)
+def _run_starts(box: Shape, shape: Shape) -> np.ndarray:
+    """The flat index, from the box's corner, of each stretch that it has in the tensor's row-major order."""
+    cut = max((axis for axis in range(len(shape)) if box[axis] != shape[axis]), default=0)
+    return np.array(row_major_strides(shape)[:cut], np.int64) @ np.indices(box[:cut]).reshape(cut, prod(box[:cut]))
 
 
 def recipe_for(job: Job) -> Recipe:
@@ -62,8 +80,8 @@ def _recipe(actual: Form, golden: Form, alignment: Alignment, _block_elements: i
 class OpenPair:
     """Both tensors of a job, open for reading."""
 
-    def __init__(self, job: Job, recipe: Recipe) -> None:
-        self._recipe, self._quant = recipe, job.quant
+    def __init__(self, job: Job) -> None:
+        self.job, self.recipe, self._quant = job, recipe_for(job), job.quant
         self._actual = open_payload(job.actual)
         try:
             self._golden = open_payload(job.golden)
@@ -71,31 +89,33 @@ class OpenPair:
             self._actual.close()
             raise
 
-    def __enter__(self) -> "OpenPair":
+    def __enter__(self: _Open) -> _Open:
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self._actual.close()
         self._golden.close()
 
     @property
     def is_narrow(self) -> bool:
         """Whether `read` gives float32."""
-        return self._recipe.narrow and not self._quant
+        return self.recipe.narrow and not self._quant
 
     def read(
-        self, box: Box, out: Sequence[np.ndarray | None] = (None, None)
+        self, box: Box, out: Sequence[np.ndarray | None] = (None, None), record: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """The box of each side, flat, both float32 or both float64, in buffers that the next read overwrites.
 
         With float64 comes the residual: what rounding took from the difference of two wide integers.
-        A narrow pair can be given the two arrays to fill.
+        A narrow pair can be given the two arrays to fill. `record` gets the box added to its fingerprints.
         """
-        recipe = self._recipe
+        recipe = self.recipe
         actual, golden = (
             recipe.actual.numbers(self._actual, box, out[0]),
             recipe.golden.numbers(self._golden, box, out[1]),
         )
+        if record is not None:
+            recipe.add_to_fingerprints(box, actual, golden, record)
         if self.is_narrow:
             return actual, golden, None
         wide_actual, wide_golden = recipe.actual.widened(actual), recipe.golden.widened(golden)

@@ -19,6 +19,7 @@ from msacc_nb.core.dtypes import dtype_of
 from msacc_nb.core.form import Shape
 from msacc_nb.core.placement import LayoutError, Placement, as_stored, place
 from msacc_nb.errors import DumpError, explain
+from msacc_nb.measuring.fingerprints import check_unchanged
 from msacc_nb.measuring.jobs import Job, OpenPair, recipe_for
 from msacc_nb.measuring.threads import Result, in_shares
 from msacc_nb.tables.storage import Row, stored_in_row
@@ -42,22 +43,24 @@ def load_tensor(row: Row | pd.DataFrame, *, window: Window = None, stored: bool 
     stored
         Give the array as the device stored it, tiles and padding included.
     """
-    row = _one(row)
+    row = one_row(row)
     if (argument := _argument(row, "")) is not None:
         return argument
     source = _source(row, "")
     with _explained(source.path):
+        check_unchanged(row, 0)
         return _load(source, place(as_stored(source.form) if stored else source.form), window)
 
 
 def load_pair(row: Row | pd.DataFrame, *, window: Window = None) -> tuple[np.ndarray, np.ndarray]:
     """Both arrays of a comparison row as they were compared: one logical shape, and the actual dequantised."""
-    row = _one(row)
+    row = one_row(row)
     arguments = _argument(row, ""), _argument(row, "golden_")
     if arguments[0] is not None and arguments[1] is not None:
         return arguments[0], arguments[1]
     job = job_of(row)
     with _explained(job.actual.path):
+        check_unchanged(row, 0, 1)
         alignment = align(job.actual.form, job.golden.form)
         actual, golden = _load(job.actual, alignment.actual, window), _load(job.golden, alignment.golden, window)
     return ((actual.astype(np.float64) - job.quant[1]) * job.quant[0] if job.quant else actual), golden
@@ -80,19 +83,20 @@ def scan_pair(
     job = job_of(row)
 
     def blocks(boxes: Iterator[Box]) -> Iterator[Block]:
-        with OpenPair(job, recipe) as pair:
+        with OpenPair(job) as pair:
             for box in boxes:
                 actual, golden, _ = pair.read(box)
                 yield box.start, actual.reshape(box.shape), golden.reshape(box.shape)
 
     with _explained(job.actual.path):
+        check_unchanged(one_row(row), 0, 1)
         recipe = recipe_for(job)
         boxes = [box for _, box in _boxes(recipe.placements, _region(recipe.grid.shape, window))]
         return in_shares(lambda share: scan(blocks(share)), boxes)
 
 
 def job_of(row: Row | pd.DataFrame) -> Job:
-    row = _one(row)
+    row = one_row(row)
     if "golden_path" not in row:
         raise DumpError("This is not a row of a comparison table. Use load_tensor() for one tensor.")
     scale, offset = row.get("quant_scale", np.nan), row.get("quant_offset", np.nan)
@@ -100,7 +104,7 @@ def job_of(row: Row | pd.DataFrame) -> Job:
     return Job(_source(row, ""), _source(row, "golden_"), quant=quant)
 
 
-def _one(row: Any) -> Row:
+def one_row(row: Any) -> Row:
     if isinstance(row, pd.DataFrame):
         if len(row) != 1:
             raise DumpError(f"Pass one row, not a table of {len(row)}: for example table.iloc[0].")

@@ -1,8 +1,11 @@
 """Where a tiled shape can be read in several ways, let the values say which was written."""
 
+from collections.abc import Iterator
+from concurrent.futures import Executor
 from itertools import product
 
 import numpy as np
+import pandas as pd
 
 from msacc_nb.core import record as r
 from msacc_nb.core.alignment import align
@@ -10,13 +13,35 @@ from msacc_nb.core.layouts import is_plain
 from msacc_nb.core.metrics import summarise
 from msacc_nb.core.placement import LayoutError
 from msacc_nb.measuring.jobs import Job
+from msacc_nb.measuring.schedule import measure
+from msacc_nb.tables.storage import form_columns
 
 _CLEARLY_BETTER = 0.5
 
 
-def other_readings(jobs: list[Job], records: np.ndarray) -> list[tuple[int, Job]]:
+def with_best_readings(
+    table: pd.DataFrame, rows: list[int], jobs: list[Job], records: np.ndarray, executor: Executor | None
+) -> pd.DataFrame:
+    """It also puts the records of the better readings into `records`."""
+    others = list(_other_readings(jobs, records))
+    candidates, errors = measure([job for _, job in others], executor)
+    best = {}
+    for position, (number, job) in enumerate(others):
+        if position not in errors and _is_better(candidates[position], records[number]):
+            best[number], records[number] = job, candidates[position]
+    if not best:
+        return table
+    columns = {name: table[name].tolist() for name in ("reason", "storage", "golden_storage")}
+    for number, job in best.items():
+        before, after = (align(pair.actual.form, pair.golden.form).note for pair in (jobs[number], job))
+        columns["reason"][rows[number]] = columns["reason"][rows[number]].replace(before, after)
+        for prefix, stored in (("", job.actual), ("golden_", job.golden)):
+            columns[f"{prefix}storage"][rows[number]] = form_columns([stored.form])["storage"][0]
+    return table.assign(**columns)
+
+
+def _other_readings(jobs: list[Job], records: np.ndarray) -> Iterator[tuple[int, Job]]:
     """(a job's number, the same job read in another way), for the ambiguous ones that do not agree as they are."""
-    others = []
     for number in np.flatnonzero(records[:, r.MISMATCHES] + records[:, r.NONFINITE_MISMATCHES] > 0).tolist():
         job = jobs[number]
         actual, golden = job.actual.form, job.golden.form
@@ -29,16 +54,10 @@ def other_readings(jobs: list[Job], records: np.ndarray) -> list[tuple[int, Job]
                 align(*forms)
             except LayoutError:
                 continue
-            others.append(
-                (
-                    number,
-                    job._replace(actual=job.actual._replace(form=forms[0]), golden=job.golden._replace(form=forms[1])),
-                )
-            )
-    return others
+            yield number, Job(job.actual._replace(form=forms[0]), job.golden._replace(form=forms[1]), *job[2:])
 
 
-def is_better(candidate: np.ndarray, current: np.ndarray) -> bool:
+def _is_better(candidate: np.ndarray, current: np.ndarray) -> bool:
     """Whether the first record agrees so much better that chance cannot explain it, even behind a wrong factor."""
     figures = summarise(np.stack([candidate, current]), np.full(2, np.inf))
     misplaced, error = figures["nonfinite_mismatches"], figures["rel_l2_error"]

@@ -133,8 +133,7 @@ class _Run:
 
         cost = recipe.elements // len(parts) // 2
         return [
-            _Task(measure_part, (job, part.start, part.stop, first_pass), cost, lane, partial(deliver, part.start))
-            for part in parts
+            _Task(measure_part, (job, part, first_pass), cost, lane, partial(deliver, part.start)) for part in parts
         ]
 
     def _store(self, members: list[int], outcome: Outcome) -> None:

@@ -13,19 +13,22 @@ from msacc_nb.tables.storage import Row
 SLAB_ELEMENTS = 1 << 21
 
 
-def slab_windows(shape: Shape, order: Sequence[int] | None = None) -> Iterator[tuple[slice, ...]]:
+def slab_windows(shape: Shape, order: Sequence[int] | None = None, whole_axes: int = 0) -> Iterator[tuple[slice, ...]]:
     """Windows into `shape` that, each transposed by `order` and joined, give the transposed tensor's elements.
+
+    The last `whole_axes` are never cut.
 
     >>> list(slab_windows((2, 3)))
     [(slice(0, 2, None), slice(0, 3, None))]
     """
     order = list(range(len(shape)) if order is None else order)
     turned = [shape[axis] for axis in order]
-    if not shape or 0 in shape:
+    if len(shape) <= whole_axes or 0 in shape:
         yield ()
         return
-    cut = next(axis for axis in range(len(turned)) if prod(turned[axis + 1 :]) <= SLAB_ELEMENTS)
-    step = SLAB_ELEMENTS // prod(turned[cut + 1 :])
+    last = len(shape) - whole_axes - 1
+    cut = next((axis for axis in range(last) if prod(turned[axis + 1 :]) <= SLAB_ELEMENTS), last)
+    step = max(SLAB_ELEMENTS // prod(turned[cut + 1 :]), 1)
     for outer in np.ndindex(*turned[:cut]):
         for start in range(0, turned[cut], step):
             parts = [slice(i, i + 1) for i in outer] + [slice(start, min(start + step, turned[cut]))]

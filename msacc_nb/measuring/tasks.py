@@ -9,10 +9,9 @@ from msacc_nb.containers.box_reader import FLOAT32, scratch
 from msacc_nb.core import record as r
 from msacc_nb.core.blocks import Box
 from msacc_nb.core.compiled import kernels
-from msacc_nb.core.form import row_major_strides
 from msacc_nb.core.placement import LayoutError
 from msacc_nb.errors import DumpError, explain
-from msacc_nb.measuring.jobs import Job, OpenPair, Recipe, recipe_for
+from msacc_nb.measuring.jobs import Job, OpenPair
 from msacc_nb.measuring.threads import thread_count
 from msacc_nb.memory_cap import is_tight
 
@@ -29,33 +28,24 @@ def measure_whole(jobs: Sequence[Job], part_elements: int, _call: str = "") -> O
     records, errors = r.blank(len(jobs)), {}
     for number, job in enumerate(jobs):
         try:
-            recipe, record = recipe_for(job), records[number]
-            with OpenPair(job, recipe) as pair:
-                if recipe.only_box:
-                    values = _first_pass(pair, recipe, recipe.only_box, record)
-                    kernels().second_pass(*values, job.rtol, job.atol, recipe.smallest, record)
+            with _Passes(job, may_hold=True) as passes:
+                if box := passes.recipe.only_box:  # most tensors are small, and would spend longer on what follows
+                    passes.second(passes.first(box, records[number]), records[number])
                     continue
-                records[number] = _both_passes(pair, job, recipe, part_elements)
+                parts = passes.recipe.parts(part_elements)
+                ranges = r.merge_first_pass(np.array([passes.over(part, None) for part in parts]))
+                records[number] = r.merge_second_pass(np.array([passes.over(part, ranges) for part in parts]))
         except _BAD_INPUT as error:
             errors[number] = _why(job, error)
     return records, errors
 
 
-def measure_part(job: Job, first: int, stop: int, record: np.ndarray | None, _call: str = "") -> Outcome:
-    """One pass over some of a large job's boxes: the first, or the second if given the whole job's first."""
-    records = r.blank(1) if record is None else record[None].copy()
+def measure_part(job: Job, part: range, ranges: np.ndarray | None, _call: str = "") -> Outcome:
     try:
-        recipe = recipe_for(job)
-        boxes = recipe.grid.boxes(first, stop)
-        with OpenPair(job, recipe) as pair:
-            if record is not None:
-                _second_pass(pair, job, recipe, boxes, records[0], {})
-            else:
-                for box in boxes:
-                    _first_pass(pair, recipe, box, records[0])
+        with _Passes(job, may_hold=False) as passes:
+            return passes.over(part, ranges)[None], {}
     except _BAD_INPUT as error:
-        return records, {0: _why(job, error)}
-    return records, {}
+        return r.blank(1), {0: _why(job, error)}
 
 
 def most_held() -> int:
@@ -63,56 +53,45 @@ def most_held() -> int:
     return 0 if is_tight() else _HELD_BY_ALL // max(thread_count(), _FEWEST_THREADS)
 
 
-def _both_passes(pair: OpenPair, job: Job, recipe: Recipe, part_elements: int) -> np.ndarray:
-    """Part by part, so that the sums are in the same order as when workers share the parts."""
-    parts = [recipe.grid.boxes(part.start, part.stop) for part in recipe.parts(part_elements)]
-    is_held = pair.is_narrow and recipe.elements <= most_held()
-    room = scratch("held", 2 * recipe.elements, FLOAT32).reshape(2, -1) if is_held else None
-    records, held = r.blank(len(parts)), {}
-    for boxes, record in zip(parts, records, strict=True):
-        for box in boxes:
-            if room is None:
-                _first_pass(pair, recipe, box, record)
+class _Passes(OpenPair):
+    def __init__(self, job: Job, *, may_hold: bool) -> None:
+        super().__init__(job)
+        holds = may_hold and not self.recipe.only_box and self.is_narrow and self.recipe.elements <= most_held()
+        self._room = scratch("held", 2 * self.recipe.elements, FLOAT32).reshape(2, -1) if holds else None
+        self._held: dict[Box, _Screened] = {}
+
+    def over(self, part: range, ranges: np.ndarray | None) -> np.ndarray:
+        """One pass over some of the boxes: the first, or the second if given the whole job's first."""
+        record = r.blank(1)[0] if ranges is None else ranges.copy()
+        for box in self.recipe.grid.boxes(part.start, part.stop):
+            if ranges is not None:
+                self.second(self._held.get(box) or self._read_again(box, record), record)
+            elif self._room is None:
+                self.first(box, record)
             else:
-                out, room = np.hsplit(room, [prod(box.shape)])
-                held[box] = _first_pass(pair, recipe, box, record, list(out))
-    records[:] = r.merge_first_pass(records)
-    for boxes, record in zip(parts, records, strict=True):
-        _second_pass(pair, job, recipe, boxes, record, held)
-    return r.merge_second_pass(records)
+                out, self._room = np.hsplit(self._room, [prod(box.shape)])
+                self._held[box] = self.first(box, record, list(out))
+        return record
 
+    def first(self, box: Box, record: np.ndarray, out: Sequence[np.ndarray | None] = (None, None)) -> _Screened:
+        actual, golden, residual = self.read(box, out, record)
+        if kernels().first_pass(actual, golden, residual, actual.size, False, record):
+            return actual, golden, residual, actual.size
+        kept, first_bad = kernels().screen(actual, golden, residual, *self.recipe.lowest, record)
+        if first_bad >= 0:
+            index = np.add(np.unravel_index(first_bad, box.shape), box.start)
+            record[r.FIRST_NONFINITE] = min(record[r.FIRST_NONFINITE], index @ self.recipe.strides)
+        kernels().first_pass(actual, golden, residual, kept, True, record)
+        return actual, golden, residual, kept
 
-def _first_pass(
-    pair: OpenPair, recipe: Recipe, box: Box, record: np.ndarray, out: Sequence[np.ndarray | None] = (None, None)
-) -> _Screened:
-    actual, golden, residual = pair.read(box, out)
-    if kernels().first_pass(actual, golden, residual, actual.size, False, record):
-        return actual, golden, residual, actual.size
-    kept, first_bad = kernels().screen(actual, golden, residual, *recipe.lowest, record)
-    if first_bad >= 0:
-        index = zip(
-            np.unravel_index(first_bad, box.shape), box.start, row_major_strides(recipe.grid.shape), strict=True
-        )
-        flat = sum((int(within) + start) * step for within, start, step in index)
-        record[r.FIRST_NONFINITE] = min(record[r.FIRST_NONFINITE], flat)
-    kernels().first_pass(actual, golden, residual, kept, True, record)
-    return actual, golden, residual, kept
+    def second(self, values: _Screened, record: np.ndarray) -> None:
+        kernels().second_pass(*values, self.job.rtol, self.job.atol, self.recipe.smallest, record)
 
-
-def _second_pass(
-    pair: OpenPair, job: Job, recipe: Recipe, boxes: list[Box], record: np.ndarray, held: dict[Box, _Screened]
-) -> None:
-    for box in boxes:
-        values = held.get(box) or _read_again(pair, recipe, box, record)
-        kernels().second_pass(*values, job.rtol, job.atol, recipe.smallest, record)
-
-
-def _read_again(pair: OpenPair, recipe: Recipe, box: Box, record: np.ndarray) -> _Screened:
-    actual, golden, residual = pair.read(box)
-    if record[r.KEPT] == record[r.ELEMENTS]:
-        return actual, golden, residual, actual.size
-    already_counted = r.blank(1)[0]
-    return actual, golden, residual, kernels().screen(actual, golden, residual, *recipe.lowest, already_counted)[0]
+    def _read_again(self, box: Box, record: np.ndarray) -> _Screened:
+        values = self.read(box)
+        if record[r.KEPT] == record[r.ELEMENTS]:
+            return *values, values[0].size
+        return *values, kernels().screen(*values, *self.recipe.lowest, r.blank(1)[0])[0]  # they are counted already
 
 
 def _why(job: Job, error: Exception) -> str:

@@ -32,7 +32,6 @@ from msacc_nb.readers.rules.side import Side
 from msacc_nb.readers.vendor_rules import Quant, vendor_rules
 
 
-@collection_paused()
 def pair(
     actual: Dump,
     golden: Dump,
@@ -126,18 +125,19 @@ def pair(
         apply_own_build(mine, theirs, graphs)
     if not listed and is_single(actual) and is_single(golden):
         two_files(mine, theirs).apply(mine)
-    shards = None if shard_axis is None else Shards(mine, shard_axis)
-    resolver = Resolver(mine, theirs, [*rules, shards] if shards else rules, is_sharded=bool(shards))
-    pairs = resolver.pairs
-    if not any(pair.golden or pair.rivals is not None for pair in pairs):
-        raise _nothing_in_common(mine, theirs, pairs)
+    with collection_paused():
+        shards = None if shard_axis is None else Shards(mine, shard_axis)
+        resolver = Resolver(mine, theirs, [*rules, shards] if shards else rules, is_sharded=bool(shards))
+        pairs = resolver.pairs
+        if not any(pair.golden or pair.rivals is not None for pair in pairs):
+            raise _nothing_in_common(mine, theirs, pairs)
 
-    restore_order(mine, theirs, pairs)
-    outcomes = comparabilities(mine, theirs, pairs)
-    if _are_other_paths(actual, golden):
-        refuse_own_files(mine, theirs, pairs, outcomes)
-    missing, excused = find_missing(resolver, shards.absent if shards else (), selection)
-    table = with_strays(assemble(mine, theirs, pairs, outcomes, missing), *strays)
+        restore_order(mine, theirs, pairs)
+        outcomes = comparabilities(mine, theirs, pairs)
+        if _are_other_paths(actual, golden):
+            refuse_own_files(mine, theirs, pairs, outcomes)
+        missing, excused = find_missing(resolver, shards.absent if shards else (), selection)
+        table = with_strays(assemble(mine, theirs, pairs, outcomes, missing), *strays)
     return with_passed_over(table if reading == selection else _of_ranks(table, selection), (mine, theirs), excused)
 
 

@@ -18,8 +18,9 @@ from msacc_nb.diagnosis.assessment import assess
 from msacc_nb.errors import DumpError, joined
 from msacc_nb.measuring.checkpoint import measure_resuming
 from msacc_nb.measuring.extra_metrics import ExtraMetrics, add_metrics, name_metrics
+from msacc_nb.measuring.fingerprints import confirm, file_versions, fingerprints
 from msacc_nb.measuring.jobs import Job
-from msacc_nb.measuring.readings import is_better, other_readings
+from msacc_nb.measuring.readings import with_best_readings
 from msacc_nb.measuring.schedule import measure
 from msacc_nb.measuring.statistics import compare_statistics
 from msacc_nb.pairing.pair import pair
@@ -32,11 +33,10 @@ from msacc_nb.readers.graphs.mapping import NameMapping
 from msacc_nb.readers.graphs.models import Graphs
 from msacc_nb.tables.columns import frame, texts
 from msacc_nb.tables.comparisons import COMPARISON_COLUMNS, in_column_order
-from msacc_nb.tables.storage import form_columns, stored_of
+from msacc_nb.tables.storage import stored_of
 from msacc_nb.tables.vocabulary import Basis, Status
 
 
-@collection_paused()
 def compare(
     actual: Dump,
     golden: Dump,
@@ -107,11 +107,13 @@ def compare(
         op=op,
     )
     rows, jobs = _jobs(table, rtol, atol)
+    versions = file_versions(jobs)
     if checkpoint is None:
         records, errors = measure(jobs, executor, progress=progress)
     else:
         records, errors = measure_resuming(jobs, executor, checkpoint, progress=progress)
-    table = _with_best_readings(table, rows, jobs, records, executor)
+    confirm(versions, records)
+    table = with_best_readings(table, rows, jobs, records, executor)
     table = compare_statistics(_with_measurements(table, rows, jobs, records, errors))
     if extras:
         table = add_metrics(table, extras)
@@ -125,13 +127,13 @@ def metrics(actual: Any, golden: Any, *, rtol: float | None = None, atol: float 
     [-1.0, 4.0]
     """
     _check_tolerance(rtol, atol)
-    with memory.borrowing(actual, golden) as (first, second):
-        try:
-            align(first[1], second[1])
-        except LayoutError as error:
-            raise DumpError(f"The arrays cannot be compared: {error}") from None
-        jobs = [_job(Stored(first[0], 0, first[1]), Stored(second[0], 0, second[1]), rtol, atol, None)]
-        columns = summarise(measure(jobs)[0], _largest(jobs))
+    first, second = (Stored(path, 0, form) for path, form in map(memory.borrow, (actual, golden)))
+    try:
+        align(first.form, second.form)
+    except LayoutError as error:
+        raise DumpError(f"The arrays cannot be compared: {error}") from None
+    jobs = [_job(first, second, rtol, atol, None)]
+    columns = summarise(measure(jobs)[0], _largest(jobs))
     return pd.Series({name: columns[name][0] for name in METRICS})
 
 
@@ -156,6 +158,7 @@ def _job(
     )
 
 
+@collection_paused()
 def _jobs(table: pd.DataFrame, rtol: float | None, atol: float | None) -> tuple[list[int], list[Job]]:
     quants: list[tuple[float, float] | None] = [None] * len(table)
     if "quant_scale" in table:
@@ -168,27 +171,6 @@ def _jobs(table: pd.DataFrame, rtol: float | None, atol: float | None) -> tuple[
             rows.append(row)
             jobs.append(_job(actual, golden, rtol, atol, quant))
     return rows, jobs
-
-
-def _with_best_readings(
-    table: pd.DataFrame, rows: list[int], jobs: list[Job], records: np.ndarray, executor: Executor | None
-) -> pd.DataFrame:
-    """It also puts the records of the better readings into `records`."""
-    others = other_readings(jobs, records)
-    if not others:
-        return table
-    candidates, errors = measure([job for _, job in others], executor)
-    best = {}
-    for position, (number, job) in enumerate(others):
-        if position not in errors and is_better(candidates[position], records[number]):
-            best[number], records[number] = job, candidates[position]
-    columns = {name: table[name].tolist() for name in ("reason", "storage", "golden_storage")}
-    for number, job in best.items():
-        before, after = (align(pair.actual.form, pair.golden.form).note for pair in (jobs[number], job))
-        columns["reason"][rows[number]] = columns["reason"][rows[number]].replace(before, after)
-        for prefix, stored in (("", job.actual), ("golden_", job.golden)):
-            columns[f"{prefix}storage"][rows[number]] = form_columns([stored.form])["storage"][0]
-    return table.assign(**columns)
 
 
 def _largest(jobs: list[Job]) -> np.ndarray:
@@ -211,6 +193,10 @@ def _with_measurements(
         )
         columns[name] = np.zeros(len(table), bool) if name in FLAGS else blank
         columns[name][targets] = measured[name][good]
+    for side, name in enumerate(("fingerprint", "golden_fingerprint")):
+        cells = np.full(len(table), None)
+        cells[targets] = fingerprints(records[good], side)
+        columns[name] = cells.tolist()
     basis, status, reason = np.full(len(table), "", object), texts(table["status"]), texts(table["reason"])
     basis[targets] = Basis.VALUES
     for number, why in errors.items():

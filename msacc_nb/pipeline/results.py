@@ -5,7 +5,6 @@ import pandas as pd
 from msacc_nb.diagnosis.assessment import assess
 from msacc_nb.measuring.statistics import compare_statistics
 from msacc_nb.pairing.edges import table_edges
-from msacc_nb.readers.common.gc_pause import collection_paused
 from msacc_nb.readers.common.text import PathLike
 from msacc_nb.readers.graphs.load import Graph
 from msacc_nb.readers.result import read_columns
@@ -16,7 +15,6 @@ from msacc_nb.tables.vocabulary import Edges, Status
 _JUDGEMENTS = ("upstream_error", "verdict", "noise", "score", "kind", "evidence")
 
 
-@collection_paused()
 def read_result(path: PathLike, *, graph: Graph | None = None, guess_dtypes: bool = True) -> pd.DataFrame:
     """Open a stored comparison table, or another tool's result file, for `diagnose` and `explore`.
 

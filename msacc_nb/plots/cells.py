@@ -3,9 +3,9 @@
 import numpy as np
 
 from msacc_nb.analysis.views.reduction import Reduction
+from msacc_nb.core import masks
 from msacc_nb.plots.style import BLUE, ERROR_SCALE, PURPLE, SIZE_SCALE, VALUE_SCALE, Spec, axis, layout
 
-_MASK_LEVEL = -9000.0  # attention masks use -1e4 and below
 _GAP = 0.03
 _LABELLED = (12, 5)  # up to this many cells, each has room for its number
 _UNMEASURED = {"tickangle": 0, "ticklabeloverflow": "allow"}  # else plotly lays the page out again for each axis
@@ -14,8 +14,8 @@ _UNMEASURED = {"tickangle": 0, "ticklabeloverflow": "allow"}  # else plotly lays
 def ordinary(values: np.ndarray) -> np.ndarray:
     """The values that set a scale. A mask constant would squeeze all others into one shade."""
     finite = values[np.isfinite(values)]
-    unmasked = finite[finite > _MASK_LEVEL]
-    return unmasked if unmasked.size and unmasked.min() > _MASK_LEVEL / 8 else finite
+    unmasked = finite[finite > masks.SOFT]
+    return unmasked if unmasked.size and unmasked.min() > masks.SOFT / 8 else finite
 
 
 def heatmaps(view: Reduction) -> Spec:

@@ -60,7 +60,7 @@ def nothing_to_plot(table: pd.DataFrame, metric: str | None, by: str | None = No
     if not len(table):
         return "The table has no rows."
     if metric is None:
-        return "The table has no floats to plot."
+        return "The table has no numbers to plot."
     if by is not None and by not in table:
         return f"The table has no column {by}."
     columns = [f"{metric}_before", f"{metric}_after"] if kind_of(table) is REGRESSIONS else [metric]

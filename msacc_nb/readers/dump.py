@@ -32,7 +32,6 @@ Numbers = int | Iterable[int] | None
 Patterns = str | Iterable[str] | None
 
 
-@collection_paused()
 def read_dump(
     path: Dump, *, step: Numbers = None, rank: Numbers = None, op: Patterns = None, keep_slices: bool = False
 ) -> pd.DataFrame:
@@ -65,6 +64,7 @@ def selection_of(step: Numbers, rank: Numbers, op: Patterns) -> Selection:
     return Selection(numbers(step), numbers(rank), None if op is None else (op,) if isinstance(op, str) else tuple(op))
 
 
+@collection_paused()
 def read_selection(dump: Dump, selection: Selection) -> pd.DataFrame:
     if isinstance(dump, pd.DataFrame):
         table = as_tensor_table(dump)

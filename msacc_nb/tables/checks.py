@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.errors import DumpError, some
+from msacc_nb.tables.columns import cells
 from msacc_nb.tables.names import split_tensor_name
 from msacc_nb.tables.schema import KEY, OWN, columns_for
 from msacc_nb.tables.vocabulary import Status
@@ -41,7 +42,7 @@ def as_tensor_table(table: pd.DataFrame) -> pd.DataFrame:
     if "path" not in table:
         table["path"] = None
     elif table["path"].dtype == object:
-        table["path"] = table["path"].map(os.fspath, na_action="ignore").astype(object)
+        table["path"] = pd.Series([path and os.fspath(path) for path in cells(table, "path")], dtype=object)
     if "order" not in table:
         table["order"] = np.arange(len(table))
     repeated = table["tensor"][table.duplicated(list(KEY))]

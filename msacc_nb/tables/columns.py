@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from msacc_nb.containers.memory import owners
 from msacc_nb.tables.schema import COLUMNS, declared
 from msacc_nb.tables.vocabulary import Word
 
+_PATHS = ("path", "golden_path")
 _COLUMN_OF = {column.words: name for name, column in COLUMNS.items() if column.words}
 _PLAIN = {name: {word: word.value for word in words} for words, name in _COLUMN_OF.items()}
 
@@ -69,6 +71,8 @@ def with_columns(table: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFram
 
 
 def _column(name: str, values: Any) -> Any:
+    if name in _PATHS and not isinstance(getattr(values, "dtype", None), pd.StringDtype) and (kept := owners(values)):
+        return pd.Series(kept, dtype=object)  # pandas' own text type would keep only the characters
     if not isinstance(values, list):
         return values
     if plain := _PLAIN.get(name):

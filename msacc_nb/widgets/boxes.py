@@ -1,28 +1,22 @@
-"""Notice when a box of widgets is displayed. ipywidgets does not tell its children."""
+"""Notice when a box of widgets is displayed, with no hook in IPython. ipywidgets does not tell the children."""
 
-from collections.abc import Callable, Iterator
+import inspect
+from collections.abc import Iterator
 
-from IPython.core.getipython import get_ipython
 from ipywidgets import Box, Widget
 
 
-def leaves(widget: Widget) -> Iterator[Widget]:
+def displayed_with() -> Iterator[Widget]:
+    """From a widget's `__repr__`: all that are in the box being displayed, if that is why it was called."""
+    frame = inspect.currentframe()
+    while frame and not (frame.f_code.co_name == "_repr_mimebundle_" and isinstance(frame.f_locals.get("self"), Box)):
+        frame = frame.f_back
+    return _leaves(frame.f_locals["self"]) if frame else iter(())
+
+
+def _leaves(widget: Widget) -> Iterator[Widget]:
     if isinstance(widget, Box):
         for child in widget.children:
-            yield from leaves(child)
+            yield from _leaves(child)
     else:
         yield widget
-
-
-def before_display_of_boxes(action: Callable[[Box], None]) -> None:
-    """Have IPython call `action`, and then display the box as it would have."""
-
-    def announce(box: Box) -> None:
-        action(box)
-        if not hasattr(box, "_ipython_display_"):
-            raise NotImplementedError  # IPython's signal to go on to the object's usual formats
-        box._ipython_display_()
-
-    formats = getattr(get_ipython(), "display_formatter", None)
-    if formats and Box not in formats.ipython_display_formatter:
-        formats.ipython_display_formatter.for_type(Box, announce)

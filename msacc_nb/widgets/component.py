@@ -10,7 +10,6 @@ import pandas as pd
 import traitlets as t
 from IPython.core.getipython import get_ipython
 from IPython.display import display
-from ipywidgets import Box
 
 from msacc_nb.analysis.relocation import relocate
 from msacc_nb.analysis.views.kinds import choose_metric
@@ -18,7 +17,7 @@ from msacc_nb.errors import DumpError
 from msacc_nb.measuring.loading import load_pair, load_tensor
 from msacc_nb.readers.common.text import PathLike
 from msacc_nb.widgets import assets
-from msacc_nb.widgets.boxes import before_display_of_boxes, leaves
+from msacc_nb.widgets.boxes import displayed_with
 from msacc_nb.widgets.contents import VIEWS, Contents
 from msacc_nb.widgets.delivery import first_parcels, messages, parcel_of
 from msacc_nb.widgets.parcels import pack
@@ -83,7 +82,6 @@ class Component(anywidget.AnyWidget, State):
                 setattr(self, name, value)
             if get_ipython():
                 self._push()  # it may join a box that is already on show
-                before_display_of_boxes(_display_static_views)
         except Exception:
             self.close()
             raise
@@ -126,6 +124,10 @@ class Component(anywidget.AnyWidget, State):
         super().close()
 
     def __repr__(self) -> str:
+        # A box asks for this as it is displayed. The first component of each table then leaves the static view.
+        alike = (other for other in displayed_with() if isinstance(other, Component) and other._open is self._open)
+        if self._open and get_ipython() and next(alike, None) is self:
+            self._display_static(("finding", "overview"), f"{self._static} msacc-of-box")
         return f"<{type(self).__name__}: {self._open.finding['headline'] if self._open else 'closed'}>"
 
     def _linked_columns(self) -> Iterable[str]:
@@ -167,14 +169,6 @@ class Component(anywidget.AnyWidget, State):
     def _send_parcel(self, name: str, parcel: bytes, *, pushed: bool = False) -> None:
         for header, buffers in messages(name, parcel, pushed=pushed):
             self.send(header, buffers)
-
-
-def _display_static_views(box: Box) -> None:
-    """The finding and the overview, once for each table in the box."""
-    components = [widget for widget in leaves(box) if isinstance(widget, Component) and widget._open]
-    for contents in dict.fromkeys(component._open for component in components):
-        first = next(component for component in components if component._open is contents)
-        first._display_static(("finding", "overview"), f"{first._static} msacc-of-box")
 
 
 def link(*components: Component) -> None:

@@ -10,14 +10,16 @@ from uuid import uuid4
 import numpy as np
 import pandas as pd
 
-from msacc_nb.analysis.lookup import compared_shape, contiguous_windows, rows_named
+from msacc_nb.analysis.lookup import rows_named
 from msacc_nb.containers.atomic import refuse_inside
+from msacc_nb.containers.npy import write_parts
 from msacc_nb.core.form import Shape
 from msacc_nb.diagnosis.arguments import parse_attributes
 from msacc_nb.diagnosis.suspects import suspect_rows
 from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError
 from msacc_nb.measuring.loading import Window, load_pair, load_tensor
+from msacc_nb.measuring.slabs import in_numpy_type, logical_shape, slab_windows
 from msacc_nb.readers.common.text import PathLike
 from msacc_nb.tables.columns import has, is_among
 from msacc_nb.tables.storage import as_shape
@@ -112,20 +114,14 @@ def _write_pair(folder: Path, name: str, row: pd.Series) -> dict[str, Any]:
         _write_array(folder / "actual" / f"{name}.npy", shape, lambda window: load_tensor(row, window=window))
         if row["status"] == Status.COMPARED and isinstance(row["golden_path"], str):
             path = folder / "golden" / f"{name}.npy"
-            _write_array(path, compared_shape(row), lambda window: load_pair(row, window=window)[1])
+            _write_array(path, logical_shape(row), lambda window: load_pair(row, window=window)[1])
     return {**_known(row, (*_DESCRIBED, *_FIGURES)), "shape": shape}
 
 
 def _write_array(path: Path, shape: Shape, read: Callable[[Window], np.ndarray]) -> None:
     """A piece at a time, so that memory does not grow with the tensor."""
     with path.open("wb") as file:
-        dtype = None
-        for window in contiguous_windows(shape):
-            piece = read(window)
-            if dtype is None:
-                dtype = piece.dtype if piece.dtype.type.__module__ == "numpy" else np.dtype("float32")
-                np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": shape})
-            file.write(piece.astype(dtype).tobytes())
+        write_parts(file, shape, (in_numpy_type(read(window)) for window in slab_windows(shape)))
 
 
 def _known(row: pd.Series, names: tuple[str, ...]) -> dict[str, Any]:

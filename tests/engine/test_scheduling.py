@@ -58,7 +58,7 @@ def test_tensors_held_between_the_passes_give_what_shared_ones_do(run, small_blo
     monkeypatch.setattr(schedule, "_JOBS_TO_GO_ROUND", 100)
     shared = ma.compare(*run)
     monkeypatch.setattr(schedule, "_JOBS_TO_GO_ROUND", 0)
-    monkeypatch.setattr(tasks, "_read_again", None)
+    monkeypatch.setattr(tasks._Passes, "_read_again", None)
     pd.testing.assert_frame_equal(ma.compare(*run), shared, check_exact=True)
 
 

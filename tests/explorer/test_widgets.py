@@ -12,7 +12,7 @@ import traitlets
 from IPython.core.formatters import DisplayFormatter
 
 import msacc_nb as ma
-from msacc_nb.widgets import Explorer, Finding, Inspector, Key, Neighbourhood, Overview, Table, boxes, component, link
+from msacc_nb.widgets import Explorer, Finding, Inspector, Key, Neighbourhood, Overview, Table, component, link
 from msacc_nb.widgets.delivery import parcel_of
 from tests.support.tables import HOSTILE, LONG, long_table, unpack
 
@@ -203,8 +203,7 @@ def test_a_saved_notebook_holds_the_finding_but_no_data_or_library(table, run, m
 
 def test_a_box_leaves_one_static_view_for_each_table(table, awkward, run, monkeypatch):
     outputs, shell = [], SimpleNamespace(display_formatter=DisplayFormatter())
-    for module in (component, boxes):
-        monkeypatch.setattr(module, "get_ipython", lambda: shell)
+    monkeypatch.setattr(component, "get_ipython", lambda: shell)
     monkeypatch.setattr(component, "display", lambda bundle, **_: outputs.append(bundle["text/html"]))
     grid, closed = Table(table), Table(table)
     box = ipywidgets.VBox([ipywidgets.Label(), ipywidgets.Tab([grid, Overview(grid)]), Finding(awkward), closed])
@@ -212,6 +211,8 @@ def test_a_box_leaves_one_static_view_for_each_table(table, awkward, run, monkey
     for one in (box, ipywidgets.HBox([ipywidgets.Label()])):
         assert "application/vnd.jupyter.widget-view+json" in shell.display_formatter.format(one)[0]
     assert [run.culprit in html for html in outputs] == [True, False]
+    assert "Table" in repr(box) and len(outputs) == 2
+    assert not shell.display_formatter.ipython_display_formatter.type_printers
 
 
 def test_the_step_comes_before_the_metrics(table):

@@ -10,12 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import msacc_nb as ma
+from msacc_nb.tables import schema
 from msacc_nb.tables.comparisons import COMPARISON_COLUMNS, completed
 from msacc_nb.tables.formulas import guarded, unguarded
-from msacc_nb.tables.schema import STORED
 from tests.support.ge import Dumped, write_dump, write_golden
 from tests.support.tiling import nc1hwc0
 
+NUMERIC = (schema.FLOAT, schema.INTEGER, schema.OPTIONAL_INTEGER, schema.FLAG)
 STORED = Path(__file__).with_name("stored")
 NAMES = ["007", "NA", "1-2", "=cmd|x", "-x", 'it\'s, "so"', "卷积", "nan"]
 X = np.linspace(-1, 2, 24, dtype="float32").reshape(1, 3, 2, 4)
@@ -71,9 +72,9 @@ def test_a_table_comes_back_exactly(table, tmp_path, saver):
 
 
 def test_completed_changes_no_value(table):
-    known = [name for name in table if STORED.get(name) in ("float", "integer", "optional integer", "flag")]
+    known = [name for name in table if schema.STORED.get(name) in NUMERIC]
     pd.testing.assert_frame_equal(completed(table)[known], table[known], check_dtype=False)
-    assert set(table) - set(STORED) == {"peak"}, "a new column needs its kind, or CSV loses its type"
+    assert set(table) - set(schema.STORED) == {"peak"}, "a new column needs its kind, or CSV loses its type"
 
 
 def as_excel_shows(cell):

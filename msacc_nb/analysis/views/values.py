@@ -12,7 +12,7 @@ from msacc_nb.core.blocks import MAX_BLOCK_ELEMENTS, Grid
 from msacc_nb.core.form import Shape
 from msacc_nb.errors import DumpError
 from msacc_nb.measuring.elements import exact_difference, mask_positions
-from msacc_nb.measuring.loading import load_pair, load_tensor, pair_shape, scan_pair
+from msacc_nb.measuring.loading import load_pair, load_tensor, one_row, pair_shape, scan_pair
 from msacc_nb.measuring.threads import Result, in_shares
 from msacc_nb.tables.storage import Row, as_shape
 from msacc_nb.tables.vocabulary import Status
@@ -30,9 +30,7 @@ class Values:
     """Raises DumpError for a row that has no values to read. A scalar is a vector of one."""
 
     def __init__(self, row: Row | pd.DataFrame) -> None:
-        if isinstance(row, pd.DataFrame) and len(row) != 1:
-            raise DumpError(f"Pass one row, not a table of {len(row)}: for example table.iloc[0].")
-        self.row = row = row.iloc[0] if isinstance(row, pd.DataFrame) else row
+        self.row = row = one_row(row)
         golden = row.get("golden_path")
         self.has_golden = isinstance(golden, str) and bool(golden) and row.get("status") == Status.COMPARED
         if self.has_golden:

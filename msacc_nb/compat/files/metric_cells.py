@@ -10,7 +10,7 @@ from msacc_nb.readers.msaccucmp.words import ALGORITHMS, MOMENTS, NOT_COMPUTED
 from msacc_nb.tables.storage import Row, as_shape
 from msacc_nb.tables.vocabulary import Status
 
-_FLOAT16_LIMIT = 65504
+_FLOAT16_LIMIT = np.finfo(np.float16).max
 
 
 def metric_cells(table: pd.DataFrame, title: str) -> list[str]:

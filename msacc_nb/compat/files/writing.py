@@ -11,6 +11,7 @@ from uuid import NAMESPACE_DNS, uuid3
 import numpy as np
 
 from msacc_nb.containers.atomic import replacing
+from msacc_nb.containers.npy import write_parts
 from msacc_nb.core.form import Shape
 
 _MAX_NAME_BYTES = 254
@@ -38,13 +39,8 @@ def write_csv(path: Path, columns: Sequence[tuple[str, Sequence[object]]]) -> No
 
 
 def write_npy(path: Path, shape: Shape, parts: Iterable[np.ndarray]) -> None:
-    """Save an array from its parts in row-major order, of which there is at least one."""
     with private_file(path, binary=True) as file:
-        for number, part in enumerate(parts):
-            if number == 0:
-                header = np.lib.format.header_data_from_array_1_0(part) | {"shape": shape, "fortran_order": False}
-                np.lib.format.write_array_header_1_0(file, header)
-            file.write(part.tobytes())
+        write_parts(file, shape, parts)
 
 
 def stamped(folder: Path, start: str, suffix: str) -> Path:

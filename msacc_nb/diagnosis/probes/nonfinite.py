@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from msacc_nb.core import masks
 from msacc_nb.measuring.loading import Block, scan_pair
 from msacc_nb.tables.storage import Row
 
@@ -16,6 +17,6 @@ def golden_peak(row: Row) -> float:
 def _peak(blocks: Iterator[Block]) -> float:
     peak = 0.0
     for _, actual, golden in blocks:
-        lost = ~np.isfinite(actual) & np.isfinite(golden) & (golden > -0.99e9)
+        lost = ~np.isfinite(actual) & np.isfinite(golden) & ~masks.is_constant(golden)
         peak = max(peak, float(np.abs(golden[lost]).max(initial=0)))
     return peak

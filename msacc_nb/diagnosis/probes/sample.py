@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from msacc_nb.core import masks
 from msacc_nb.core.form import Shape
-from msacc_nb.measuring.loading import Block, scan_pair
+from msacc_nb.measuring.jobs import recipe_for
+from msacc_nb.measuring.loading import Block, job_of, scan_pair
 from msacc_nb.measuring.threads import Result
-
-_MASK = -9000.0
 
 Cells = dict[str, Any]
 """A row of the table."""
@@ -45,17 +45,16 @@ def corner_start(shape: Shape, limit: int, contiguous: bool = False) -> tuple[in
 
 
 def read_corner(row: Cells, shape: Shape, start: tuple[int, ...]) -> Sample:
-    def copied(blocks: Iterator[Block]) -> list[Block]:
-        return [(at, actual.copy(), golden.copy()) for at, actual, golden in blocks]
+    job = job_of(row)
+    pair = np.empty((2, *np.subtract(shape, start)), "f4" if recipe_for(job).narrow and not job.quant else "f8")
 
-    blocks = [block for share in scan_pair(row, copied, window=tuple(map(slice, start, shape))) for block in share]
-    if len(blocks) == 1:
-        return Sample(*blocks[0][1:], start, shape)
-    pair = np.empty((2, *np.subtract(shape, start)), blocks[0][1].dtype if blocks else float)
-    for at, actual, golden in blocks:
-        target = tuple(slice(a - b, a - b + n) for a, b, n in zip(at, start, actual.shape, strict=True))
-        pair[0][target], pair[1][target] = actual, golden
-    return Sample(pair[0], pair[1], start, shape)
+    def fill(blocks: Iterator[Block]) -> None:
+        for at, actual, golden in blocks:
+            target = tuple(slice(a - b, a - b + n) for a, b, n in zip(at, start, actual.shape, strict=True))
+            pair[0, ...][target], pair[1, ...][target] = actual, golden
+
+    scan_pair(row, fill, window=tuple(map(slice, start, shape)))
+    return Sample(pair[0, ...], pair[1, ...], start, shape)
 
 
 class Scan(Protocol):
@@ -77,8 +76,8 @@ def scan_of_whole(row: Cells) -> Scan:
 
 def without_masks(actual: np.ndarray, golden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Zero both where either is not finite, or both hold a mask constant."""
-    if all(side.min(initial=0) > _MASK and side.max(initial=0) < np.inf for side in (actual, golden)):
+    if all(side.min(initial=0) > masks.SOFT and side.max(initial=0) < np.inf for side in (actual, golden)):
         return actual, golden
-    is_mask = (golden < _MASK) & ((np.abs(actual - golden) < -0.02 * golden) | (actual < -65000))
+    is_mask = masks.is_shared(actual - golden, golden) | masks.is_cast(actual, golden, masks.FLOAT16, masks.FLOAT16)
     keep = np.isfinite(actual) & np.isfinite(golden) & ~is_mask
     return np.where(keep, actual, 0), np.where(keep, golden, 0)

@@ -8,7 +8,6 @@ import pandas as pd
 
 from msacc_nb.containers.protos import message_classes
 from msacc_nb.errors import DumpError
-from msacc_nb.readers.common.gc_pause import collection_paused
 from msacc_nb.readers.common.links import link_outputs
 from msacc_nb.readers.common.ops import Op, Output
 from msacc_nb.readers.common.sheet import read_sheet
@@ -32,7 +31,6 @@ _BLANK = {"op_type": "", "scale_d": _NAN, "offset_d": _NAN}
 _LISTS = ("scale_w", "offset_w", "origins", "golden_tensors", "inputs")
 
 
-@collection_paused()
 def read_quant(path: PathLike) -> pd.DataFrame:
     """Read AMCT's record file or its JSON: a row per layer, in file order.
 

@@ -1,5 +1,6 @@
 """Cells of a table that a user made, filtered or brought back from Parquet."""
 
+import ast
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -8,7 +9,7 @@ import pandas as pd
 
 from msacc_nb.tables.names import split_tensor_name
 
-_QUOTED = re.compile(r"""(['"])((?:\\.|(?!\1)[^\\])*)\1""")
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
 
 def cells(table: pd.DataFrame, column: str) -> list[Any]:
@@ -43,7 +44,7 @@ def written_list(text: str) -> list[str]:
     >>> written_list("['a', 'b,c']"), written_list("['a' 'b']")
     (['a', 'b,c'], ['a', 'b'])
     """
-    return [re.sub(r"\\(.)", r"\1", match[2]) for match in _QUOTED.finditer(text)]
+    return [ast.literal_eval(name) if "\\" in name else name[1:-1] for name in _QUOTED.findall(text)]
 
 
 def _text(cell: Any) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from msacc_nb.core.dtypes import DTYPES, dtype_of
 from msacc_nb.core.form import Form
-from msacc_nb.readers.common.sheet import Sheet
+from msacc_nb.readers.common.sheet import BLANKS, Sheet
 
 
 def statistics_columns(low: float | None, high: float | None, mean: float | None, norm: float | None) -> dict[str, Any]:
@@ -34,7 +34,7 @@ def statistic(sheet: Sheet, cell: str) -> float | None:
     [1e-05, 1.0, -inf, None, 1.25]
     """
     word = cell.strip().lower()
-    if word in ("", "-", "null", "none", "na", "n/a", "#n/a", "unsupported"):
+    if word in BLANKS or word == "unsupported":
         return None
     return sheet.number({"true": "1", "false": "0", "-nan(ind)": "nan"}.get(word, cell))
 

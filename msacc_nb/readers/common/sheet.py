@@ -16,7 +16,7 @@ from msacc_nb.errors import DumpError
 from msacc_nb.readers.common.text import MAX_TEXT_BYTES, PathLike, column_key, read_bytes, read_rows
 from msacc_nb.tables.formulas import unguarded
 
-_BLANKS = frozenset(("", "-", "n/a", "#n/a", "na", "<na>", "none", "null"))
+BLANKS = frozenset(("", "-", "n/a", "#n/a", "na", "<na>", "none", "null"))
 _POINT_NUMBER = re.compile(r"[-+]?[0-9,]*\.[0-9]+(e[-+]?[0-9]+)?", re.IGNORECASE)
 _COMMA_NUMBER = re.compile(r"[-+]?[0-9.]*,[0-9]+(e[-+]?[0-9]+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,][0-9]{3})+")
@@ -80,21 +80,21 @@ class Sheet:
             values[row] = known[cell]
         return values
 
-    def number(self, cell: str) -> float:
-        """Raise ValueError for text that is no number."""
+    def number(self, cell: str, *, may_group: bool = True) -> float:
+        """Raise ValueError for text that is no number. Unless it `may_group` its thousands, any mark is decimal."""
         if "," not in cell and not (cell[-4:-3] == "." and self._decimal_mark == ","):
             try:
                 return float(cell)
             except ValueError:
                 pass
         text = _SPACES.sub("", normalize("NFKC", unguarded(cell)).replace("−", "-"))
-        if text.casefold() in _BLANKS:
+        if text.casefold() in BLANKS:
             return np.nan
         if text in ("#NAME?", "=-inf"):  # what Excel makes of -inf
             return -np.inf
         if text.endswith("%"):
             return self.number(text[:-1].rstrip()) / 100
-        if _GROUPED.fullmatch(text):
+        if may_group and _GROUPED.fullmatch(text):
             if "," in text and not self._decimal_mark:
                 raise DumpError(f"{self.path}: the comma in {cell!r} may mark decimals or thousands. Use a point.")
             return float(

@@ -7,6 +7,7 @@ from typing import BinaryIO, TypeVar
 
 from msacc_nb.containers import om
 from msacc_nb.errors import DumpError
+from msacc_nb.readers.common.gc_pause import collection_paused
 from msacc_nb.readers.common.ops import NotAGraphError, Op
 from msacc_nb.readers.common.text import PathLike, opened, read_json, read_text
 from msacc_nb.readers.ge.graph import ge_ops
@@ -20,6 +21,7 @@ _GRAPH_FIELD = re.compile(r"^\s{0,8}graph\s*:?\s*[{<]|[\"}]\s{0,8}graph\s*[{<]",
 _Result = TypeVar("_Result")
 
 
+@collection_paused()
 def read_ops(path: PathLike) -> list[Op]:
     """Raise NotAGraphError for a file of another kind, and DumpError for a damaged graph."""
     if os.path.isdir(os.path.expanduser(path)):

@@ -8,7 +8,6 @@ import pandas as pd
 
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.common.cells import cells, name_cells, text_cells, whole_name
-from msacc_nb.readers.common.gc_pause import collection_paused
 from msacc_nb.readers.common.links import group_numbers, relations
 from msacc_nb.readers.common.ops import Op, Output
 from msacc_nb.readers.common.text import PathLike
@@ -23,7 +22,6 @@ _GE_EDGE = re.compile(r"(.+):(-1|[0-9]{1,9})", re.DOTALL)
 _MAX_OUTPUTS = 4096
 
 
-@collection_paused()
 def read_graph(path: Graph) -> pd.DataFrame:
     """Read a model's graph: a row per op, in file order.
 

@@ -8,7 +8,6 @@ import pandas as pd
 
 from msacc_nb.errors import DumpError, some
 from msacc_nb.readers.common.cells import cells, name_cells, text_cells, whole_name
-from msacc_nb.readers.common.gc_pause import collection_paused
 from msacc_nb.readers.common.links import Link, group_numbers, link_outputs
 from msacc_nb.readers.common.ops import NotAGraphError, Op, Output
 from msacc_nb.readers.common.text import PathLike
@@ -24,7 +23,6 @@ NameMapping: TypeAlias = PathLike | pd.DataFrame | pd.Series | Mapping[Any, Any]
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
 
 
-@collection_paused()
 def read_mapping(path: NameMapping) -> pd.DataFrame:
     """Say which golden tensor each device output stands for: a row per output.
 

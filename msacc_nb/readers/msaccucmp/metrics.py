@@ -69,7 +69,7 @@ def _moments(sheet: Sheet) -> Columns:
     for row, cell in enumerate(sheet.cells("StandardDeviation")):
         if match := _MOMENTS.fullmatch(cell):
             try:
-                values[:, row] = [float(text.replace(",", ".")) for text in match.groups()]
+                values[:, row] = [sheet.number(text, may_group=False) for text in match.groups()]
             except ValueError:
                 raise sheet.bad_cell("StandardDeviation", cell, "(mean;std),(mean;std)") from None
     return dict(zip(MOMENTS, values, strict=True))

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from msacc_nb.core import masks
 from msacc_nb.core.dtypes import Limits, dtype_name, float_limits
 from msacc_nb.core.form import Form, check_shape
 from msacc_nb.errors import DumpError
-from msacc_nb.readers.common.recorded import statistics_columns
+from msacc_nb.readers.common.recorded import statistic, statistics_columns
 from msacc_nb.readers.common.sheet import Sheet
 from msacc_nb.readers.msprobe.edges import link
 from msacc_nb.readers.msprobe.names import Leaf, parse_call, parse_leaf
@@ -106,21 +107,13 @@ def _checksum(cell: str) -> str:
 def _described(sheet: Sheet, dtype: str, shape: str, cells: tuple[str, ...]) -> Described:
     if _is_absent(dtype) or (dtype.startswith("<") and dtype not in _PYTHON_TYPES) or not shape.startswith(("[", "(")):
         return None, {}
-    low, high, mean, norm = (_figure(sheet, cell) for cell in cells)
+    low, high, mean, norm = (statistic(sheet, cell) for cell in cells)
     if dtype in _PYTHON_TYPES:
         form, columns = scalar_columns(_PYTHON_TYPES[dtype](high or 0))
         return form, {} if high is None else columns
     lengths = tuple(map(int, re.findall("[0-9]+", shape)))
     check_shape(lengths)
     return Form(dtype_name(dtype), lengths), statistics_columns(low, high, mean, 0.0 if 0 in lengths else norm)
-
-
-def _figure(sheet: Sheet, cell: str) -> float | None:
-    word = cell.lower()
-    if word in ("true", "false"):
-        return float(word == "true")
-    number = np.nan if word == "unsupported" else sheet.number(cell)
-    return None if np.isnan(number) and word != "nan" else number
 
 
 def _tensors(sheet: Sheet, names: list[str], described: list[Described]) -> list[Tensor]:
@@ -180,7 +173,7 @@ def _measurements(sheet: Sheet, table: pd.DataFrame) -> dict[str, Any]:
     limits = [[float_limits(dtype) or _EXACT for dtype in texts(table[name])] for name in ("dtype", "golden_dtype")]
     lowest = -np.min([[limit.largest for limit in side] for side in limits], axis=0)
     # A mask constant against its cast swamps msprobe's metrics, so the statistics decide there too.
-    is_masked = np.maximum(sides["actual_min"], sides["golden_min"]) <= lowest
+    is_masked = masks.are_at_floor(sides["actual_min"], sides["golden_min"], lowest)
     measured &= ~(is_masked & (largest > 0) & ~(cosine < _SAME_MASK))
     elements = np.array([float(prod(shape)) if shape is not None else np.nan for shape in table["shape"]])
     with np.errstate(all="ignore"):

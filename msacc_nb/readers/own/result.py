@@ -1,6 +1,5 @@
 """Our own table as CSV or xlsx: from `write_result`, from pandas, or saved again by a spreadsheet."""
 
-import ast
 import re
 from collections.abc import Callable, Collection
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from msacc_nb.errors import DumpError
+from msacc_nb.readers.common.cells import written_list
 from msacc_nb.readers.common.sheet import Sheet
 from msacc_nb.readers.common.text import column_key
 from msacc_nb.tables.columns import frame, optional_integers
@@ -19,8 +19,6 @@ from msacc_nb.tables.storage import as_shape
 LOOKS_FOR = "our own table (tensor, status, rel_l2_error, ...)"
 
 _NAMES = {column_key(name): name for name in STORED}
-_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
-_BRACKETED = re.compile(r"[(\[].*[)\]]", re.DOTALL)
 _FLAGS = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0": False, "": None}
 _FLAGS |= {"wahr": True, "falsch": False, "vrai": True, "faux": False, "yes": True, "no": False}
 _TOLD_BY = frozenset(map(column_key, ("status", "verdict", "rel_l2_error", "cosine", "max_abs_error")))
@@ -89,12 +87,6 @@ def _each(parse: Callable[[str], Any], expected: str) -> Callable[[Sheet, int], 
     return read_column
 
 
-def _inside(cell: str) -> str:
-    if not _BRACKETED.fullmatch(cell):
-        raise ValueError(cell)
-    return cell[1:-1]
-
-
 def _shape(cell: str) -> tuple[int, ...] | None:
     """
     >>> _shape("(1, 3)"), _shape("[ 1 64]"), _shape("()"), _shape("")
@@ -107,13 +99,9 @@ def _shape(cell: str) -> tuple[int, ...] | None:
 
 
 def _names(cell: str) -> list[str]:
-    """A list as Python or NumPy prints it.
-
-    >>> _names("['a', 'b']"), _names("['a' 'b']")
-    (['a', 'b'], ['a', 'b'])
-    """
-    quoted = _QUOTED.findall(_inside(cell)) if cell else []
-    return [ast.literal_eval(name) if "\\" in name else name[1:-1] for name in quoted]
+    if cell and not (cell[0] in "([" and cell[-1] in ")]"):
+        raise ValueError(cell)
+    return written_list(cell)
 
 
 def _inferred(sheet: Sheet, position: int) -> Any:

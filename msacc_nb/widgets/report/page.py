@@ -17,7 +17,7 @@ from msacc_nb.analysis.views.kinds import choose_metric
 from msacc_nb.analysis.views.reduction import CELLS
 from msacc_nb.containers.atomic import refuse_inside, replacing
 from msacc_nb.diagnosis.summary import place_of
-from msacc_nb.errors import DumpError
+from msacc_nb.errors import PathError
 from msacc_nb.widgets import assets
 from msacc_nb.widgets.contents import PARTS, Contents
 from msacc_nb.widgets.report.parcels import INSPECTED, Parcels
@@ -113,7 +113,7 @@ def to_html(
         with replacing(path) as draft:
             draft.write_text(page, "utf-8")
     except OSError as error:
-        raise DumpError(f"{path} cannot be written ({error.strerror}). Choose another file for the report.") from None
+        raise PathError(f"{path} cannot be written ({error.strerror}). Choose another file for the report.") from None
     return Path(path).expanduser()
 
 
