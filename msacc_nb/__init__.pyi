@@ -35,7 +35,7 @@ from .readers.ge.overflow import read_overflow as read_overflow
 from .readers.graphs.load import read_graph as read_graph
 from .readers.graphs.mapping import read_mapping as read_mapping
 from .readers.msopprof.cases import read_kernel_cases as read_kernel_cases
-from .readers.plain.described import read_raw as read_raw
+from .readers.plain.raw import read_raw as read_raw
 from .readers.pypto.config import read_pypto_config as read_pypto_config
 from .recorders.onnx import record_onnx as record_onnx
 from .recorders.torch import record_torch as record_torch

@@ -11,10 +11,9 @@ import pandas as pd
 import msacc_nb
 from msacc_nb.cli import comparing
 from msacc_nb.cli.check import conclude
-from msacc_nb.compat import selection
+from msacc_nb.compat.chosen_ops import ChosenOps, has_several_models, last_steps, name_pattern
 from msacc_nb.compat.commands.compare import print_metrics, write_mapping, write_results
 from msacc_nb.compat.commands.single_op import describe_one_tensor
-from msacc_nb.compat.listed_ops import ListedOps
 from msacc_nb.compat.plugins.algorithms import Algorithms
 from msacc_nb.compat.plugins.converters import Converters
 from msacc_nb.errors import DumpError, PathNotFoundError
@@ -28,15 +27,15 @@ def run(options: Namespace) -> int:
     comparing.check_paths(options)
     dumps = [options.my_dump_path, options.golden_dump_path]
     folder = output_folder(options.output, dumps)
-    algorithms, converters, graphs = Algorithms(options), Converters(options.custom_script_path), ListedOps(options)
+    algorithms, converters, graphs = Algorithms(options), Converters(options.custom_script_path), ChosenOps(options)
     arguments = comparing.pairing(options)
     if options.fusion_rule_file:
         arguments["graph"] = graphs.models  # parsed once
     if options.op_name:
-        arguments["op"] = list(map(selection.name_pattern, [options.op_name, *graphs.producers([options.op_name])]))
+        arguments["op"] = list(map(name_pattern, [options.op_name, *graphs.producers([options.op_name])]))
     actual, golden = _actual(options, graphs, arguments), comparing.side(options, options.golden_dump_path)
     if options.mapping:
-        write_mapping(folder, graphs, _paired(actual, golden, arguments), selection.is_batch(options))
+        write_mapping(folder, graphs, _paired(actual, golden, arguments), has_several_models(options))
         return 0
     with TemporaryDirectory() as scratch:
         if converters:
@@ -53,13 +52,13 @@ def run(options: Namespace) -> int:
     return conclude(options, table)
 
 
-def _actual(options: Namespace, graphs: ListedOps, arguments: dict[str, Any]) -> Dump:
+def _actual(options: Namespace, graphs: ChosenOps, arguments: dict[str, Any]) -> Dump:
     actual = comparing.side(options, options.my_dump_path)
-    takes_last_step = selection.is_batch(options) and not options.step
+    takes_last_step = has_several_models(options) and not options.step
     if not (graphs.is_narrowed or takes_last_step):
         return actual
     tensors = msacc_nb.read_dump(actual, step=options.step, rank=options.rank, op=arguments["op"])
-    tensors = graphs.narrowed(selection.last_steps(tensors) if takes_last_step else tensors, with_producers=True)
+    tensors = graphs.narrowed(last_steps(tensors) if takes_last_step else tensors, with_producers=True)
     if graphs.narrowed(tensors).empty and not options.mapping:
         raise DumpError(f"{options.my_dump_path} has no dump of the ops that -r or -s chose. Choose others.")
     return tensors

@@ -1,14 +1,16 @@
 """The header of one GE operator dump, in the current, old or nano container."""
 
 import os
+import struct
+from collections.abc import Iterator
 from functools import lru_cache
 from io import FileIO
 
 from google.protobuf.message import DecodeError
 
-from msacc_nb.containers import ge_nano, wire
-from msacc_nb.containers.ge_codes import ge_dtype, ge_format
-from msacc_nb.containers.ge_header import Entry, GeDump, GeTensor, check_count, tensor_form
+from msacc_nb.containers import wire
+from msacc_nb.containers.ge_codes import ge_dtype, ge_format, runtime_dtype
+from msacc_nb.containers.ge_header import GeDump, GeTensor, HeaderEntry, check_count, tensor_form
 from msacc_nb.containers.payload import cut_short
 from msacc_nb.containers.protos import message_classes
 from msacc_nb.errors import DumpError
@@ -34,6 +36,10 @@ MESSAGES = message_classes(
 _DumpData = MESSAGES["DumpData"]
 _TENSOR_FIELDS = {3: ("output", 5), 4: ("input", 4)}  # in DumpData, with the number of their own `data` field
 _FIRST_READ = 1024
+MAGIC = b"\x5a\x5a\x5a\x5a"
+
+# dtype, format, address type; for outputs the origin's index, dtype and format; address, offset, size; nested length
+_RECORDS = {4: ("input", struct.Struct("<3i3QI")), 5: ("output", struct.Struct("<6i3QI"))}
 
 
 def read_ge_header(path: str) -> GeDump:
@@ -59,8 +65,8 @@ def read_ge_header(path: str) -> GeDump:
 
 def _read_framed(path: str, header: bytes, size: int) -> GeDump:
     start = 8 + len(header)
-    if header.startswith(ge_nano.MAGIC):
-        return GeDump("", _lay_out(path, ge_nano.read_entries(header), start, size))
+    if header.startswith(MAGIC):
+        return GeDump("", _lay_out(path, read_entries(header), start, size))
     data = _DumpData.FromString(header)
     check_count(len(data.input) + len(data.output) + len(data.buffer) + len(data.space))
     entries = [_entry("input", raw) for raw in data.input] + [_entry("output", raw) for raw in data.output]
@@ -81,7 +87,7 @@ def _text(raw: bytes) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _entry(io: str, raw: bytes) -> Entry:
+def _entry(io: str, raw: bytes) -> HeaderEntry:
     tensor = MESSAGES[io].FromString(raw)
     origin, axes = "", ""
     if io == "output" and tensor.HasField("original_op"):
@@ -94,10 +100,10 @@ def _entry(io: str, raw: bytes) -> Entry:
     form = tensor_form(
         ge_dtype(tensor.data_type), layout, stored, logical, axes, tensor.sub_format or groups, tensor.size
     )
-    return Entry(io, form, tensor.size, tensor.address, origin)
+    return HeaderEntry(io, form, tensor.size, tensor.address, origin)
 
 
-def _lay_out(path: str, entries: list[Entry], position: int, size: int, trailing: int = 0) -> list[GeTensor]:
+def _lay_out(path: str, entries: list[HeaderEntry], position: int, size: int, trailing: int = 0) -> list[GeTensor]:
     """Payloads follow the header back to back, inputs first."""
     shortfall = position + sum(entry.size for entry in entries) + trailing - size
     # The writer leaves out a tensor with no address, yet keeps its size. Older writers set no address at all.
@@ -144,3 +150,39 @@ def _read_old(file: FileIO, size: int) -> GeDump:
     if not tensors:
         raise ValueError("it holds no tensor")
     return GeDump(_text(name), sorted(tensors, key=lambda tensor: tensor.entry.io))
+
+
+def read_entries(header: bytes) -> list[HeaderEntry]:
+    """Inputs, then outputs. Raise ValueError for a damaged header."""
+    try:
+        entries = [entry for tag, value in _tagged(header[8:]) if tag in _RECORDS for entry in _entries(tag, value)]
+    except struct.error:
+        raise ValueError("its nano header ends too soon") from None
+    return sorted(entries, key=lambda entry: entry.io)
+
+
+def _tagged(data: bytes) -> Iterator[tuple[int, bytes]]:
+    position = 0
+    while position < len(data):
+        tag, length = struct.unpack_from("<II", data, position)
+        (value,) = struct.unpack_from(f"{length}s", data, position + 8)
+        yield tag, value
+        position += 8 + length
+
+
+def _entries(tag: int, data: bytes) -> Iterator[HeaderEntry]:
+    io, record = _RECORDS[tag]
+    (count,), position = struct.unpack_from("<I", data), 4
+    check_count(count)
+    for _ in range(count):
+        dtype, packed_format, _, *source, address, _, size, length = record.unpack_from(data, position)
+        nested = dict(_tagged(struct.unpack_from(f"{length}s", data, position + record.size)[0]))
+        position += record.size + length
+        stored, logical = (tuple(n for (n,) in struct.iter_unpack("<Q", nested.get(key, b""))) for key in (0, 1))
+        name = nested.get(2, b"").rstrip(b"\0").decode(errors="replace")
+        origin = f"{name}:output:{source[0]}" if name and source else ""
+        axes = ge_format(source[2])[0] if source and (name or source[2]) else ""
+        layout, groups = ge_format(packed_format)
+        yield HeaderEntry(
+            io, tensor_form(runtime_dtype(dtype), layout, stored, logical, axes, groups, size), size, address, origin
+        )

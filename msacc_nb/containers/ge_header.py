@@ -8,7 +8,7 @@ from msacc_nb.core.layouts import LETTERED, is_plain
 MAX_TENSORS = 1 << 16
 
 
-class Entry(NamedTuple):
+class HeaderEntry(NamedTuple):
     """One tensor as the header describes it."""
 
     io: str
@@ -20,7 +20,7 @@ class Entry(NamedTuple):
 
 
 class GeTensor(NamedTuple):
-    entry: Entry
+    entry: HeaderEntry
     slot: int
     offset: int
     error: str = ""

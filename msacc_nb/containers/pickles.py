@@ -19,7 +19,7 @@ class Name:
 
 
 @dataclass(eq=False)
-class Call:
+class Construction:
     """A call that the pickle would make, and what it would then put into the object."""
 
     function: str
@@ -96,7 +96,7 @@ class _Machine:
             stack[-3:] = [_called(stack[-3], (*stack[-2][:_MAX_ARGUMENTS], stack[-1]))]
         elif code == "BUILD":
             state = stack.pop()
-            if isinstance(stack[-1], Call):  # a state dict's is only its version numbers
+            if isinstance(stack[-1], Construction):  # a state dict's is only its version numbers
                 stack[-1].state = state
         elif code == "BINPERSID":
             self._persistent_ids.append(stack[-1])
@@ -112,7 +112,7 @@ class _Machine:
         if code.startswith(("TUPLE", "FROZENSET", "LIST")):
             self._stack.append(tuple(items))
         elif code != "POP_MARK":
-            target = self._stack[-1].items if isinstance(self._stack[-1], Call) else self._stack[-1]
+            target = self._stack[-1].items if isinstance(self._stack[-1], Construction) else self._stack[-1]
             if code.startswith("SETITEM"):
                 for key, value in zip(items[::2], items[1::2], strict=True):
                     target[_key_text(key) or f"key {len(target)}"] = value
@@ -122,13 +122,13 @@ class _Machine:
                 target.extend(items)
 
 
-def _called(function: Name | Call, arguments: tuple[Any, ...]) -> Any:
+def _called(function: Name | Construction, arguments: tuple[Any, ...]) -> Any:
     name = function.dotted if isinstance(function, Name) else function.function
     if name == "collections.OrderedDict" and not arguments:
         return {}
     if name.endswith(".getattr") and len(arguments) == 2 and isinstance(arguments[0], Name):  # a class's method
         return Name(f"{arguments[0].dotted[:200]}.{_key_text(arguments[1])[:200]}")
-    return Call(name, tuple(arguments[:_MAX_ARGUMENTS]))
+    return Construction(name, tuple(arguments[:_MAX_ARGUMENTS]))
 
 
 def _key_text(key: Any) -> str:

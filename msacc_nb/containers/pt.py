@@ -11,7 +11,7 @@ from zipfile import BadZipFile
 
 from msacc_nb.containers.member import Member
 from msacc_nb.containers.pickles import read_pickle
-from msacc_nb.containers.pt_contents import Keys, Refusal, View, contents, storage_dtype
+from msacc_nb.containers.pt_contents import KeyPath, Refusal, StorageView, contents, storage_dtype
 from msacc_nb.containers.zip_directory import Archive
 from msacc_nb.core.dtypes import dtype_of
 from msacc_nb.core.form import Form
@@ -23,7 +23,7 @@ MAX_PICKLE_BYTES = 4 << 20
 _LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 _REMEDY = "Save plain tensors again with torch.save."
 
-_Contents = list[tuple[Keys, View | Refusal]]
+_Contents = list[tuple[KeyPath, StorageView | Refusal]]
 
 
 class PtHeader(NamedTuple):
@@ -72,8 +72,8 @@ def read_pt_members(path: str, *, before_key: str = "") -> list[Member]:
     return members or [Member((), None, error=f"{path} holds no tensor.", is_tensor=False)]
 
 
-def _member(path: str, keys: Keys, found: View | Refusal, saved: _Saved) -> Member:
-    if isinstance(found, View):
+def _member(path: str, keys: KeyPath, found: StorageView | Refusal, saved: _Saved) -> Member:
+    if isinstance(found, StorageView):
         try:
             start, length = saved.locate(found.storage)
             if found.stop > max(found.start, length):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import prod
 from typing import Any, NamedTuple
 
-from msacc_nb.containers.pickles import Call
+from msacc_nb.containers.pickles import Construction
 from msacc_nb.core.dtypes import DTYPES, dtype_name
 from msacc_nb.core.form import Form, check_shape, row_major_strides
 
@@ -27,11 +27,11 @@ _ARRAYS = ("numpy.core.multiarray._reconstruct", "numpy._core.multiarray._recons
 _MODULE_PARTS = ("_parameters", "_buffers", "_modules")
 _UNTILED_NPU_FORMATS = (0, 1, 2, 27, 30)  # NCHW, NHWC, ND, NDHWC, NCDHW
 
-Keys = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 """The way to an item: a number is a position in a list or tuple."""
 
 
-class View(NamedTuple):
+class StorageView(NamedTuple):
     storage: str
     form: Form
     start: int
@@ -44,7 +44,7 @@ class Refusal(NamedTuple):
     is_tensor: bool
 
 
-def contents(root: Any, budget: int) -> list[tuple[Keys, View | Refusal]]:
+def contents(root: Any, budget: int) -> list[tuple[KeyPath, StorageView | Refusal]]:
     """Raise ValueError if there are over `budget` items to visit, as in a list that contains itself."""
     return list(_Walk(budget).below(root, ()))
 
@@ -57,10 +57,10 @@ def storage_dtype(storage_type: Any) -> str:
 class _Walk:
     def __init__(self, budget: int) -> None:
         self._budget = budget
-        self._open: set[Call] = set()
-        self._barren: set[Call] = set()
+        self._open: set[Construction] = set()
+        self._barren: set[Construction] = set()
 
-    def below(self, item: Any, keys: Keys, depth: int = 0) -> Iterator[tuple[Keys, View | Refusal]]:
+    def below(self, item: Any, keys: KeyPath, depth: int = 0) -> Iterator[tuple[KeyPath, StorageView | Refusal]]:
         if isinstance(item, dict | list | tuple):
             self._budget -= len(item)
             if self._budget < 0 or depth > MAX_DEPTH:
@@ -68,20 +68,24 @@ class _Walk:
             for key, child in item.items() if isinstance(item, dict) else enumerate(item):
                 is_within_module = key in _MODULE_PARTS and bool(self._open)  # so that names are the state dict's
                 yield from self.below(child, keys if is_within_module else (*keys, key), depth + 1)
-        elif not isinstance(item, Call) or item.function.rpartition(".")[2] in _PLAIN_VALUES or item in self._open:
+        elif (
+            not isinstance(item, Construction)
+            or item.function.rpartition(".")[2] in _PLAIN_VALUES
+            or item in self._open
+        ):
             return
         elif _is_tensor(item.function):
             yield keys, _view_or_refusal(item)
         else:
             yield from self._in_object(item, keys, depth)
 
-    def _in_object(self, call: Call, keys: Keys, depth: int) -> list[tuple[Keys, View | Refusal]]:
+    def _in_object(self, call: Construction, keys: KeyPath, depth: int) -> list[tuple[KeyPath, StorageView | Refusal]]:
         """Its items, attributes or arguments: a Hugging Face output has the same tensors as all three."""
         self._open.add(call)
         arguments: Any = call.arguments
         if arguments and isinstance(arguments[0], tuple | list | dict) and not any(arguments[1:]):
             arguments = arguments[0]  # it is built from its items, as torch.return_types are
-        found: list[tuple[Keys, View | Refusal]] = []
+        found: list[tuple[KeyPath, StorageView | Refusal]] = []
         for part in () if call in self._barren else (call.items, call.state, arguments):
             known = {entry for _, entry in found}
             found += [(way, entry) for way, entry in self.below(part, keys, depth + 1) if entry not in known]
@@ -98,7 +102,7 @@ def _is_tensor(function: str) -> bool:
     return is_rebuilt or function.endswith(("HiFloat8Tensor._make_in_reduce_ex", *_ARRAYS))
 
 
-def _view_or_refusal(call: Call) -> View | Refusal:
+def _view_or_refusal(call: Construction) -> StorageView | Refusal:
     try:
         return _view(call)
     except ValueError as error:
@@ -107,12 +111,12 @@ def _view_or_refusal(call: Call) -> View | Refusal:
         return Refusal("its pickle is damaged", True)
 
 
-def _view(call: Call) -> View:
+def _view(call: Construction) -> StorageView:
     function, arguments = call.function.rpartition(".")[2], call.arguments
     if function in ("_rebuild_parameter", "_rebuild_parameter_with_state", "_rebuild_device_tensor_from_cpu_tensor"):
         return _view(arguments[0])
     if function in ("_rebuild_from_type", "_rebuild_from_type_v2"):  # a subclass, or a tensor with attributes
-        return _view(Call(arguments[0].dotted, arguments[2]))
+        return _view(Construction(arguments[0].dotted, arguments[2]))
     if function == "_make_in_reduce_ex":
         codes = _view(arguments[0])
         if codes.form.disk_type.bits != 8:
@@ -141,7 +145,7 @@ def _view(call: Call) -> View:
         raise ValueError(f"its dtype {dtype[:80]} is not supported")
     form = _strided(dtype, tuple(shape), tuple(strides))
     skipped = form.disk_type.byte_count(start)
-    return View(key, form, skipped, skipped + form.byte_count)
+    return StorageView(key, form, skipped, skipped + form.byte_count)
 
 
 def _unpacked(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[list[int], list[int]]:

@@ -27,7 +27,7 @@ class Tiling(NamedTuple):
     split_shape: Shape | None = None
 
 
-Formula = Callable[[Shape, Shape, int], Tiling]
+TilingFormula = Callable[[Shape, Shape, int], Tiling]
 """(logical shape, stored shape, groups) -> Tiling. The stored shape is there to give block sizes."""
 
 
@@ -35,9 +35,9 @@ Formula = Callable[[Shape, Shape, int], Tiling]
 class Layout:
     """`named` gets the logical shape in the order of `axes`; `unnamed` gets it as it is."""
 
-    named: Formula | None = None
+    named: TilingFormula | None = None
     axes: str = "NCHW"
-    unnamed: Formula | None = None
+    unnamed: TilingFormula | None = None
 
 
 def _blocks(length: int, block: int) -> int:

@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 
 from msacc_nb.core.form import Form, Shape, check_shape, is_regrouping, row_major_strides
-from msacc_nb.core.layouts import LAYOUTS, LETTERED, Formula, Index, Layout, Locate, is_plain
+from msacc_nb.core.layouts import LAYOUTS, LETTERED, Index, Layout, Locate, TilingFormula, is_plain
 from msacc_nb.core.layouts import LayoutError as LayoutError
 
 _AS_MATRIX = "a matrix"
@@ -184,10 +184,10 @@ def _placements(form: Form, shape: Shape, layout: Layout) -> Iterator[tuple[str,
             yield reading, Placement(shape, split, row_major_strides(split), _picking(tiling.locate, picks), axes)
 
 
-def _readings(form: Form, rank: int, layout: Layout) -> Iterator[tuple[str, Formula, list[int | None], str]]:
+def _readings(form: Form, rank: int, layout: Layout) -> Iterator[tuple[str, TilingFormula, list[int | None], str]]:
     """(description, formula, the logical axis for each of the formula's, the logical axes' letters)."""
     stated = form.axes if form.axes in LETTERED and sorted(form.axes) == sorted(layout.axes) else ""
-    unnamed: list[tuple[str, Formula, list[int | None], str]] = []
+    unnamed: list[tuple[str, TilingFormula, list[int | None], str]] = []
     if layout.unnamed:
         unnamed.append((_AS_MATRIX, layout.unnamed, list(range(rank)), ""))
         if rank == 1:

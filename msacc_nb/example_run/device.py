@@ -14,12 +14,12 @@ _WEIGHT_LAYOUTS = {"filter": "FRACTAL_Z", "weight": "FRACTAL_NZ"}
 
 
 @dataclass
-class Kernel:
+class DeviceKernel:
     """One op of the compiled model, with its output for one input. `value` is in logical shape."""
 
     name: str
     op_type: str
-    inputs: list["Kernel"]
+    inputs: list["DeviceKernel"]
     value: np.ndarray
     layout: str
     origins: list[str] = field(default_factory=list)
@@ -44,32 +44,34 @@ class Device:
         self._build, self._groups = build, _fuse(nodes, build.fuses_add)
         self._calibration = calibration
         self.scales: dict[str, Scales] = {}
-        self._kernels: list[Kernel] = []
+        self._kernels: list[DeviceKernel] = []
 
-    def run(self, image: np.ndarray) -> list[Kernel]:
+    def run(self, image: np.ndarray) -> list[DeviceKernel]:
         """Every kernel in execution order, with the model's input and its constants."""
-        self._kernels = [Kernel(INPUT, "Data", [], image, "NCHW", [INPUT], INPUT)]
+        self._kernels = [DeviceKernel(INPUT, "Data", [], image, "NCHW", [INPUT], INPUT)]
         outputs = {INPUT: self._kernels[0]}
         for group in self._groups:
             outputs[group[-1].name] = last = self._fused(group, outputs)
         self._converted(last, "float32", "ND")
         return self._kernels
 
-    def _emit(self, kernel: Kernel) -> Kernel:
+    def _emit(self, kernel: DeviceKernel) -> DeviceKernel:
         self._kernels.append(kernel)
         return kernel
 
-    def _converted(self, source: Kernel, dtype: str, layout: str) -> Kernel:
+    def _converted(self, source: DeviceKernel, dtype: str, layout: str) -> DeviceKernel:
         if source.value.dtype != dtype:
             source = self._conversion("Cast", source, source.value.astype(dtype), source.layout)
         return source if source.layout == layout else self._conversion("TransData", source, source.value, layout)
 
-    def _conversion(self, op_type: str, source: Kernel, value: np.ndarray, layout: str) -> Kernel:
+    def _conversion(self, op_type: str, source: DeviceKernel, value: np.ndarray, layout: str) -> DeviceKernel:
         conversions = [kernel for kernel in self._kernels if kernel.name.startswith("trans_")]
         earlier = next((k for k in conversions if k.inputs[0] is source and k.op_type == op_type), None)
-        return earlier or self._emit(Kernel(f"trans_{op_type}_{len(conversions)}", op_type, [source], value, layout))
+        return earlier or self._emit(
+            DeviceKernel(f"trans_{op_type}_{len(conversions)}", op_type, [source], value, layout)
+        )
 
-    def _fused(self, group: list[Node], outputs: dict[str, Kernel]) -> Kernel:
+    def _fused(self, group: list[Node], outputs: dict[str, DeviceKernel]) -> DeviceKernel:
         head, names = group[0], [node.name for node in group]
         scope = self._build.float32_scope
         dtype = "float32" if scope and head.name.startswith(scope) else "float16"
@@ -100,11 +102,13 @@ class Device:
         with np.errstate(over="ignore"):
             result = result.astype(dtype)
         inputs[1:1] = [
-            self._emit(Kernel(f"{head.name}/{label}", "Const", [], weight, _WEIGHT_LAYOUTS.get(label, "ND")))
+            self._emit(DeviceKernel(f"{head.name}/{label}", "Const", [], weight, _WEIGHT_LAYOUTS.get(label, "ND")))
             for label, weight in stored.items()
         ]
         layout = "ND" if layout == "NC1HWC0" and result.ndim < 4 else layout
-        return self._emit(Kernel(head.name, head.op_type, inputs, result, layout, names, names[-1], head.attributes))
+        return self._emit(
+            DeviceKernel(head.name, head.op_type, inputs, result, layout, names, names[-1], head.attributes)
+        )
 
     def _calibrated(self, layer: Node, filters: np.ndarray) -> Scales:
         # Every quantised input follows a Relu, so the range starts at zero.
@@ -112,11 +116,11 @@ class Device:
         top *= 0.3 if layer.name == self._build.narrow_calibration else 1.0
         return Scales(float(np.float32(top / 255)), -128, np.abs(filters).max(axis=(1, 2, 3)) / 127)
 
-    def _quantised(self, layer: str, source: Kernel, scales: Scales) -> Kernel:
+    def _quantised(self, layer: str, source: DeviceKernel, scales: Scales) -> DeviceKernel:
         codes = np.clip(np.rint(source.value.astype(np.float32) / scales.scale) + scales.offset, -128, 127)
         name, attributes = f"{layer}.quant", {"scale": 1 / scales.scale, "offset": float(scales.offset)}
         return self._emit(
-            Kernel(name, "AscendQuant", [source], codes.astype(np.int8), source.layout, [name], name, attributes)
+            DeviceKernel(name, "AscendQuant", [source], codes.astype(np.int8), source.layout, [name], name, attributes)
         )
 
 

@@ -12,7 +12,7 @@ from msacc_nb.containers.ge_dump import MESSAGES
 from msacc_nb.core.form import Form, Shape
 from msacc_nb.core.layouts import LAYOUTS
 from msacc_nb.core.placement import place
-from msacc_nb.example_run.device import Kernel, Scales
+from msacc_nb.example_run.device import DeviceKernel, Scales
 from msacc_nb.example_run.network import INPUT, Node
 from msacc_nb.readers.common.ops import Op, Output
 from msacc_nb.tables.names import file_safe, tensor_name
@@ -34,7 +34,7 @@ def golden_files(values: Mapping[str, np.ndarray], step: int) -> Files:
         yield f"{file_safe(name)}.0.{_time(step, number)}.npy", stream.getvalue()
 
 
-def device_files(kernels: Sequence[Kernel], step: int, with_inputs: bool) -> Files:
+def device_files(kernels: Sequence[DeviceKernel], step: int, with_inputs: bool) -> Files:
     for task, kernel in enumerate(kernel for kernel in kernels if kernel.inputs):
         time, inputs = _time(step, task), kernel.inputs if with_inputs else []
         header = MESSAGES["DumpData"](
@@ -49,7 +49,7 @@ def device_files(kernels: Sequence[Kernel], step: int, with_inputs: bool) -> Fil
         yield f"{_DEVICE_TREE}/{step}/{name}", len(header).to_bytes(8, "little") + header + payloads
 
 
-def device_graph(kernels: Sequence[Kernel]) -> bytes:
+def device_graph(kernels: Sequence[DeviceKernel]) -> bytes:
     ops = [
         Op(
             op=kernel.name,
@@ -91,18 +91,18 @@ def _net_output(producer: str) -> Op:
     return Op("Node_Output", "NetOutput", [tensor_name(producer, "output", 0)], [], {}, [])
 
 
-def _axes(kernel: Kernel) -> str:
+def _axes(kernel: DeviceKernel) -> str:
     return "NCHW" if kernel.value.ndim == 4 else "ND"
 
 
-def _stored_shape(kernel: Kernel) -> Shape:
+def _stored_shape(kernel: DeviceKernel) -> Shape:
     layout = LAYOUTS.get(kernel.layout)
     formula = layout and (layout.named or layout.unnamed)
     tile = (16, 32 if kernel.value.dtype == np.int8 else 16)
     return formula(kernel.value.shape, tile, 1).shape if formula else kernel.value.shape
 
 
-def _stored(kernel: Kernel) -> np.ndarray:
+def _stored(kernel: DeviceKernel) -> np.ndarray:
     value, stored_shape = kernel.value, _stored_shape(kernel)
     placement = place(Form(value.dtype.name, value.shape, kernel.layout, stored_shape, axes=_axes(kernel)))
     stored = np.zeros(prod(stored_shape), value.dtype)
@@ -110,7 +110,7 @@ def _stored(kernel: Kernel) -> np.ndarray:
     return stored
 
 
-def _output(kernel: Kernel) -> Output:
+def _output(kernel: DeviceKernel) -> Output:
     return Output(
         origin=kernel.stands_for,
         dtype=kernel.value.dtype.name,
@@ -121,7 +121,7 @@ def _output(kernel: Kernel) -> Output:
     )
 
 
-def _description(io: str, kernel: Kernel) -> bytes:
+def _description(io: str, kernel: DeviceKernel) -> bytes:
     fields: dict[str, Any] = {
         "data_type": DTYPE_CODES[kernel.value.dtype.name],
         "format": _FORMAT_CODES[kernel.layout],

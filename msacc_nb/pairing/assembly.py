@@ -95,9 +95,9 @@ def _with_missing(table: pd.DataFrame, golden: Side, missing: list[Absence]) -> 
                 split_tensor_name(item.name)[0] if not golden.run[item.row] else golden.op[item.row] for item in missing
             ],
             **{name: golden.table[name].array.take(rows) for name in ("op_type", "io", "slot", "run")},
-            "scope": [item.place[0] for item in missing],
-            "step": optional_integers([item.place[1] for item in missing]),
-            "rank": optional_integers([item.place[2] for item in missing]),
+            "scope": [item.place.scope for item in missing],
+            "step": optional_integers([item.place.step for item in missing]),
+            "rank": optional_integers([item.place.rank for item in missing]),
             "offset": np.zeros(len(rows), np.int64),
             "golden_tensor": [item.name for item in missing],
             **_golden_columns(

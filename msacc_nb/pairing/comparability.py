@@ -91,7 +91,7 @@ def refuse_own_files(actual: Side, golden: Side, pairs: list[Pair], outcomes: li
 
 def _looks_sharded(actual: Side, row: int, golden: Form) -> bool:
     part, whole = actual.form[row].shape, golden.shape
-    if actual.place[row][2] is None or not part or not whole or len(part) != len(whole):
+    if actual.place[row].rank is None or not part or not whole or len(part) != len(whole):
         return False
     return [mine < theirs for mine, theirs in zip(part, whole, strict=True) if mine != theirs] == [True]
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
-from msacc_nb.pairing.golden_index import GoldenIndex, Moment
-from msacc_nb.pairing.resolver import Resolver
+from msacc_nb.pairing.resolver import GoldenIndex, Moment, Resolver
 from msacc_nb.readers.common.folder import Selection
+from msacc_nb.readers.common.places import Place
 from msacc_nb.readers.rules.candidates import Candidates
 from msacc_nb.readers.rules.pairs import Absence, Pair
-from msacc_nb.readers.rules.side import Place, Side
+from msacc_nb.readers.rules.side import Side
 
 _STALE = ". Runs pair oldest first, so if the goldens were saved twice into one folder, remove the older files"
 
@@ -47,24 +47,24 @@ def _unclaimed(actual: Side, golden: Side, index: GoldenIndex, pairs: list[Pair]
         pools: dict[Candidates, Place] = {}
         for place in places:
             pools |= {pool: pools.get(pool, place) for pool in index.reach(place).pools}
-        drawn_on = {golden.place[row][0] for row in claims}
+        drawn_on = {golden.place[row].scope for row in claims}
         for pool, place in pools.items():
-            after, model = min(actual.rows_by_place[place]) - 1, actual.models.get(place[0])
+            after, model = min(actual.rows_by_place[place]) - 1, actual.models.get(place.scope)
             # Of several golden scopes, only those that the actual side drew on are its counterpart.
-            is_mixed = len({golden.place[row][0] for row in pool.rows}) > 1
+            is_mixed = len({golden.place[row].scope for row in pool.rows}) > 1
             for row in pool.rows:
                 if row in claims:
                     after = claims[row]
                 elif row in contested:
                     continue
-                elif (not is_mixed or golden.place[row][0] in drawn_on) and not (
+                elif (not is_mixed or golden.place[row].scope in drawn_on) and not (
                     golden.origin[row] in held and not (model and golden.op[row] in model.ops)
                 ):
                     yield Absence(row, place, after)
         if index.scopes_correspond:
-            present, last = {"", *(place[0] for place in places)}, max(rows)
+            present, last = {"", *(place.scope for place in places)}, max(rows)
             for scope, others in index.scopes.get(moment, {}).items():
-                yield from (Absence(row, (scope, *moment), last) for row in (() if scope in present else others))
+                yield from (Absence(row, Place(scope, *moment), last) for row in (() if scope in present else others))
     yield from _absent_ranks(actual, golden)
 
 
@@ -79,4 +79,4 @@ def _absent_ranks(actual: Side, golden: Side) -> Iterator[Absence]:
     for (scope, golden_step, rank), rows in golden.rows_by_place.items():
         for step in last_rows if golden_step is None else [golden_step]:
             if step in last_rows and rank is not None and (step, rank) not in present:
-                yield from (Absence(row, (scope, step, rank), last_rows[step]) for row in rows)
+                yield from (Absence(row, Place(scope, step, rank), last_rows[step]) for row in rows)

@@ -8,15 +8,14 @@ import pandas as pd
 
 from msacc_nb.errors import DumpError, some
 from msacc_nb.pairing.assembly import assemble
-from msacc_nb.pairing.bare_names import bare_actual, bare_golden
 from msacc_nb.pairing.comparability import comparabilities, refuse_own_files
 from msacc_nb.pairing.execution_order import restore_order
 from msacc_nb.pairing.listed import graphs_and_pairs, is_single, two_files
-from msacc_nb.pairing.member_names import respelt
 from msacc_nb.pairing.missing import find_missing
-from msacc_nb.pairing.narrowing import read_golden
+from msacc_nb.pairing.partial_golden import read_golden
 from msacc_nb.pairing.renaming import Rename, apply_renaming
 from msacc_nb.pairing.resolver import Resolver
+from msacc_nb.pairing.respelling import bare_actual, bare_golden, respelt
 from msacc_nb.pairing.rules import in_order
 from msacc_nb.pairing.shards import ShardAxis, Shards
 from msacc_nb.pairing.strays import rows_to_set_aside, with_passed_over, with_strays

@@ -7,6 +7,7 @@ from numbers import Integral
 
 from msacc_nb.core.form import Shape
 from msacc_nb.errors import DumpError
+from msacc_nb.readers.common.places import Place
 from msacc_nb.readers.rules.pairs import Absence, Pair, View
 from msacc_nb.readers.rules.rule import Rule
 from msacc_nb.readers.rules.side import Side
@@ -57,7 +58,7 @@ class Shards(Rule):
     def _parts(self, rows: list[int], other: int, axis: int) -> Iterator[View]:
         actual, whole = self.actual, self.golden.form[other].shape or ()
         scope, step, _ = actual.place[rows[0]]
-        ranks = [actual.place[row][2] or 0 for row in rows]
+        ranks = [actual.place[row].rank or 0 for row in rows]
         lengths = [(actual.form[row].shape or ())[axis] for row in rows]
         starts, assumed = shard_starts(ranks, lengths, whole[axis], self._ranks[step])
         for length, start in zip_longest(lengths, starts):
@@ -71,7 +72,7 @@ class Shards(Rule):
                 yield View(other, corner, note=f"{note}, {assumed}" if assumed else note)
         if starts and sum(lengths) < whole[axis] and len(self._ranks[step]) > 1:
             absent = (rank for rank in range(min(whole[axis] // lengths[0], 4096)) if rank not in self._ranks[step])
-            self.absent += [Absence(other, (scope, step, rank), rows[-1]) for rank in absent]
+            self.absent += [Absence(other, Place(scope, step, rank), rows[-1]) for rank in absent]
 
 
 def _fits(name: str, rule: str) -> bool:

@@ -16,8 +16,8 @@ from msacc_nb.readers.common.gc_pause import collection_paused
 from msacc_nb.readers.common.sheet import read_sheet
 from msacc_nb.readers.common.text import PathLike, column_key
 from msacc_nb.readers.msaccucmp import result as msaccucmp
-from msacc_nb.readers.msaccucmp.dtypes import with_likely_dtypes
-from msacc_nb.readers.own.parquet import is_parquet, read_parquet
+from msacc_nb.readers.msaccucmp.result import with_likely_dtypes
+from msacc_nb.readers.own.result import is_parquet, read_parquet
 from msacc_nb.readers.vendors import RESULT_FORMATS, modules
 
 

@@ -17,7 +17,7 @@ _KEEPS_SCALE = re.compile(
 Lookup = Callable[[str], np.ndarray | None]
 
 
-class Quantisation:
+class FloatEquivalents:
     """`nodes` are in execution order."""
 
     def __init__(self, nodes: Sequence[Any]) -> None:

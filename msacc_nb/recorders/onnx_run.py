@@ -8,7 +8,7 @@ import numpy as np
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.onnx.graph import onnx_ops, value_tensors
 from msacc_nb.recorders.onnx_model import execution_order, input_arrays, values_read
-from msacc_nb.recorders.onnx_quant import Quantisation
+from msacc_nb.recorders.onnx_quant import FloatEquivalents
 from msacc_nb.recorders.onnx_runtime import Runtime, Value
 from msacc_nb.recorders.output import Draft, attribute_text, simple_attributes
 from msacc_nb.tables.names import split_tensor_name
@@ -18,17 +18,17 @@ from msacc_nb.tables.vocabulary import Edges
 def run_recorded(model: Any, model_path: str, inputs: Any, draft: Draft) -> None:
     arrays = input_arrays(model.graph, inputs)
     nodes = [model.graph.node[number] for number in execution_order(model.graph.node)]
-    recorder = _Recorder(model, nodes, Runtime(model, model_path), draft)
+    recorder = _NodeRecorder(model, nodes, Runtime(model, model_path), draft)
     for name, array in arrays.items():
         recorder.feed(name, array)
     for node in nodes:
         recorder.run(node)
 
 
-class _Recorder:
+class _NodeRecorder:
     def __init__(self, model: Any, nodes: list[Any], runtime: Runtime, draft: Draft) -> None:
         self._runtime, self._draft = runtime, draft
-        self._quantisation = Quantisation(nodes)
+        self._quantisation = FloatEquivalents(nodes)
         self._live: dict[str, Value] = {}
         self._readers = Counter(name for node in nodes for name in values_read(node))
         self._saved: set[str] = set()

@@ -11,8 +11,7 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 from msacc_nb.core.dtypes import DTYPES, dtype_name
-from msacc_nb.recorders.onnx_model import values_read
-from msacc_nb.recorders.onnx_weights import ExternalWeights
+from msacc_nb.recorders.onnx_model import ExternalWeights, values_read
 
 Value = Any  # an OrtValue: it also holds sequences, and the types that numpy lacks
 

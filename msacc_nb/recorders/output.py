@@ -17,7 +17,7 @@ from msacc_nb.errors import DumpError
 from msacc_nb.readers.common.ops import Op
 from msacc_nb.readers.common.text import PathLike
 from msacc_nb.readers.dump import read_dump
-from msacc_nb.readers.own.recording import INDEX, VERSION, Entry, read_index
+from msacc_nb.readers.own.recording import INDEX, VERSION, IndexEntry, read_index
 from msacc_nb.tables.names import file_safe
 from msacc_nb.writers.ge_graph import graph_json
 
@@ -57,7 +57,7 @@ class Draft:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.recording = Recording(folder.parent)
-        self.entries: list[Entry] = []
+        self.entries: list[IndexEntry] = []
         self.ops: list[Op] = []
         self._start = time.time_ns() // 1000
 

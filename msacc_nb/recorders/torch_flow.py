@@ -13,7 +13,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 OBJECT_DEPTH = 3  # an encoder-decoder's cache holds two caches, which hold layers
 
 
-class Lineage(NamedTuple):
+class Provenance(NamedTuple):
     sources: frozenset[str] = frozenset()
     """Recorded tensors. Empty for a constant."""
     computed: bool = False
@@ -63,15 +63,15 @@ class Flow(TorchFunctionMode):
         self._marks = WeakIdKeyDictionary()
         self._writes = WeakIdKeyDictionary()
 
-    def mark(self, tensor: torch.Tensor, lineage: Lineage) -> None:
+    def mark(self, tensor: torch.Tensor, lineage: Provenance) -> None:
         self._marks[tensor] = lineage, len(self._writes.get(_storage(tensor), ()))
 
-    def lineage(self, tensor: torch.Tensor) -> Lineage:
+    def lineage(self, tensor: torch.Tensor) -> Provenance:
         if tensor not in self._marks:
-            return Lineage() if isinstance(tensor, torch.nn.Parameter) else Lineage(self._guess(), True)
+            return Provenance() if isinstance(tensor, torch.nn.Parameter) else Provenance(self._guess(), True)
         lineage, included = self._marks[tensor]
         later = self._writes.get(_storage(tensor), ())[included:]
-        return Lineage(lineage.sources.union(*later), True) if later else lineage
+        return Provenance(lineage.sources.union(*later), True) if later else lineage
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -88,7 +88,7 @@ class Flow(TorchFunctionMode):
             for tensor in written:
                 self._writes.setdefault(_storage(tensor), []).append(sources)
             for tensor in made:
-                self.mark(tensor, Lineage(sources, True))
+                self.mark(tensor, Provenance(sources, True))
         return result
 
 

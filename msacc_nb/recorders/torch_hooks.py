@@ -19,7 +19,7 @@ from msacc_nb.core.dtypes import dtype_name
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.common.ops import Op, Output
 from msacc_nb.recorders.output import Draft, attribute_text, simple_attributes
-from msacc_nb.recorders.torch_flow import OBJECT_DEPTH, Flow, Lineage, is_holder, tensors_in
+from msacc_nb.recorders.torch_flow import OBJECT_DEPTH, Flow, Provenance, is_holder, tensors_in
 from msacc_nb.recorders.torch_state import copied_arguments, state_kept
 from msacc_nb.tables.names import tensor_name
 from msacc_nb.tables.vocabulary import Edges
@@ -75,7 +75,7 @@ class _Call:
     columns: dict[str, str]
     lent: tuple[int, ...]
     """An attention cache that each layer is given and hands on is a result only of the whole model."""
-    inputs: list[tuple[torch.Tensor, Lineage]] = field(default_factory=list)
+    inputs: list[tuple[torch.Tensor, Provenance]] = field(default_factory=list)
     """Each with the lineage that it had outside."""
     input_names: list[str] = field(default_factory=list)
     inner_outputs: list[str] = field(default_factory=list)
@@ -95,7 +95,7 @@ class _Recorder:
         self.flow = Flow(self._seen_by_caller)
         for part in model.modules():
             for _, constant in tensors_in(vars(part)):
-                self.flow.mark(constant, Lineage())
+                self.flow.mark(constant, Provenance())
 
     def _seen_by_caller(self) -> frozenset[str]:
         return frozenset(name for call in self._open[-1:] for name in (*call.input_names, *call.inner_outputs))
@@ -127,7 +127,7 @@ class _Recorder:
                 call.input_names.append(name)
             # Inside the module, these values are its inputs.
             for (tensor, _), name in zip(call.inputs, call.input_names, strict=True):
-                self.flow.mark(tensor, Lineage(frozenset([name])))
+                self.flow.mark(tensor, Provenance(frozenset([name])))
         self._open.append(call)
 
     def leave(self, module: torch.nn.Module, args: Any, result: Any) -> None:
@@ -145,7 +145,7 @@ class _Recorder:
                 if not self.flow.lineage(tensor).computed:
                     self.flow.mark(tensor, outside)
             for (_, tensor, _), name in zip(outputs, names, strict=True):
-                self.flow.mark(tensor, Lineage(frozenset([name])))
+                self.flow.mark(tensor, Provenance(frozenset([name])))
         self._open.pop()
         if self._open:
             self._open[-1].inner_outputs += names
@@ -154,12 +154,14 @@ class _Recorder:
         self._draft.ops.append(Op(call.name, type(module).__name__, feeding, [], attributes, [Output()] * len(names)))
 
     @staticmethod
-    def _cause(call: _Call, lineage: Lineage) -> Lineage | None:
+    def _cause(call: _Call, lineage: Provenance) -> Provenance | None:
         """None for a module that calls no other and reads only its inputs: the ops inside are the module itself."""
         is_plain = call.input_names and not call.inner_outputs and lineage.sources <= set(call.input_names)
         return None if is_plain else lineage
 
-    def _save(self, call: _Call, io: str, slot: int, label: str, tensor: torch.Tensor, lineage: Lineage | None) -> str:
+    def _save(
+        self, call: _Call, io: str, slot: int, label: str, tensor: torch.Tensor, lineage: Provenance | None
+    ) -> str:
         array, fields = _values(tensor)
         if lineage:
             edges = Edges.BRIDGED if lineage.computed and lineage.sources else Edges.GRAPH
@@ -170,7 +172,7 @@ class _Recorder:
         self._draft.save(array, call.op, io, slot, **fields)
         return tensor_name(call.op, io, slot, call.run)
 
-    def _producer(self, stand_in: str, lineage: Lineage) -> str:
+    def _producer(self, stand_in: str, lineage: Provenance) -> str:
         """A graph has one producer for each input, so one op stands in for whatever was not recorded."""
         feeding = list(dict.fromkeys(self._producers.get(name, name) for name in sorted(lineage.sources)))
         if len(feeding) == 1 and not lineage.computed:

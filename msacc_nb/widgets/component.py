@@ -22,7 +22,7 @@ from msacc_nb.widgets.contents import VIEWS, Contents
 from msacc_nb.widgets.delivery import first_parcels, messages, parcel_of
 from msacc_nb.widgets.parcels import pack
 from msacc_nb.widgets.report.page import to_html
-from msacc_nb.widgets.sheet import Sheet, TableLike
+from msacc_nb.widgets.sheet import ShownTable, TableLike
 from msacc_nb.widgets.state import SHARED, State
 from msacc_nb.widgets.static import static_html, static_text
 
@@ -55,7 +55,7 @@ class Component(anywidget.AnyWidget, State):
     view = t.Enum(VIEWS, "order").tag(sync=True)
 
     def __init__(self, table: "TableLike | Component", **traits: Any) -> None:
-        self._open = table._contents if isinstance(table, Component) else Contents(Sheet(table))
+        self._open = table._contents if isinstance(table, Component) else Contents(ShownTable(table))
         sheet = self._sheet
         self._group: list[Component] = [self]
         self._pushed: set[str] = set()

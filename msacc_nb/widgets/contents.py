@@ -3,9 +3,11 @@
 import os
 from collections.abc import Collection
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from msacc_nb.analysis.views import kinds
 from msacc_nb.containers.memory import is_in_memory
@@ -14,13 +16,13 @@ from msacc_nb.plots.points import BUCKETS, MOST_MARKS, points
 from msacc_nb.plots.runs import run_grid, varying
 from msacc_nb.plots.style import COLOURS
 from msacc_nb.plots.tables import nothing_to_plot
+from msacc_nb.tables.columns import group_codes, texts
 from msacc_nb.tables.schema import HIDDEN, columns_for
 from msacc_nb.widgets import inspection
 from msacc_nb.widgets.columns import cell_text, encode, encode_unsorted, is_number
 from msacc_nb.widgets.finding import finding
-from msacc_nb.widgets.graph import edges
 from msacc_nb.widgets.keys import Key
-from msacc_nb.widgets.sheet import DISMISSED, NOTE, Sheet
+from msacc_nb.widgets.sheet import DISMISSED, NOTE, ShownTable
 
 PARTS = ("finding", "overview", "table", "neighbourhood", "inspector")
 VIEWS = ("order", "op_type", "scope", "heatmap")
@@ -35,7 +37,7 @@ DETAILS = (
 class Contents:
     """`compact` trades digits beyond the seventh for size."""
 
-    def __init__(self, sheet: Sheet, *, compact: bool = False) -> None:
+    def __init__(self, sheet: ShownTable, *, compact: bool = False) -> None:
         self.sheet, self._compact = sheet, compact
 
     def get(self, name: str) -> Any:
@@ -127,3 +129,24 @@ class Contents:
                 side for side, path in paths.items() if path and not is_in_memory(path) and not os.path.exists(path)
             ]
             return {"problem": str(error), "lost": lost}
+
+
+def edges(table: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Row `r` is fed by `sources[starts[r]:starts[r + 1]]`. Rows of one run of one op share a number in `ops`."""
+    runs, ops = group_codes(table, "step", "rank"), group_codes(table, "scope", "step", "rank", "op", "run")
+    places = list(zip(runs.tolist(), group_codes(table, "scope").tolist(), strict=True))
+    names = texts(table["tensor"])
+    rows = {(place, name): row for row, (place, name) in enumerate(zip(places, names, strict=True))}
+    column = next((name for name in ("upstream", "inputs") if name in table), None)
+    cells = table[column].tolist() if column else [()] * len(table)
+    feeding = [
+        [row for name in cell if (row := rows.get((place, name))) is not None]
+        if isinstance(cell, list | tuple | np.ndarray)
+        else []
+        for place, cell in zip(places, cells, strict=True)
+    ]
+    return {
+        "ops": (ops if "op" in table else np.arange(len(table))).astype(np.uint32),
+        "starts": np.fromiter(accumulate(map(len, feeding), initial=0), np.uint32),
+        "sources": np.array([row for found in feeding for row in found], np.uint32),
+    }

@@ -14,7 +14,7 @@ from msacc_nb.tables.columns import texts
 from msacc_nb.tables.schema import KEY
 from msacc_nb.tables.vocabulary import Change, Relation, Status, Verdict
 from msacc_nb.widgets.columns import cell_text
-from msacc_nb.widgets.sheet import Sheet
+from msacc_nb.widgets.sheet import ShownTable
 
 MOST_LEADS = 50
 _EXAMPLES = 5
@@ -28,7 +28,7 @@ _GAPS: dict[str, str] = {
 }
 
 
-def finding(sheet: Sheet) -> dict[str, Any]:
+def finding(sheet: ShownTable) -> dict[str, Any]:
     """`leads` are the suspects or regressions, most likely first. `shares` divide up all rows."""
     table, kind = sheet.table, sheet.kind
     if not len(table):
@@ -66,7 +66,7 @@ def _harmless(shares: list[dict[str, Any]]) -> list[str]:
     ]
 
 
-def _headline(sheet: Sheet, shares: list[dict[str, Any]]) -> str:
+def _headline(sheet: ShownTable, shares: list[dict[str, Any]]) -> str:
     table, kind = sheet.table, sheet.kind
     counts = {share["name"]: share["count"] for share in shares}
     if kind is COMPARISON:
@@ -90,7 +90,7 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + "s" * (count != 1)
 
 
-def _leads(sheet: Sheet, found: pd.DataFrame) -> tuple[list[dict[str, Any]], int]:
+def _leads(sheet: ShownTable, found: pd.DataFrame) -> tuple[list[dict[str, Any]], int]:
     """`found` has `row`, `kind`, `evidence` and `next_step`. A tensor's other steps and ranks join its first lead."""
     table, leads = sheet.table, []
     spread = varying(table, "scope", "step", "rank")
@@ -107,13 +107,13 @@ def _leads(sheet: Sheet, found: pd.DataFrame) -> tuple[list[dict[str, Any]], int
     return leads, int(groups.max(initial=-1)) + 1
 
 
-def _suspects(sheet: Sheet) -> pd.DataFrame:
+def _suspects(sheet: ShownTable) -> pd.DataFrame:
     flagged = sheet.table[sheet.table["verdict"].isin([Verdict.SUSPECT])]
     suspects, key = diagnose(sheet.table), [name for name in KEY if name in flagged]
     return suspects.merge(flagged[key].drop_duplicates().reset_index(names="row"), on=key)
 
 
-def _regressed(sheet: Sheet) -> pd.DataFrame:
+def _regressed(sheet: ShownTable) -> pd.DataFrame:
     """Where regressions start. The others only inherit them."""
     table, metric = sheet.table, choose_metric(sheet.table, None)
     rows = table[table["change"].isin([Change.REGRESSED])].sort_values("position")
@@ -128,7 +128,7 @@ def _regressed(sheet: Sheet) -> pd.DataFrame:
     return pd.DataFrame({"row": rows.index, "kind": kinds, "evidence": evidence, "next_step": ""})
 
 
-def _shares(sheet: Sheet) -> list[dict[str, Any]]:
+def _shares(sheet: ShownTable) -> list[dict[str, Any]]:
     table, column = sheet.table, sheet.kind.category
     if column not in table:
         return []
@@ -155,7 +155,7 @@ def _shares(sheet: Sheet) -> list[dict[str, Any]]:
     return sorted(shares, key=lambda share: places.get(share["name"], len(COLOURS)))
 
 
-def _example(sheet: Sheet, row: int) -> dict[str, Any]:
+def _example(sheet: ShownTable, row: int) -> dict[str, Any]:
     cells = sheet.table.iloc[row]
     why = cell_text(cells.get("reason")) or cell_text(cells.get("evidence"))
     return {"row": row, "name": cells["tensor"], "reason": why}

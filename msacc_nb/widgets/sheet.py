@@ -31,7 +31,7 @@ _NEEDED = frozenset(("op", "op_type", "status", "verdict", "reason", "upstream",
 _SEARCHED = ("op_type", "golden_tensor", "origins", "label")
 
 
-class Sheet:
+class ShownTable:
     """`given` is the user's table. `table` has the same rows, numbered from 0, and the columns that views add."""
 
     def __init__(self, table: TableLike) -> None:

@@ -12,7 +12,7 @@ from msacc_nb.analysis.views.kinds import choose_metric, is_numeric
 from msacc_nb.errors import DumpError
 from msacc_nb.widgets.contents import Contents
 from msacc_nb.widgets.keys import Key
-from msacc_nb.widgets.sheet import DISMISSED, NOTE, OP_CLASS, Sheet
+from msacc_nb.widgets.sheet import DISMISSED, NOTE, OP_CLASS, ShownTable
 
 SHARED = ("selected", "search", "filters", "sort", "notes", "dismissed", "_revision")
 
@@ -26,11 +26,11 @@ def _to_key(row: int | None, state: "State") -> Key | None:
     return None if row is None else state._sheet.keys.chosen(row)
 
 
-def notes_by_row(notes: Mapping[Key, str], sheet: Sheet) -> dict[str, str]:
+def notes_by_row(notes: Mapping[Key, str], sheet: ShownTable) -> dict[str, str]:
     return {str(row): note for key, note in notes.items() if (row := sheet.keys.row_of(key)) is not None}
 
 
-def rows_of(keys: Iterable[Key], sheet: Sheet) -> list[int]:
+def rows_of(keys: Iterable[Key], sheet: ShownTable) -> list[int]:
     return sorted(row for row in map(sheet.keys.row_of, keys) if row is not None)
 
 
@@ -71,7 +71,7 @@ class State(t.HasTraits):
         return self._open
 
     @property
-    def _sheet(self) -> Sheet:
+    def _sheet(self) -> ShownTable:
         return self._contents.sheet
 
     def annotated(self) -> pd.DataFrame:

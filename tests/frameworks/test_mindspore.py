@@ -5,7 +5,7 @@ import pytest
 
 import msacc_nb as ma
 from msacc_nb.errors import DumpError
-from msacc_nb.readers.mindspore.graph import Graph
+from msacc_nb.readers.mindspore.graph import RankGraph
 from msacc_nb.readers.mindspore.ir import read_kernels
 from tests.support.ge import write_dump
 from tests.support.mindspore import COLUMNS, START, write_ir, write_statistics, write_tensor
@@ -402,8 +402,8 @@ def test_a_network_input_is_told_from_a_weight(samples):
 
 def test_many_iterations_cost_one_pass_over_the_graph(leaf, monkeypatch):
     passes = []
-    identify = Graph.identify
-    monkeypatch.setattr(Graph, "identify", lambda *arguments: passes.append(1) or identify(*arguments))
+    identify = RankGraph.identify
+    monkeypatch.setattr(RankGraph, "identify", lambda *arguments: passes.append(1) or identify(*arguments))
     write_ir(leaf.parents[2], [("ReLU(I64(0))", RELU, MATRIX)])
     for step in range(5):
         write_tensor(leaf.with_name(str(step)), RELU, X, time=step)

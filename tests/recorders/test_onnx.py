@@ -7,7 +7,7 @@ from onnx import TensorProto, helper
 
 import msacc_nb as ma
 from benchmarks.pretrained_conversions import converted, scale_weight
-from msacc_nb.recorders.onnx_run import _Recorder
+from msacc_nb.recorders.onnx_run import _NodeRecorder
 from tests.support import ge
 from tests.support.onnx_models import model_of, node, small_cnn
 
@@ -113,8 +113,8 @@ def test_external_weights(tmp_path):
 
 
 def test_only_values_that_are_still_needed_stay_in_memory(tmp_path, monkeypatch):
-    held, run = [], _Recorder.run
-    monkeypatch.setattr(_Recorder, "run", lambda self, each: (run(self, each), held.append(len(self._live))))
+    held, run = [], _NodeRecorder.run
+    monkeypatch.setattr(_NodeRecorder, "run", lambda self, each: (run(self, each), held.append(len(self._live))))
     ma.record_onnx(*small_cnn(), tmp_path)
     assert held == [1, 1, 2, 2, 2, 1, 1, 1, 0]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from msacc_nb.analysis.views.slicing import Slicing
-from msacc_nb.analysis.views.values import Block, Values
+from msacc_nb.analysis.views.values import ErrorBlock, Values
 from msacc_nb.measuring.elements import Errors, element_errors
 
 CELLS = 128 * 160
@@ -87,7 +87,7 @@ def reduce_values(values: Values, slicing: Slicing) -> Reduction:
 class _Share:
     """What one thread keeps of its blocks."""
 
-    def __init__(self, values: Values, slicing: Slicing, blocks: Iterator[Block]) -> None:
+    def __init__(self, values: Values, slicing: Slicing, blocks: Iterator[ErrorBlock]) -> None:
         self.cells, self.profiles, self.broken = _Cells(values, slicing), _Profiles(slicing), np.zeros(3, np.int64)
         self.samples: list[np.ndarray] = []
         self.firsts: list[int] = []
@@ -116,7 +116,7 @@ class _Share:
             self.worst = later.worst.joined(self.worst).worst(WORST, "absolute")
 
 
-def _with_worst(worst: Errors | None, block: Block, values: Values) -> Errors | None:
+def _with_worst(worst: Errors | None, block: ErrorBlock, values: Values) -> Errors | None:
     """As `worst_elements`, but with no second pass: after the first blocks, hardly an element beats the list."""
     bar = worst.abs_error[-1] if worst is not None and len(worst.position) == WORST else 0
     if bar == np.inf:
@@ -137,7 +137,7 @@ def _with_worst(worst: Errors | None, block: Block, values: Values) -> Errors | 
     return found.joined(worst).worst(WORST, "absolute")
 
 
-def _flat_index(block: Block, positions: np.ndarray | np.intp, values: Values) -> np.ndarray:
+def _flat_index(block: ErrorBlock, positions: np.ndarray | np.intp, values: Values) -> np.ndarray:
     inside = np.unravel_index(positions, block.error.shape)
     return np.ravel_multi_index([part + start for part, start in zip(inside, block.start, strict=True)], values.shape)
 
@@ -175,7 +175,7 @@ class _Cells:
         self.index, self.error = np.zeros(grid, np.int64), np.zeros(grid)
         self.sides = [np.zeros(grid, dtype) for dtype in values.dtypes]
 
-    def add(self, block: Block) -> None:
+    def add(self, block: ErrorBlock) -> None:
         keys, cells = self._largest(block)
         rank = (keys >> _POSITION_BITS).astype(np.int64)
         better = rank > self._rank[cells]
@@ -193,7 +193,7 @@ class _Cells:
     def _grids(self) -> list[np.ndarray]:
         return [self._rank, self.index, self.error, *self.sides]
 
-    def _largest(self, block: Block) -> tuple[np.ndarray, tuple[slice, slice]]:
+    def _largest(self, block: ErrorBlock) -> tuple[np.ndarray, tuple[slice, slice]]:
         """Each cell's largest key. A key is the error's bits and then the element's place, so max gives argmax too."""
         size, (down, across, ranges) = block.error.size, self._slicing
         with np.errstate(over="ignore", under="ignore"):
@@ -218,7 +218,7 @@ class _Profiles:
         points = [-(-length // step) for length, step in zip(slicing.shape, self._steps, strict=True)]
         self._sums, self._worst, self._broken = ([np.zeros(count) for count in points] for _ in range(3))
 
-    def add(self, block: Block, broken: np.ndarray | None) -> None:
+    def add(self, block: ErrorBlock, broken: np.ndarray | None) -> None:
         error = block.error
         if broken is not None:  # zeroing the bits has no branch, unlike np.where, and scattered NaNs defeat prediction
             error = (error.view(f"u{error.itemsize}") * ~broken).view(error.dtype)
@@ -234,7 +234,7 @@ class _Profiles:
             self._broken[axis] += later._broken[axis]
             np.maximum(self._worst[axis], later._worst[axis], out=self._worst[axis])
 
-    def _fold(self, ufunc: np.ufunc, array: np.ndarray, block: Block, totals: list[np.ndarray]) -> None:
+    def _fold(self, ufunc: np.ufunc, array: np.ndarray, block: ErrorBlock, totals: list[np.ndarray]) -> None:
         axes, longest = list(range(array.ndim)), int(np.argmax(array.shape))
         if array.size < _SHORT * array.shape[longest]:  # a long list of points or boxes: turn it on its side
             axes.append(axes.pop(longest))

@@ -18,7 +18,7 @@ from msacc_nb.tables.storage import Row, as_shape
 from msacc_nb.tables.vocabulary import Status
 
 
-class Block(NamedTuple):
+class ErrorBlock(NamedTuple):
     """`error` is |actual − golden|. It is NaN or inf only where the sides disagree about such a value."""
 
     start: Shape
@@ -49,7 +49,7 @@ class Values:
         self.dtypes = [probe.dtype if self.is_wide_integer else np.dtype("float64") for probe in probes]
         self._has_masks = bool(pd.notna(row.get("masked")) and row.get("masked"))
 
-    def scan(self, slicing: Slicing, function: Callable[[Iterator[Block]], Result]) -> list[Result]:
+    def scan(self, slicing: Slicing, function: Callable[[Iterator[ErrorBlock]], Result]) -> list[Result]:
         """`function` of each share of the blocks, in order."""
         if self.has_golden and not self.is_wide_integer:
             return scan_pair(
@@ -75,12 +75,12 @@ class Values:
         with np.errstate(invalid="ignore"):
             return (np.atleast_1d(array).astype(self.dtypes[0]),)
 
-    def _block(self, start: Shape, sides: tuple[np.ndarray, ...]) -> Block:
+    def _block(self, start: Shape, sides: tuple[np.ndarray, ...]) -> ErrorBlock:
         if len(sides) == 1:
-            return Block(start, sides, np.abs(sides[0].astype(np.float64)))
+            return ErrorBlock(start, sides, np.abs(sides[0].astype(np.float64)))
         actual, golden = sides
         if self.is_wide_integer:
-            return Block(start, sides, exact_difference(actual, golden))
+            return ErrorBlock(start, sides, exact_difference(actual, golden))
         with np.errstate(invalid="ignore", over="ignore"):
             error = actual - golden
             np.abs(error, out=error)
@@ -90,7 +90,7 @@ class Values:
                 error[(actual == golden) | (np.isnan(actual) & np.isnan(golden))] = 0
         if self._has_masks:
             error.flat[mask_positions(self.row, actual.ravel().astype(float), golden.ravel().astype(float))] = 0
-        return Block(start, sides, error)
+        return ErrorBlock(start, sides, error)
 
 
 def _fits_float64(row: Row) -> bool:

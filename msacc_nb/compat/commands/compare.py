@@ -7,13 +7,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from msacc_nb.compat import selection
-from msacc_nb.compat.files.advisor import advise
-from msacc_nb.compat.files.listing import list_lines
+from msacc_nb.compat.chosen_ops import ChosenOps, has_several_models
+from msacc_nb.compat.commands.advisor import advise
 from msacc_nb.compat.files.metric_cells import overflow_cells
-from msacc_nb.compat.files.result import mapping_columns, result_columns
+from msacc_nb.compat.files.result import list_lines, mapping_columns, result_columns
 from msacc_nb.compat.files.writing import stamped, write_csv, write_lines
-from msacc_nb.compat.listed_ops import ListedOps
 from msacc_nb.compat.plugins.algorithms import Algorithms
 from msacc_nb.writers.console import say
 
@@ -29,7 +27,7 @@ def _parts(table: pd.DataFrame, is_batch: bool) -> Iterator[tuple[str, pd.DataFr
         yield "".join(re.sub(r"[^\w-]", "_", word)[:60] + "_" for word in words), rows
 
 
-def write_mapping(folder: Path, graphs: ListedOps, table: pd.DataFrame, is_batch: bool) -> None:
+def write_mapping(folder: Path, graphs: ChosenOps, table: pd.DataFrame, is_batch: bool) -> None:
     for start, rows in _parts(graphs.narrowed(table), is_batch):
         lines = list_lines(rows, graphs.groups(rows), each_undumped=True)
         path = stamped(folder, f"{start}mapping_", ".csv")
@@ -38,10 +36,10 @@ def write_mapping(folder: Path, graphs: ListedOps, table: pd.DataFrame, is_batch
 
 
 def write_results(
-    options: Namespace, folder: Path, graphs: ListedOps, table: pd.DataFrame, algorithms: Algorithms
+    options: Namespace, folder: Path, graphs: ChosenOps, table: pd.DataFrame, algorithms: Algorithms
 ) -> None:
     indexes, flags = pd.Series("NA", table.index, object), pd.Series("", table.index, object)
-    for start, rows in _parts(table, selection.is_batch(options)):
+    for start, rows in _parts(table, has_several_models(options)):
         lines = list_lines(rows, graphs.groups(rows))
         cells, reasons = algorithms.cells(rows)
         overflow = overflow_cells(rows) if options.overflow_detection or options.advisor else None

@@ -17,10 +17,10 @@ class Prediction(NamedTuple):
     high: np.ndarray
 
 
-Link = Callable[[np.ndarray], Prediction]
+Fit = Callable[[np.ndarray], Prediction]
 
 
-def learn(known: np.ndarray, golden: np.ndarray, tolerance: float, may_bend: bool) -> Link | None:
+def learn(known: np.ndarray, golden: np.ndarray, tolerance: float, may_bend: bool) -> Fit | None:
     """None unless `golden` follows from `known` within `tolerance`, as a root mean square."""
     every_axis = tuple(range(golden.ndim))
     channel_axes = (golden.ndim - 1, 1)[: 2 if golden.ndim > 2 else golden.ndim - 1]
@@ -46,7 +46,7 @@ def _thinned(values: np.ndarray) -> np.ndarray:
 
 def _along_lines(
     known: np.ndarray, golden: np.ndarray, tolerance: float, axes: tuple[int, ...], may_bend: bool
-) -> Link | None:
+) -> Fit | None:
     """One line for each index of the axis that is not among `axes`."""
     centre, level = known.mean(axes, keepdims=True), golden.mean(axes, keepdims=True)
     if golden.size < _FEWEST_PER_LINE * level.size:
@@ -71,7 +71,7 @@ def _along_lines(
     return link
 
 
-def _along_curve(known: np.ndarray, golden: np.ndarray, tolerance: float) -> Link | None:
+def _along_curve(known: np.ndarray, golden: np.ndarray, tolerance: float) -> Fit | None:
     """Each value lies between those of its neighbours on the golden's curve."""
     order = known.argsort(axis=None)
     x, y = known.ravel()[order], golden.ravel()[order]

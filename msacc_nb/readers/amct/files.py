@@ -8,12 +8,10 @@ import pandas as pd
 
 from msacc_nb.containers.protos import message_classes
 from msacc_nb.errors import DumpError
-from msacc_nb.readers.common.links import link_outputs
-from msacc_nb.readers.common.ops import Op, Output
+from msacc_nb.readers.common.ops import Op, Output, link_outputs
 from msacc_nb.readers.common.sheet import read_sheet
 from msacc_nb.readers.common.text import PathLike, column_key, read_text
-from msacc_nb.readers.graphs.files import first_bytes, suffix_of
-from msacc_nb.readers.graphs.load import load_graph
+from msacc_nb.readers.graphs.load import first_bytes, load_graph, suffix_of
 from msacc_nb.readers.graphs.mapping import SHEET_SUFFIXES
 from msacc_nb.tables.columns import frame
 

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from msacc_nb.readers.amct.facts import ROLES_BY_TYPE, QuantFacts, role_of
-from msacc_nb.readers.common.links import Link
 from msacc_nb.readers.common.model import Model
+from msacc_nb.readers.common.ops import Link
 from msacc_nb.readers.rules.side import Side
 from msacc_nb.tables.names import split_tensor_name
 

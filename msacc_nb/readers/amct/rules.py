@@ -114,7 +114,7 @@ class Quantisation(Rule):
             return float(scale), float(offset or 0)
         if actual.form[row].dtype == "int32":
             return None
-        float_names, tensor = self.scopes[actual.place[row][0]], held_tensor(actual, row)
+        float_names, tensor = self.scopes[actual.place[row].scope], held_tensor(actual, row)
         link = float_names.link(tensor)
         if (
             use_attributes
@@ -134,7 +134,7 @@ class Quantisation(Rule):
 
     def _why_no_scale(self, row: int, is_code: bool) -> str:
         actual = self.actual
-        float_names, dtype = self.scopes[actual.place[row][0]], actual.form[row].dtype
+        float_names, dtype = self.scopes[actual.place[row].scope], actual.form[row].dtype
         if dtype == "int32":
             users = float_names.model.users(held_tensor(actual, row)) if float_names.model else ()
             if any(user.op_type == "AscendDequant" for user in users):

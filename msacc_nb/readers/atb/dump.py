@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator
 
 from msacc_nb.containers.atb import MAGIC
-from msacc_nb.readers.atb.round import FILE, MOMENTS, OP_FOLDER, Round, file_tensors
-from msacc_nb.readers.atb.statistics import is_statistics
+from msacc_nb.readers.atb.round import FILE, MOMENTS, OP_FOLDER, Round, file_tensors, is_statistics
 from msacc_nb.readers.common.folder import Folder
 from msacc_nb.readers.common.places import Place, place_of, process_scope
 from msacc_nb.tables.tensors import Tensor

@@ -2,8 +2,7 @@
 
 from functools import cached_property
 
-from msacc_nb.readers.common.links import Link, golden_name, is_conversion, link_outputs
-from msacc_nb.readers.common.ops import Op, Output
+from msacc_nb.readers.common.ops import Link, Op, Output, golden_name, is_conversion, link_outputs
 from msacc_nb.tables.names import file_safe
 from msacc_nb.tables.vocabulary import Relation
 

@@ -1,9 +1,17 @@
-"""A graph as plain records, whichever file it came from."""
+"""A graph as plain records, whichever file it came from, and the golden tensor that each output stands for."""
 
+from collections import Counter
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from msacc_nb.core.form import Shape
 from msacc_nb.errors import DumpError
+from msacc_nb.tables.vocabulary import Relation
+
+_CONVERSIONS = ("Cast", "TransData")
+CONSTANTS = ("Const", "Constant", "FileConstant")
+
+_L1_GROUP = "_L1_fusion_sub_graph_no"
 
 
 class Output(NamedTuple):
@@ -41,3 +49,93 @@ class Op(NamedTuple):
 
 class NotAGraphError(DumpError):
     """The file is of another kind, as opposed to a graph that is damaged."""
+
+
+class Link(NamedTuple):
+    """One device output. `golden_tensor` is "" if the original model has no such tensor."""
+
+    op: Op
+    output: Output
+    golden_tensor: str
+    relation: str
+
+
+def group_numbers(ops: list[Op]) -> list[int]:
+    """msaccucmp's `Index`: ops share a number if they are in one L1 group, or else have the same origins."""
+    numbers: dict[Hashable, int] = {}
+    return [numbers.setdefault(_group(op, position), len(numbers)) for position, op in enumerate(ops)]
+
+
+def _group(op: Op, position: int) -> Hashable:
+    if level_one := op.attributes.get(_L1_GROUP):
+        return str(level_one)
+    return position if op.made_up else tuple(op.origins) or (op.op,)
+
+
+def relations(ops: list[Op], groups: list[int]) -> list[str]:
+    sizes = Counter(groups)
+    return [_relation(op, sizes[group]) for op, group in zip(ops, groups, strict=True)]
+
+
+def _relation(op: Op, group_size: int) -> str:
+    if op.made_up:
+        return Relation.INSERTED
+    if op.relation == Relation.L1_FUSION or (group_size > 1 and op.attributes.get(_L1_GROUP)):
+        return Relation.L1_FUSION
+    is_fused = len(op.origins) > 1 and len(set(op.origins)) > 1
+    if group_size > 1 or op.relation.endswith("many"):
+        return Relation.MANY_TO_MANY if is_fused else Relation.ONE_TO_MANY
+    return Relation.MANY_TO_ONE if is_fused else Relation.ONE_TO_ONE
+
+
+def link_outputs(ops: list[Op]) -> dict[str, Link]:
+    """By tensor name, in file order. Of two ops with one name, the first counts."""
+    groups = group_numbers(ops)
+    # A constant can claim the origin of the op that does the work, which is then still its only heir.
+    sizes = Counter(groups)
+    workers = Counter(group for op, group in zip(ops, groups, strict=True) if op.op_type not in CONSTANTS)
+    links: dict[str, Link] = {}
+    for op, group, relation in zip(ops, groups, relations(ops, groups), strict=True):
+        is_heir = relation == Relation.ONE_TO_ONE or (
+            relation == Relation.ONE_TO_MANY and sizes[group] > workers[group] == 1 and op.op_type not in CONSTANTS
+        )
+        for slot, output in enumerate(op.outputs):
+            link = Link(op, output, golden_name(op, slot, output, is_heir=is_heir), relation)
+            links.setdefault(f"{op.op}:output:{slot}", link)
+    _follow_conversions(links)
+    return links
+
+
+def golden_name(op: Op, slot: int, output: Output, *, is_heir: bool) -> str:
+    """`is_heir`: the op alone stands for its one origin."""
+    name = output.origin
+    if not name and not _is_inserted(op):
+        name = op.op if not op.origins else op.origins[0] if is_heir else ""
+    return f"{name}:output:{slot if output.origin_slot is None else output.origin_slot}" if name else ""
+
+
+def _is_inserted(op: Op) -> bool:
+    """Some releases mark the conversions that they add by name alone."""
+    return op.made_up or (op.op_type in _CONVERSIONS and not op.origins and op.op.startswith("trans_"))
+
+
+def _follow_conversions(links: dict[str, Link]) -> None:
+    """A Cast or TransData that the compiler added stands for what it converts. The model's own keeps its golden."""
+    pending = {tensor for tensor, link in links.items() if not link.golden_tensor and is_conversion(link.op)}
+    while pending:
+        chain = [pending.pop()]
+        while (producer := links[chain[-1]].op.inputs[0]) in pending:
+            pending.remove(producer)
+            chain.append(producer)
+        if source := links.get(producer):
+            for tensor in chain:
+                link = links[tensor]
+                output = link.output._replace(
+                    shape=link.output.shape or source.output.shape, axes=link.output.axes or source.output.axes
+                )
+                links[tensor] = link._replace(output=output, golden_tensor=source.golden_tensor)
+
+
+def is_conversion(op: Op) -> bool:
+    """Whether its output holds its input's values, in another layout or precision."""
+    return op.op_type in _CONVERSIONS and bool(op.inputs) and (op.op_type == "TransData" or _is_inserted(op))

@@ -6,8 +6,8 @@ from itertools import chain
 from typing import Protocol
 
 from msacc_nb.readers.common.folder import Selection
-from msacc_nb.readers.common.links import CONSTANTS, Link
 from msacc_nb.readers.common.model import Model
+from msacc_nb.readers.common.ops import CONSTANTS, Link
 from msacc_nb.readers.rules.candidates import Candidates, first_row
 from msacc_nb.readers.rules.pairs import NO_TENSOR, Absence, Pair, View
 from msacc_nb.readers.rules.rule import Needs, Rule
@@ -84,7 +84,7 @@ class Fusion(Rule):
         }
 
     def review_absence(self, absence: Absence) -> Absence:
-        scope = absence.place[0]
+        scope = absence.place.scope
         if scope not in self._explainers:
             self._explainers[scope] = _Explainer(self.golden, self._scopes.get(scope))
         return self._explainers[scope].explain(absence) or absence._replace(excuse="")

@@ -9,9 +9,8 @@ from msacc_nb.core.form import Form
 from msacc_nb.core.layouts import LETTERED, is_plain
 from msacc_nb.core.placement import fits
 from msacc_nb.errors import DumpError, some
-from msacc_nb.readers.common.links import Link
 from msacc_nb.readers.common.model import Model
-from msacc_nb.readers.common.ops import Op, Output
+from msacc_nb.readers.common.ops import Link, Op, Output
 from msacc_nb.readers.ge.graph_attributes import is_bookkeeping
 from msacc_nb.readers.ge.names import unsliced
 from msacc_nb.readers.graphs.models import Models

@@ -1,26 +1,31 @@
-"""`read_mapping`: the golden of each device output, as a table."""
+"""`read_mapping`: the golden of each device output, from a graph, msaccucmp's CSV or the user's own two columns."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import pandas as pd
 
 from msacc_nb.errors import DumpError, some
-from msacc_nb.readers.common.cells import cells, name_cells, text_cells, whole_name
-from msacc_nb.readers.common.links import Link, group_numbers, link_outputs
-from msacc_nb.readers.common.ops import NotAGraphError, Op, Output
-from msacc_nb.readers.common.text import PathLike
-from msacc_nb.readers.graphs.files import suffix_of
-from msacc_nb.readers.graphs.load import load_graph
-from msacc_nb.readers.graphs.mapping_file import from_msaccucmp_table, pair_columns, read_mapping_file
+from msacc_nb.readers.common.cells import cells, is_written_list, name_cells, text_cells, whole_name, written_list
+from msacc_nb.readers.common.ops import Link, NotAGraphError, Op, Output, group_numbers, link_outputs
+from msacc_nb.readers.common.sheet import Sheet, read_sheet
+from msacc_nb.readers.common.text import PathLike, column_key
+from msacc_nb.readers.ge.names import parse_dump_name
+from msacc_nb.readers.graphs.load import load_graph, suffix_of
 from msacc_nb.tables.columns import frame, optional_integers
-from msacc_nb.tables.names import split_tensor_name
+from msacc_nb.tables.names import file_safe, split_tensor_name
 from msacc_nb.tables.vocabulary import Relation
 
 NameMapping: TypeAlias = PathLike | pd.DataFrame | pd.Series | Mapping[Any, Any]
 
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
+_ACTUAL = ("tensor", "actualtensor", "devicetensor", "actual", "device", "npu", "npudump", "leftop", "actualop", "op")
+_GOLDEN = ("goldentensor", "golden", "goldenop", "groundtruth", "rightop", "reference", "cpu", "gpu")
+_EXPECTED = "the columns tensor and golden_tensor, or msaccucmp's NPUDump, GroundTruth and TensorIndex"
+_GOLDEN_FILE = re.compile(r"(.+)\.([0-9]{1,4})\.[0-9]{1,20}\.(?:npy|pb|quant)", re.DOTALL | re.IGNORECASE)
+_ABSENT = ("", "nan", "*", "n/a", "#n/a")
 
 
 def read_mapping(path: NameMapping) -> pd.DataFrame:
@@ -126,3 +131,96 @@ def links_of_table(table: pd.DataFrame) -> tuple[list[Op], dict[str, Link]]:
             op.outputs.append(output)
             links[f"{name}:output:{slot}"] = Link(op, output, whole_name(golden), relation)
     return list(ops.values()), links
+
+
+def pair_columns(header: Iterable[object]) -> tuple[int, int] | None:
+    """The positions of the actual's and the golden's names."""
+    keys = [column_key(name) for name in header]
+    actual, golden = (next((keys.index(key) for key in side if key in keys), None) for side in (_ACTUAL, _GOLDEN))
+    return None if actual is None or golden is None else (actual, golden)
+
+
+def read_mapping_file(path: PathLike) -> pd.DataFrame:
+    """`tensor` and `golden_tensor` as the file spells them, and whichever of read_mapping's columns it has."""
+    return _from_sheet(read_sheet(path, lambda row: pair_columns(row) is not None, _EXPECTED))
+
+
+def from_msaccucmp_table(table: pd.DataFrame) -> pd.DataFrame:
+    """The same, for a file that pandas has read."""
+    rows = zip(*(text_cells(table, name) for name in table), strict=True)
+    return _from_sheet(Sheet("The table", [list(map(str, table)), *map(list, rows)]))
+
+
+def _from_sheet(sheet: Sheet) -> pd.DataFrame:
+    actual, golden = pair_columns(sheet.header) or (0, 1)
+    if "TensorIndex" in sheet:
+        return _from_msaccucmp(sheet, sheet.texts(actual), sheet.texts(golden))
+    if any(any(row[len(sheet.header) :]) for row in sheet.rows):
+        raise DumpError(f"{sheet.path} has a row with more cells than its header. Quote a name that has a comma.")
+    columns: dict[str, Any] = {"tensor": sheet.texts(actual), "golden_tensor": sheet.texts(golden)}
+    columns |= {name: sheet.texts(name) for name in ("op_type", "relation") if name in sheet}
+    columns |= {name: list(map(_names, sheet.texts(name))) for name in ("origins", "inputs") if name in sheet}
+    table = frame(columns)
+    return table[table["tensor"] != ""]
+
+
+def _names(cell: str) -> list[str]:
+    """A list as DataFrame.to_csv writes it, or names between commas."""
+    if is_written_list(cell):
+        return written_list(cell)
+    return [name for part in cell.split(",") if (name := part.strip())]
+
+
+def _from_msaccucmp(sheet: Sheet, members: Sequence[str], truths: Sequence[str]) -> pd.DataFrame:
+    origin_lists = [[] if truth == "*" else [name for name in _names(truth) if name != "*"] for truth in truths]
+    spellings: dict[str, set[str]] = {}
+    for name in (name for origins in origin_lists for name in origins):
+        spellings.setdefault(file_safe(name), set()).add(name)
+    rows: dict[str, dict[str, Any]] = {}
+    cells = map(sheet.texts, ("TensorIndex", "GroundTruthPath", "OpType", "Index", "OpSequence"))
+    for group, origins, index, path, op_type, number, sequence in zip(members, origin_lists, *cells, strict=True):
+        ops = _names(group)
+        is_fused, is_split = len(set(origins)) > 1, len(ops) > 1
+        relation = (
+            f"{'many' if is_fused else 'one'}-to-{'many' if is_split else 'one'}" if origins else Relation.INSERTED
+        )
+        for tensor in _tensors(index, ops):
+            _, io, slot = split_tensor_name(tensor)
+            golden = _golden_in_path(path, io, slot, origins, spellings)
+            if not golden and io == "output" and relation == "one-to-one":
+                golden = f"{origins[0]}:output:{slot}"
+            rows[tensor] = {
+                "tensor": tensor,
+                "op_type": "" if op_type.lower() in _ABSENT else op_type,
+                "origins": origins,
+                "golden_tensor": golden,
+                "relation": relation,
+                "group": _number(number),
+                "id": _number(sequence),
+            }
+    if not rows:
+        raise DumpError(f"{sheet.path} has a header and no rows. Write the mapping again, or pass the graph.")
+    return frame({name: [row[name] for row in rows.values()] for name in next(iter(rows.values()))})
+
+
+def _tensors(index: str, ops: list[str]) -> list[str]:
+    if index.lower() in _ABSENT:  # the op was not dumped
+        return [f"{op}:output:0" for op in ops if op != "*"]
+    return [f"{ops[0]}:{index}" if ops and re.fullmatch(r"(in|out)put:[0-9]+", index) else index]
+
+
+def _golden_in_path(path: str, io: str, slot: int, origins: list[str], spellings: dict[str, set[str]]) -> str:
+    """Only the file's name says which of a fused op's origins is the golden."""
+    name = re.split(r"[/\\]", path)[-1]
+    if match := _GOLDEN_FILE.fullmatch(name):
+        op, io, slot = match[1], "output", int(match[2])
+    elif dump := parse_dump_name(name):
+        op = dump.op
+    else:
+        return ""
+    real = {origin for origin in origins if file_safe(origin) == op} or spellings.get(op, set())
+    return f"{min(real) if len(real) == 1 else op}:{io}:{slot}"
+
+
+def _number(cell: str) -> int | None:
+    return int(match[1]) if (match := re.fullmatch(r"([0-9]{1,15})([.,]0*)?", cell)) else None

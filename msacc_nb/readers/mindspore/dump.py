@@ -10,12 +10,11 @@ from operator import attrgetter
 
 from msacc_nb.errors import joined
 from msacc_nb.readers.common.folder import Folder
-from msacc_nb.readers.mindspore.graph import Graph
+from msacc_nb.readers.mindspore.graph import RankGraph
 from msacc_nb.readers.mindspore.iteration import Iterations, read_iteration
-from msacc_nb.readers.mindspore.names import Entry, parse_name
+from msacc_nb.readers.mindspore.names import SIDE_FOLDERS, DumpedFile, locate, parse_name
 from msacc_nb.readers.mindspore.statistics import read_statistics
 from msacc_nb.readers.mindspore.tensor_dump import read_tensor_dumps
-from msacc_nb.readers.mindspore.tree import SIDE_FOLDERS, locate
 from msacc_nb.tables.names import file_safe
 from msacc_nb.tables.tensors import Tensor
 
@@ -60,7 +59,7 @@ def read(folder: Folder) -> Iterator[Tensor]:
         _name_as_in_rows(entries, rows)
         entries += _lacking_files(rows, entries)
     if (key := ("mindspore graph", root, number)) not in folder.memo:
-        folder.memo[key] = Iterations(Graph(root, number))
+        folder.memo[key] = Iterations(RankGraph(root, number))
     doubt = _RERUN.format(folder.path) if _has_two_runs(entries) else ""
     if doubt and _RERUN not in folder.memo:  # once is enough for a thousand iterations
         folder.memo[_RERUN] = True
@@ -72,17 +71,17 @@ def read(folder: Folder) -> Iterator[Tensor]:
         yield tensor
 
 
-def _nameless(folder: Folder) -> dict[str, Entry]:
+def _nameless(folder: Folder) -> dict[str, DumpedFile]:
     """The files whose over-long names were replaced by digits, where mapping.csv does not give them back."""
     fault = f"{folder.join('mapping.csv')} is missing or cut short"
     return {
-        name: Entry("", name.removesuffix(".npy"), 0, "output", error=f"{fault}, so {name} has no name. Copy it.")
+        name: DumpedFile("", name.removesuffix(".npy"), 0, "output", error=f"{fault}, so {name} has no name. Copy it.")
         for name, full_name in folder.named_files()
         if _HASHED.fullmatch(name) and (full_name == name or not full_name.endswith(".npy"))
     }
 
 
-def _has_two_runs(entries: list[Entry]) -> bool:
+def _has_two_runs(entries: list[DumpedFile]) -> bool:
     """MindSpore does not clear the folder. The parameters end a run, so a long pause after them is a restart."""
     seen: set[str] = set()
     ordered = sorted(entries, key=attrgetter("time"))
@@ -98,20 +97,20 @@ def _is_statistics(name: str, is_given: bool) -> bool:
     return name == "statistic.csv" or (is_given and "statistic" in name and name.endswith(".csv"))
 
 
-def _without_conversions(entries: list[Entry]) -> list[Entry]:
+def _without_conversions(entries: list[DumpedFile]) -> list[DumpedFile]:
     """A CANN file and the npy files that were converted from it hold the same tensors."""
     binaries = {(entry.op, entry.time) for entry in entries if entry.container == "cann"}
     return [entry for entry in entries if entry.container == "cann" or (entry.op, entry.time) not in binaries]
 
 
-def _name_as_in_rows(files: list[Entry], rows: list[Entry]) -> None:
+def _name_as_in_rows(files: list[DumpedFile], rows: list[DumpedFile]) -> None:
     """Recent releases give statistic.csv the real names, and the files flattened ones."""
     names = {file_safe(row.op): row.op for row in rows}
     for file in files:
         file.op = names.get(file.op, file.op)
 
 
-def _lacking_files(rows: list[Entry], files: list[Entry]) -> list[Entry]:
+def _lacking_files(rows: list[DumpedFile], files: list[DumpedFile]) -> list[DumpedFile]:
     """With `saved_data: full`, a tensor has a row and a file. The file says more."""
     spare = Counter((file.op, file.io, file.slot) for file in files)
     lacking = []

@@ -17,12 +17,12 @@ from msacc_nb.core.form import Form, Shape, row_major_strides
 from msacc_nb.core.layouts import LAYOUTS, is_plain, layout_name
 from msacc_nb.errors import DumpError, explain
 from msacc_nb.readers.common.recorded import as_declared
-from msacc_nb.readers.mindspore.names import Entry
+from msacc_nb.readers.mindspore.names import DumpedFile
 
 _STORED_RANKS = {"NC1HWC0": 5, "NC1HWC0_C04": 5, "NDC1HWC0": 6, "C1HWNCoC0": 6, "FRACTAL_Z": 4, "FRACTAL_Z_3D": 4}
 
 
-def opened(entry: Entry) -> list[Entry]:
+def opened(entry: DumpedFile) -> list[DumpedFile]:
     """The file's tensors, with their forms or an error."""
     if entry.path is None:
         return [entry]
@@ -69,7 +69,7 @@ def _tiled(form: Form, path: str, size: int) -> Form:
     )
 
 
-def _cann_tensors(entry: Entry, path: str) -> list[Entry]:
+def _cann_tensors(entry: DumpedFile, path: str) -> list[DumpedFile]:
     tensors = []
     for found in read_ge_header(path).tensors:
         form, size = found.entry.form, found.entry.size
@@ -84,7 +84,7 @@ def _cann_tensors(entry: Entry, path: str) -> list[Entry]:
     return tensors
 
 
-def _raw_form(entry: Entry, path: str) -> Form:
+def _raw_form(entry: DumpedFile, path: str) -> Form:
     dtype, size = dtype_name(entry.dtype), os.path.getsize(path)
     if entry.shape is None:
         return Form(dtype, (size * 8 // dtype_of(dtype).bits,))

@@ -15,7 +15,7 @@ from msacc_nb.readers.mindspore.names import split_number
 from msacc_nb.tables.names import file_safe
 
 
-class Identity(NamedTuple):
+class OpIdentity(NamedTuple):
     """Which op a name in the files stands for."""
 
     op: str
@@ -26,7 +26,7 @@ class Identity(NamedTuple):
     """Its place among the ops of its scope and type, which outlasts a shift of their numbers."""
 
 
-class Graph:
+class RankGraph:
     """Either file may be absent, and then it says nothing."""
 
     def __init__(self, root: str, number: int | None) -> None:
@@ -47,14 +47,14 @@ class Graph:
         self._families = _families(self._names)
         self._columns: dict[str, dict[str, str]] = {}
 
-    def identify(self, output_dtypes: Mapping[str, str]) -> dict[str, Identity]:
+    def identify(self, output_dtypes: Mapping[str, str]) -> dict[str, OpIdentity]:
         """For each name in a folder's files, given its first output's dtype or ""."""
         found = {name: self._by_spelling(name) for name in output_dtypes}
         for stem, names in _families(output_dtypes).items():
             is_complete = all(found[name].is_known for name in names)
             for name, op in self._by_rank(names, self._families.get(stem, []), output_dtypes, is_complete):
                 note = f"the files' {name} was taken as {op}, by the order of the -opN numbers in its scope"
-                found[name] = Identity(op, True, "" if file_safe(name) == file_safe(op) else note)
+                found[name] = OpIdentity(op, True, "" if file_safe(name) == file_safe(op) else note)
         aliases = {
             op: f"{stem}/{position} of {len(ops)}"
             for stem, ops in _families({*self._names, *(identity.op for identity in found.values())}).items()
@@ -62,9 +62,9 @@ class Graph:
         }
         return {name: identity._replace(alias=aliases.get(identity.op, "")) for name, identity in found.items()}
 
-    def _by_spelling(self, name: str) -> Identity:
+    def _by_spelling(self, name: str) -> OpIdentity:
         ops = self._spelt.get(file_safe(name), [])
-        return Identity(ops[0], True) if len(ops) == 1 else Identity(name, "/" in name)
+        return OpIdentity(ops[0], True) if len(ops) == 1 else OpIdentity(name, "/" in name)
 
     def _by_rank(
         self, names: list[str], ops: list[str], dtypes: Mapping[str, str], is_complete: bool

@@ -1,20 +1,22 @@
 """The files of one graph and iteration as tensors: named, ordered and linked."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache, partial
 from math import prod
 from operator import attrgetter
+from typing import Any
 
 from msacc_nb.core.form import Shape
 from msacc_nb.errors import joined
 from msacc_nb.readers.common.folder import Selection
-from msacc_nb.readers.mindspore.edges import DumpedEdges
 from msacc_nb.readers.mindspore.files import opened, with_logical_shape
-from msacc_nb.readers.mindspore.graph import Graph, Identity
+from msacc_nb.readers.mindspore.graph import OpIdentity, RankGraph
 from msacc_nb.readers.mindspore.ir import ARGUMENT_NAMES, Kernel
-from msacc_nb.readers.mindspore.names import Entry
+from msacc_nb.readers.mindspore.names import DumpedFile
+from msacc_nb.tables.op_catalog import classes_of
 from msacc_nb.tables.tensors import Tensor
+from msacc_nb.tables.vocabulary import Edges
 
 _ALIAS_RULE = "by the order of the -opN numbers in its scope, since MindSpore shifts them between builds"
 _SAMPLED = (
@@ -22,18 +24,19 @@ _SAMPLED = (
     "Set it to 0 in both runs to compare them all"
 )
 _AT_CAPACITY = ("Unique", "UniqueConsecutive", "NonZero", "MaskedSelect")
+_MAX_FAN_IN = 64
 
 
 class Iterations:
     """Of one graph. They mostly dump the same few ops, so what takes a pass over the whole graph is remembered."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: RankGraph) -> None:
         self.graph = graph
         self.identify = lru_cache(4)(lambda dtypes: graph.identify(dict(dtypes)))
         self.edges = lru_cache(4)(partial(DumpedEdges, graph))
 
 
-def read_iteration(entries: list[Entry], iterations: Iterations, selection: Selection) -> Iterator[Tensor]:
+def read_iteration(entries: list[DumpedFile], iterations: Iterations, selection: Selection) -> Iterator[Tensor]:
     graph = iterations.graph
     entries.sort(key=attrgetter("time"))
     dtypes = dict.fromkeys((entry.op for entry in entries), "")
@@ -78,7 +81,7 @@ def read_iteration(entries: list[Entry], iterations: Iterations, selection: Sele
         )
 
 
-def _moments(entries: list[Entry], identities: dict[str, Identity], graph: Graph) -> list[tuple[int, int]]:
+def _moments(entries: list[DumpedFile], identities: dict[str, OpIdentity], graph: RankGraph) -> list[tuple[int, int]]:
     """`when` for each entry. Branches run in any order, so the order file is used if each op ran once."""
     counts: Counter[tuple[str, str, int]] = Counter()
     started: dict[tuple[str, int], int] = {}
@@ -101,7 +104,7 @@ def _moments(entries: list[Entry], identities: dict[str, Identity], graph: Graph
     return moments
 
 
-def _shapes(entry: Entry, kernel: Kernel | None) -> tuple[Shape | None, Shape | None]:
+def _shapes(entry: DumpedFile, kernel: Kernel | None) -> tuple[Shape | None, Shape | None]:
     """The logical and the stored one, as far as the graph says."""
     described = () if kernel is None else kernel.op.outputs if entry.io == "output" else kernel.operands
     return (
@@ -111,10 +114,58 @@ def _shapes(entry: Entry, kernel: Kernel | None) -> tuple[Shape | None, Shape | 
     )
 
 
-def _caveat(entry: Entry, kernel: Kernel | None, is_training: bool) -> str:
+def _caveat(entry: DumpedFile, kernel: Kernel | None, is_training: bool) -> str:
     if entry.op_type in _AT_CAPACITY and entry.slot == 0:
         return "MindSpore dumps this output at full capacity, so it may end in leftover memory"
     is_training = is_training or bool(kernel and kernel.op.attributes.get("is_training"))
     if entry.op_type == "BatchNorm" and entry.slot > 0 and not is_training:
         return "at inference, BatchNorm leaves this output unset"
     return ""
+
+
+class DumpedEdges:
+    def __init__(self, graph: RankGraph, dumped: Collection[str]) -> None:
+        self._graph, self._dumped = graph, dumped
+        self._behind: dict[str, list[str] | None] = {}
+        """For each op, the nearest dumped tensors that feed it. None if one comes from another graph."""
+        for name, (op, *_) in graph.kernels.items():
+            is_handed_in = op.op_type == "Parameter" and not op.attributes["is_weight"]
+            self._behind[name] = None if is_handed_in else self._nearest(op.inputs)
+
+    def columns(self, kernel: Kernel, io: str, slot: int) -> dict[str, Any]:
+        """`upstream`, unless the op's dumped inputs say it all or nothing is known."""
+        op = kernel.op
+        if writer := self._graph.writers.get(f"{op.op}:output:0"):
+            # An optimiser's output is the new weight, which says little about its new moments.
+            return {"upstream": self._nearest([f"{writer}:output:0", *self._graph.kernels[writer].op.inputs]) or []}
+        own = {number: f"{op.op}:input:{number}" for number in range(len(kernel.operands))}
+        own = {number: name for number, name in own.items() if name in self._dumped}
+        if io == "input":
+            feeding = op.inputs[slot : slot + 1]
+            if feeding and feeding[0] in kernel.updates and "in_place" in classes_of(op.op_type):
+                feeding = [name for name in op.inputs if name not in kernel.updates]  # it is dumped after the update
+            own = {}
+        else:
+            feeding = [name for number, name in enumerate(op.inputs) if name and number not in own]
+            if own and not feeding:
+                return {}
+        nearest = self._nearest(feeding)
+        if nearest is None:
+            return {"upstream": list(own.values()), "edges": Edges.ORDER} if own else {}
+        has_gap = any(name not in self._dumped and self._behind.get(_op_of(name)) for name in feeding)
+        return {"upstream": [*own.values(), *nearest]} | ({"edges": Edges.BRIDGED} if has_gap else {})
+
+    def _nearest(self, names: list[str]) -> list[str] | None:
+        found: list[str] = []
+        for name in names:
+            # An updated parameter's file holds its new value, which is not what was read.
+            is_dumped = name in self._dumped and name not in self._graph.writers
+            behind = [name] if is_dumped else self._behind.get(_op_of(name), [])
+            if behind is None:
+                return None
+            found += behind
+        return list(dict.fromkeys(found))[:_MAX_FAN_IN]
+
+
+def _op_of(tensor: str) -> str:
+    return tensor.rpartition(":output:")[0]

@@ -11,7 +11,7 @@ from msacc_nb.readers.common.recorded import statistic, statistics_columns
 from msacc_nb.readers.common.sheet import Sheet
 from msacc_nb.readers.common.text import column_key, read_rows
 from msacc_nb.readers.mindspore.files import in_layout
-from msacc_nb.readers.mindspore.names import Entry
+from msacc_nb.readers.mindspore.names import DumpedFile
 
 _SYNONYMS = {
     "inputoutput": "io",
@@ -23,19 +23,19 @@ _NEEDED = {"opname", "io", "slot", "shape"}
 _SHAPE = re.compile(r"[-(\[]?[0-9,; ]*[)\]]?")  # a spreadsheet takes (512) for -512
 
 
-def read_statistics(path: str) -> list[Entry]:
+def read_statistics(path: str) -> list[DumpedFile]:
     """A damaged row costs only itself."""
     header, *rows = read_rows(path, lambda row: set(_keys(row)) >= _NEEDED, "the columns Op Name, IO, Slot and Shape")
     keys = _keys(header)
     while not keys[-1]:
         keys.pop()
     sheet = Sheet(path, [keys, *(_with_whole_shape(row, keys.index("shape")) for row in rows if row != header)])
-    entries: list[Entry] = []
+    entries: list[DumpedFile] = []
     for number, row in enumerate(sheet.rows, 1):
         cells = dict(zip(keys, row, strict=False))
         # The rows are in the order of writing, which a timestamp no longer shows once a spreadsheet has rounded it.
         time = max(_time(sheet, cells.get("time", "")), entries[-1].time + 1 if entries else 0)
-        entry = Entry(cells.get("optype", ""), cells.get("opname") or f"row {number}", time, "output")
+        entry = DumpedFile(cells.get("optype", ""), cells.get("opname") or f"row {number}", time, "output")
         try:
             _fill(entry, sheet, sheet.named(row))
         except (ValueError, KeyError) as error:
@@ -43,7 +43,7 @@ def read_statistics(path: str) -> list[Entry]:
             entry.error = f"{path} is damaged in data row {number} ({problem}). Dump this step again."
         entries.append(entry)
     empty = f"{path} has a header and no rows. The run may have stopped here: dump this step again."
-    return entries or [Entry("", "statistic.csv", 0, "output", error=empty)]
+    return entries or [DumpedFile("", "statistic.csv", 0, "output", error=empty)]
 
 
 def _keys(header: Sequence[str]) -> list[str]:
@@ -65,7 +65,7 @@ def _with_whole_shape(row: list[str], start: int) -> list[str]:
     return [*row[:start], ",".join(row[start:end]), *row[end:]]
 
 
-def _fill(entry: Entry, sheet: Sheet, cells: dict[str, str]) -> None:
+def _fill(entry: DumpedFile, sheet: Sheet, cells: dict[str, str]) -> None:
     if cells["io"].lower() not in ("input", "output"):
         raise ValueError(f"{cells['io']!r} is neither input nor output")
     entry.io, entry.slot = cells["io"].lower(), int(cells["slot"].removesuffix(".0")) % (1 << 31)

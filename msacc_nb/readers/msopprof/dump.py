@@ -8,7 +8,7 @@ from msacc_nb.core.form import Form
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.common.folder import Folder
 from msacc_nb.readers.common.text import parse_json, read_text
-from msacc_nb.readers.msopprof.files import SOLE_GOLDEN, CaseFiles, file_fault
+from msacc_nb.readers.msopprof.cases import SOLE_GOLDEN, CaseFiles, file_fault
 from msacc_nb.readers.msopprof.validation import MAX_CASE_BYTES, CaseFile, validate
 from msacc_nb.tables.tensors import Tensor
 

@@ -12,8 +12,8 @@ from msacc_nb.readers.common.folder import Folder
 from msacc_nb.readers.common.places import Place, place_of, process_scope
 from msacc_nb.readers.common.strays import find_strays
 from msacc_nb.readers.common.text import read_json
-from msacc_nb.readers.msprobe.files import FileLeaves, leaves_of_files
 from msacc_nb.readers.msprobe.index import DATA_FOLDER, INDEX, SAVED_INDEX, is_index, read_calls
+from msacc_nb.readers.msprobe.ordering import FileLeaves, leaves_of_files
 from msacc_nb.readers.msprobe.process import Process
 from msacc_nb.tables.tensors import Tensor, passed_over
 

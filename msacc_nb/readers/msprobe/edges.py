@@ -3,8 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping
 from math import isclose, prod
 
-from msacc_nb.readers.msprobe.names import Call, parse_call
-from msacc_nb.readers.msprobe.rows import add_columns
+from msacc_nb.readers.msprobe.names import Call, add_columns, parse_call
 from msacc_nb.tables.tensors import Tensor
 from msacc_nb.tables.vocabulary import Edges
 

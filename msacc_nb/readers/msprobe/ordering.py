@@ -1,12 +1,17 @@
-"""The order of the calls, where dump.json no longer gives it: its keys were sorted, or a crash cut it short."""
+"""The calls and their order, where dump.json does not give them: it is absent, cut short, or its keys were sorted."""
 
+import os
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
-from msacc_nb.readers.common.order import in_turn
-from msacc_nb.readers.msprobe.index import leaves, read_parents, read_stack_groups
-from msacc_nb.readers.msprobe.names import parse_call
+from msacc_nb.errors import DumpError
+from msacc_nb.readers.common.order import Order, in_turn, infer_order
+from msacc_nb.readers.msprobe.aclgraph import captured_leaves
+from msacc_nb.readers.msprobe.index import DATA_FOLDER, leaves, read_parents, read_stack_groups
+from msacc_nb.readers.msprobe.names import Leaf, parse_call, parse_leaf
+from msacc_nb.tables.names import natural_key
 
 _Needs = dict[str, list[str]]
 """For each call, some that ended before it."""
@@ -72,3 +77,36 @@ def _with_gradients(order: list[str], gradients: list[str]) -> list[str]:
     positions = {call: position for position, call in enumerate(order)}
     positions |= {call: last.get(parse_call(call).forward, len(order)) for call in gradients}
     return sorted(positions, key=positions.__getitem__)
+
+
+class FileLeaves(NamedTuple):
+    """The leaf that each file holds, going by its name."""
+
+    eager: dict[str, Leaf]
+    captured: dict[str, Leaf]
+    """Those dumped under ACL graphs."""
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.eager, *self.captured]
+
+
+def leaves_of_files(folder: str, names: Collection[str]) -> FileLeaves:
+    likely = (name.rpartition(".") for name in names if "ward" in name or "_grad." in name or ".debug." in name)
+    eager = {f"{stem}.{end}": leaf for stem, _, end in likely if end in ("pt", "npy") and (leaf := parse_leaf(stem))}
+    others = [name for name in names if name.endswith(".pt") and name not in eager]
+    return FileLeaves(eager, captured_leaves(others, is_data_folder=DATA_FOLDER in folder.split(os.sep)[-2:]))
+
+
+def recovered_order(home: str, files: dict[str, str]) -> Order:
+    """`files` has each call's last. Copying them changes their times, so construct.json is the better witness."""
+    with suppress(DumpError):
+        if files and (calls := order_by_hierarchy(files, home)):
+            return Order(calls, "", {})
+    return infer_order(files, _inner_first)
+
+
+def _inner_first(name: str) -> tuple[Any, ...]:
+    """Sorts the API calls first, and each module after those inside it."""
+    call = parse_call(name)
+    return natural_key(f"{call.module_path}\uffff{name}" if call.is_module else f"\0{name}")

@@ -16,7 +16,6 @@ from msacc_nb.readers.common.folder import Selection
 from msacc_nb.readers.common.recorded import as_declared, statistics_columns
 from msacc_nb.readers.msprobe.aclgraph import as_eager, is_in_start_order
 from msacc_nb.readers.msprobe.edges import link, mended_parents
-from msacc_nb.readers.msprobe.files import FileLeaves, leaves_of_files, recovered_order
 from msacc_nb.readers.msprobe.index import (
     INDEX,
     SAVED_INDEX,
@@ -25,9 +24,23 @@ from msacc_nb.readers.msprobe.index import (
     read_parents,
     read_stack_groups,
 )
-from msacc_nb.readers.msprobe.names import ACL_GRAPH, Call, parse_call
-from msacc_nb.readers.msprobe.ordering import order_by_data_flow, order_by_hierarchy
-from msacc_nb.readers.msprobe.rows import add_columns, is_scalar, leaf_tensor, scalar_columns, source_of
+from msacc_nb.readers.msprobe.names import (
+    ACL_GRAPH,
+    Call,
+    add_columns,
+    is_scalar,
+    leaf_tensor,
+    parse_call,
+    scalar_columns,
+    source_of,
+)
+from msacc_nb.readers.msprobe.ordering import (
+    FileLeaves,
+    leaves_of_files,
+    order_by_data_flow,
+    order_by_hierarchy,
+    recovered_order,
+)
 from msacc_nb.tables.tensors import Tensor
 
 _FIGURES = ("Min", "Max", "Mean", "Norm")

@@ -18,8 +18,15 @@ from msacc_nb.errors import DumpError
 from msacc_nb.readers.common.recorded import statistic, statistics_columns
 from msacc_nb.readers.common.sheet import Sheet
 from msacc_nb.readers.msprobe.edges import link
-from msacc_nb.readers.msprobe.names import Leaf, parse_call, parse_leaf
-from msacc_nb.readers.msprobe.rows import add_columns, leaf_tensor, scalar_columns, source_of
+from msacc_nb.readers.msprobe.names import (
+    Leaf,
+    add_columns,
+    leaf_tensor,
+    parse_call,
+    parse_leaf,
+    scalar_columns,
+    source_of,
+)
 from msacc_nb.tables.columns import frame, texts
 from msacc_nb.tables.names import tensor_name
 from msacc_nb.tables.storage import form_columns

@@ -16,7 +16,7 @@ INDEX = "msacc_recording.json"
 VERSION = 1
 LOOKS_FOR = f"a recording by record_onnx or record_torch: {INDEX}"
 
-Entry = dict[str, Any]
+IndexEntry = dict[str, Any]
 """One tensor. `file` is "" if it has no values, and `moment` counts the ops' starts and ends."""
 
 _COUNTS = ("slot", "run", "moment")
@@ -61,7 +61,7 @@ def _locate(tensor: Tensor, path: str, dtype: str) -> None:
     tensor.form = form._replace(dtype=dtype, stored_dtype="float32") if is_widened else form
 
 
-def read_index(path: PathLike) -> list[Entry]:
+def read_index(path: PathLike) -> list[IndexEntry]:
     """Raise DumpError if it is damaged."""
     index = read_json(path)
     version, entries = (index.get("version"), index.get("tensors")) if isinstance(index, dict) else (None, None)

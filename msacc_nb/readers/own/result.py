@@ -1,15 +1,16 @@
-"""Our own table as CSV or xlsx: from `write_result`, from pandas, or saved again by a spreadsheet."""
+"""Our own table as Parquet, CSV or xlsx: from `write_result`, from pandas, or saved again by a spreadsheet."""
 
+import os
 import re
 from collections.abc import Callable, Collection
 from typing import Any
 
 import pandas as pd
 
-from msacc_nb.errors import DumpError
+from msacc_nb.errors import DumpError, PathNotFoundError, explain
 from msacc_nb.readers.common.cells import written_list
 from msacc_nb.readers.common.sheet import Sheet
-from msacc_nb.readers.common.text import column_key
+from msacc_nb.readers.common.text import PathLike, column_key
 from msacc_nb.tables.columns import frame, optional_integers
 from msacc_nb.tables.formulas import unguarded
 from msacc_nb.tables.names import split_tensor_name
@@ -129,3 +130,29 @@ _READERS: dict[Holds | None, Callable[[Sheet, int], Any]] = {
     Holds.SHAPE: _each(_shape, "a shape"),
     Holds.NAMES: _each(_names, "a list of names"),
 }
+
+
+def is_parquet(path: PathLike) -> bool:
+    name = os.path.expanduser(path)
+    if os.path.isdir(name):
+        raise DumpError(f"{name} is a folder. Pass the result file in it, or give dump folders to compare().")
+    try:
+        with open(name, "rb") as file:
+            return file.read(4) == b"PAR1"
+    except OSError as error:
+        raise (PathNotFoundError if isinstance(error, FileNotFoundError) else DumpError)(explain(name, error)) from None
+
+
+def read_parquet(path: PathLike) -> pd.DataFrame:
+    import pyarrow
+
+    try:
+        table = pd.read_parquet(os.path.abspath(os.path.expanduser(path)))
+    except (pyarrow.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
+        raise DumpError(f"{path} is not a whole Parquet file ({error}). Copy it again.") from None
+    # A table that was saved indexed by tensor gets that column back.
+    named = [name for name in table.index.names if name is not None and name not in table]
+    table = (table.reset_index(named) if named else table).reset_index(drop=True)
+    if "tensor" not in table:
+        raise DumpError(f"{path} has no column 'tensor', so it is no result. Save the table that compare() returns.")
+    return table

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from msacc_nb.core.form import Shape
-from msacc_nb.readers.pypto.metadata import Output
+from msacc_nb.readers.pypto.metadata import OpOutput
 from msacc_nb.tables.names import tensor_name
 
 _WRITERS = ("ASSEMBLE", "ASSEMBLE_SSA", "CONTRACT", "ATOMIC_RMW")
@@ -33,18 +33,18 @@ class Identity:
     is_scratch: bool = False
 
 
-def is_writer(output: Output) -> bool:
+def is_writer(output: OpOutput) -> bool:
     """Whether the op copies one tile into a larger buffer."""
     return output.opcode in _WRITERS or output.opcode.endswith("COPY_OUT")
 
 
-def shared_leaves(outputs: list[Output]) -> set[str]:
+def shared_leaves(outputs: list[OpOutput]) -> set[str]:
     """The functions of one pass that serve several calls. Their ids are those of just one call, which is unknown."""
     calls = {(output.leaf, output.context.function, output.call) for output in outputs if output.call}
     return {leaf for leaf, count in Counter(leaf for leaf, _, _ in calls).items() if count > 1}
 
 
-def identify(outputs: list[Output], prefix: str, shared: set[str]) -> list[Identity]:
+def identify(outputs: list[OpOutput], prefix: str, shared: set[str]) -> list[Identity]:
     """For the outputs of one run of one function, after one pass."""
     identities: list[Identity] = []
     for output in outputs:
@@ -56,7 +56,7 @@ def identify(outputs: list[Output], prefix: str, shared: set[str]) -> list[Ident
     return identities
 
 
-def _keys(output: Output, is_shared: bool) -> tuple[str, str, Shape | None]:
+def _keys(output: OpOutput, is_shared: bool) -> tuple[str, str, Shape | None]:
     if is_writer(output):
         buffer, start = output.call_buffer or output.buffer, output.copy_start
         place = f"[{','.join(map(str, start))}]" if start and any(start) else ""
@@ -68,13 +68,13 @@ def _keys(output: Output, is_shared: bool) -> tuple[str, str, Shape | None]:
     return name, "" if is_shared else f"{kind} {output.slot} in {output.buffer}", output.start
 
 
-def _input_read(output: Output) -> str:
+def _input_read(output: OpOutput) -> str:
     """The buffer, if the op reads a part of one that its function was given."""
     given = _FUNCTION_INPUT.fullmatch(output.inputs[0]) if output.opcode in _READERS and output.inputs else None
     return (output.call_buffer if output.call else given[1]) if given else ""
 
 
-def _drop_overwritten(outputs: list[Output], identities: list[Identity]) -> None:
+def _drop_overwritten(outputs: list[OpOutput], identities: list[Identity]) -> None:
     """A place that is computed twice holds a partial sum, or is reused, so its buffer says nothing of its values."""
     places = [
         (output.buffer, identity.start, output.call) if not (is_writer(output) or _input_read(output)) else None
@@ -93,7 +93,7 @@ def _drop_overwritten(outputs: list[Output], identities: list[Identity]) -> None
             seen.add(identity.op)
 
 
-def _link(outputs: list[Output], identities: list[Identity]) -> None:
+def _link(outputs: list[OpOutput], identities: list[Identity]) -> None:
     names = [
         tensor_name(identity.op, "output", output.slot) for output, identity in zip(outputs, identities, strict=True)
     ]
@@ -102,7 +102,7 @@ def _link(outputs: list[Output], identities: list[Identity]) -> None:
     read_rows: set[int] = set()
     read_buffers: set[str] = set()
 
-    def sources(output: Output) -> Iterator[int]:
+    def sources(output: OpOutput) -> Iterator[int]:
         for file in output.inputs:
             row = row_of_file.get(file)
             if row is not None and not is_writer(outputs[row]):

@@ -37,7 +37,7 @@ _SAME_OP = ("pass", "function", "loop", "call", "op")
 _NEEDED = [set(map(column_key, _SPELLINGS[key])) for key in ("opcode", "magic", "buffer", "shape", "file")]
 
 
-class Output(NamedTuple):
+class OpOutput(NamedTuple):
     """One row. PyPTO calls an id a magic, and a buffer a raw tensor."""
 
     pass_name: str
@@ -69,12 +69,12 @@ def is_metadata_header(keys: set[str]) -> bool:
     return all(keys & spellings for spellings in _NEEDED)
 
 
-def read_metadata(path: str) -> list[Output]:
+def read_metadata(path: str) -> list[OpOutput]:
     """In execution order. Raise DumpError if the file has no such header."""
     sheet = read_sheet(path, lambda row: is_metadata_header(set(map(column_key, row))), "PyPTO's metadata columns")
     if "verifyResult" in sheet and "passName" not in sheet:
         raise DumpError(f"{path} names no passes, as before PyPTO 0.1.1. Repeat the verification with a later release.")
-    outputs: list[Output] = []
+    outputs: list[OpOutput] = []
     last: dict[str, str] = {}
     for row in records(without_notes(sheet), _SPELLINGS):
         # Later versions list the user's golden here too, and 0.1 its checks.
@@ -89,10 +89,10 @@ def read_metadata(path: str) -> list[Output]:
     return outputs
 
 
-def _output(row: dict[str, str]) -> Output:
+def _output(row: dict[str, str]) -> OpOutput:
     for key in ("magic", "buffer", "leaf", "call", "call_buffer"):
         row[key] = row[key].removesuffix(".0")  # pandas saves a column with gaps as floats
-    return Output(
+    return OpOutput(
         pass_name=os.path.basename(row["pass"]),
         context=Context(row["function"], row["loop"]),
         opcode=row["opcode"].upper(),

@@ -1,6 +1,7 @@
-"""A verification folder's op outputs as tensors, with a pass as their scope."""
+"""A verification folder's files as tensors, with a pass as their scope, whether or not its metadata names them."""
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from math import prod
 from typing import Any
@@ -8,14 +9,14 @@ from typing import Any
 from msacc_nb.core.form import Form
 from msacc_nb.core.placement import LayoutError
 from msacc_nb.core.window import window
-from msacc_nb.errors import explain
+from msacc_nb.errors import explain, some
 from msacc_nb.readers.common.folder import Selection
 from msacc_nb.readers.pypto.cells import Context, prefixes
-from msacc_nb.readers.pypto.folders import Verification
+from msacc_nb.readers.pypto.folders import Verification, pass_folders
 from msacc_nb.readers.pypto.identity import Identity, identify, is_writer, shared_leaves
-from msacc_nb.readers.pypto.metadata import Output, read_metadata
-from msacc_nb.readers.pypto.unlisted import read_unlisted
-from msacc_nb.tables.tensors import Tensor
+from msacc_nb.readers.pypto.metadata import OpOutput, read_metadata
+from msacc_nb.tables.names import natural_key
+from msacc_nb.tables.tensors import Tensor, passed_over
 
 NO_FILE = "PyPTO writes no file for an empty tensor"
 
@@ -23,6 +24,9 @@ _NO_PARTNER = "passes split, merge and remove tensors, and the other pass has no
 _SCRATCH = "this is the op's scratch space, which nothing reads"
 _PACKED = "PyPTO saves a 4-bit tensor as if each value took a byte, so its file is not this tile"
 _ALIAS_RULE = "as the same part of the same buffer"
+_FUNCTION_INPUT = re.compile(r"tensor_Incast_[0-9]+\.data")
+_RESULT = re.compile(r"(tensor|tensor_graph|usergolden)~.*\.data")
+_TIME = re.compile(r"~([0-9]{16})\.data$")
 
 
 def read_tensors(verification: Verification, selection: Selection, checked: Collection[str] = ()) -> Iterator[Tensor]:
@@ -31,7 +35,7 @@ def read_tensors(verification: Verification, selection: Selection, checked: Coll
     outputs = read_metadata(metadata)
     # A row that is cut short has part of a function's name, which must not pass for a second function.
     prefix_of = prefixes([output.context for output in outputs if output.file])
-    passes: dict[str, dict[Context, list[Output]]] = {}
+    passes: dict[str, dict[Context, list[OpOutput]]] = {}
     for output in outputs:
         if only_pass in (None, output.pass_name):
             passes.setdefault(output.pass_name, {}).setdefault(output.context, []).append(output)
@@ -55,7 +59,7 @@ def read_tensors(verification: Verification, selection: Selection, checked: Coll
             yield tensor
 
 
-def _tensor(output: Output, source: Output | None, identity: Identity, metadata: str, position: int) -> Tensor:
+def _tensor(output: OpOutput, source: OpOutput | None, identity: Identity, metadata: str, position: int) -> Tensor:
     extra: dict[str, Any] = {
         "upstream": identity.upstream,
         "alias": identity.alias,
@@ -92,7 +96,7 @@ def _tensor(output: Output, source: Output | None, identity: Identity, metadata:
     return tensor
 
 
-def _use_source(copy: Tensor, dtype: str, source: Output | None) -> None:
+def _use_source(copy: Tensor, dtype: str, source: OpOutput | None) -> None:
     """Inside a called function, 0.2 saves the first corner of a copy's buffer, wherever the copy wrote."""
     if source and source.dtype == dtype and source.shape and 0 not in source.shape and not is_writer(source):
         copy.path = os.path.join(os.path.dirname(copy.path or ""), source.file)
@@ -119,3 +123,51 @@ def fit_to_file(tensor: Tensor, forms: list[Form]) -> None:
             f"{tensor.path} has {size:,} bytes, but {tensor.form.describe()} takes {tensor.form.byte_count:,}. "
             "Copy it again, or repeat the verification."
         )
+
+
+def read_unlisted(verification: Verification, outputs: list[OpOutput], checked: Collection[str]) -> Iterator[Tensor]:
+    """Each file that is harmless is passed over, and the rest of a pass gets one error."""
+    metadata, only_pass, only_file = verification
+    listed = {(output.pass_name, output.file) for output in outputs}
+    listed_passes = {name for name, _ in listed}
+    began = next(filter(None, (_time(output.file) for output in outputs)), 0)
+    for name in sorted(pass_folders(os.path.dirname(metadata)), key=natural_key):
+        if only_pass not in (None, name):
+            continue
+        folder = os.path.join(os.path.dirname(metadata), name)
+        try:
+            files = [file for file in os.listdir(folder) if file.endswith(".data") and not file.startswith(".")]
+        except OSError as error:
+            yield _lost(name, explain(folder, error))
+            continue
+        excuses = {
+            file: _excuse(file, began)
+            for file in sorted(files)
+            if (name, file) not in listed and only_file in (None, file)
+        }
+        is_stale = any(0 < _time(file) < began for file in files)
+        if excuses and outputs and name not in listed_passes and not is_stale:
+            excuses = dict.fromkeys(excuses, "")  # a pass that stopped at its first op leaves only inputs
+        for file, excuse in excuses.items():
+            if excuse and os.path.join(folder, file) not in checked:
+                yield passed_over(file, excuse, name)
+        if lost := [file for file, excuse in excuses.items() if not excuse]:
+            remedy = "Copy it again if it was cut short, or see the log beside it."
+            yield _lost(name, f"{metadata} does not list {len(lost):,} of the files of {name}: {some(lost)}. {remedy}")
+
+
+def _lost(pass_name: str, error: str) -> Tensor:
+    return Tensor("unlisted files", "output", 0, None, scope=pass_name, error=error)
+
+
+def _time(file: str) -> int:
+    match = _TIME.search(file)
+    return int(match[1]) if match else 0
+
+
+def _excuse(file: str, began: int) -> str:
+    if 0 < _time(file) < began:  # later versions reuse the folder under pass_verify_save_tensor_dir
+        return "left from an earlier run into this folder"
+    if _FUNCTION_INPUT.fullmatch(file):
+        return "a function's input, which each call overwrites"
+    return "a result or its reference, which compare_passes() reads" if _RESULT.fullmatch(file) else ""

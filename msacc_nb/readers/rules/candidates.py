@@ -50,7 +50,7 @@ class Candidates:
             name = golden.name[row]
             first = self.by_name.setdefault(name, {}).setdefault(golden.run[row], row)
             if first != row:
-                self.rival_scopes.setdefault(name, [golden.place[first][0]]).append(golden.place[row][0])
+                self.rival_scopes.setdefault(name, [golden.place[first].scope]).append(golden.place[row].scope)
         self.has_repeats = any(golden.run[row] for row in rows)
 
     @cached_property
@@ -118,7 +118,7 @@ class Candidates:
             if list(runs) != [0]:
                 return None
             if not (row in actual.wanted.listed and golden.run[runs[0]] > 0):
-                if golden.place[runs[0]][1] is not None or self.has_repeats:
+                if golden.place[runs[0]].step is not None or self.has_repeats:
                     return None
                 note = "the golden has one run of this op, so each run was paired with it"
             run = 0

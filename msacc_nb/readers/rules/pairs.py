@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from msacc_nb.errors import joined
-from msacc_nb.readers.rules.side import Place
+from msacc_nb.readers.common.places import Place
 
 Factors = tuple[float, float]
 """(scale, offset), with x = (q - offset) * scale."""

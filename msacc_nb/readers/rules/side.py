@@ -9,13 +9,11 @@ import pandas as pd
 
 from msacc_nb.core.form import Form
 from msacc_nb.readers.common.model import Model
+from msacc_nb.readers.common.places import Place
 from msacc_nb.tables.columns import cells, words
 from msacc_nb.tables.names import split_tensor_name
 from msacc_nb.tables.storage import forms_of
 from msacc_nb.tables.vocabulary import Relation
-
-Place = tuple[str, int | None, int | None]
-"""(scope, step, rank)."""
 
 
 @dataclass
@@ -50,7 +48,7 @@ class Side:
         for row in (row for row, run in enumerate(self.run) if run):
             self.name[row] = f"{self.op[row]}:{self.io[row]}:{self.slot[row]}"
         self.file_safe: list[bool] = table["file_safe"].tolist()
-        self.place: list[Place] = list(zip(self.texts("scope"), self.cells("step"), self.cells("rank"), strict=True))
+        self.place = list(map(Place, self.texts("scope"), self.cells("step"), self.cells("rank")))
         self.form: list[Form] = forms_of(table)
         self.origin = self.texts("origin")
         """The tensor of the original model that the row stands for, where a header or a graph says."""
@@ -77,7 +75,7 @@ class Side:
         return cells(self.table, column)
 
     def model(self, row: int) -> Model | None:
-        return self.models.get(self.place[row][0])
+        return self.models.get(self.place[row].scope)
 
     @cached_property
     def rows_by_place(self) -> dict[Place, list[int]]:
@@ -90,7 +88,7 @@ class Side:
     def rows_by_scope(self) -> dict[str, list[int]]:
         rows: dict[str, list[int]] = {}
         for place, members in self.rows_by_place.items():
-            rows.setdefault(place[0], []).extend(members)
+            rows.setdefault(place.scope, []).extend(members)
         return rows
 
     @cached_property

@@ -22,7 +22,7 @@ from msacc_nb.widgets import assets
 from msacc_nb.widgets.contents import PARTS, Contents
 from msacc_nb.widgets.report.parcels import INSPECTED, Parcels
 from msacc_nb.widgets.report.privacy import Scrubber
-from msacc_nb.widgets.sheet import Sheet, TableLike
+from msacc_nb.widgets.sheet import ShownTable, TableLike
 from msacc_nb.widgets.state import State, notes_by_row, rows_of
 from msacc_nb.widgets.static import static_html
 
@@ -86,12 +86,12 @@ def to_html(
         Keep absolute paths. By default each is cut to its file name.
     """
     widget = table if isinstance(table, State) else None
-    source = Contents(Sheet(table.annotated() if isinstance(table, State) else table))
+    source = Contents(ShownTable(table.annotated() if isinstance(table, State) else table))
     scrubber = Scrubber(source.sheet.table)
     scrub = str if paths else scrubber.text
     shared = source.sheet.table if paths else scrubber.table()
     shared = shared if values else shared.drop(columns=list(_VALUE_COLUMNS), errors="ignore")
-    contents = Contents(Sheet(shared), compact=len(shared) > _FULL_PRECISION_ROWS)
+    contents = Contents(ShownTable(shared), compact=len(shared) > _FULL_PRECISION_ROWS)
     _check_target(path, source.sheet)
 
     state = _first_state(contents, widget, source.sheet)
@@ -117,7 +117,7 @@ def to_html(
     return Path(path).expanduser()
 
 
-def _check_target(path: str | os.PathLike[str], sheet: Sheet) -> None:
+def _check_target(path: str | os.PathLike[str], sheet: ShownTable) -> None:
     """The report may not replace a tensor's file."""
     name = Path(path).name
     for column in ("path", "golden_path"):
@@ -127,7 +127,7 @@ def _check_target(path: str | os.PathLike[str], sheet: Sheet) -> None:
             )
 
 
-def _first_state(contents: Contents, widget: State | None, source: Sheet) -> dict[str, Any]:
+def _first_state(contents: Contents, widget: State | None, source: ShownTable) -> dict[str, Any]:
     """What the widget's traits would be. A reader starts with no filter, so that nothing is hidden from them."""
     sheet = contents.sheet
     notes, dismissed = sheet.annotations()

@@ -1,11 +1,12 @@
 """`read_overflow`: the device's overflow records, each tied to its op."""
 
 import os
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import reduce
 from operator import or_
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -15,9 +16,8 @@ from msacc_nb.errors import DumpError, explain
 from msacc_nb.readers.common.folder import Folder, Selection, walk
 from msacc_nb.readers.common.places import place_of
 from msacc_nb.readers.common.text import PathLike, read_json
-from msacc_nb.readers.ge.names import parse_dump_name
+from msacc_nb.readers.ge.names import DumpName, parse_dump_name
 from msacc_nb.readers.ge.overflow.meaning import IDS, Event, interpret
-from msacc_nb.readers.ge.overflow.ties import NamedFile, OpDumps
 
 _MAX_JSON_BYTES = 1 << 20
 _COLUMNS = {
@@ -28,6 +28,39 @@ _COLUMNS = {
     **dict.fromkeys(("timestamp", *IDS, "version"), "UInt64"),
     **dict.fromkeys(("path", "op_path", "reason"), object),
 }
+_IDS = ("stream_id", "context_id", "thread_id")
+
+
+class NamedFile(NamedTuple):
+    name: DumpName
+    path: str
+
+
+class OpDumps:
+    """The ordinary dumps of one folder, by task."""
+
+    def __init__(self, files: Iterable[NamedFile]) -> None:
+        self._runs: dict[int, dict[tuple[int | None, ...], list[NamedFile]]] = {}
+        # Of the files of one run, the binary dump stands for it, or else its first converted output.
+        for file in sorted(
+            files, key=lambda f: (f.name.time, bool(f.name.suffix), "output" not in f.name.suffix, f.path)
+        ):
+            name = file.name
+            runs = self._runs.setdefault(name.task, {}).setdefault((name.stream, name.context, name.thread), [])
+            if not runs or runs[-1].name.time != name.time:
+                runs.append(file)
+
+    def find(self, ids: Mapping[str, int], time: int | None) -> NamedFile | None:
+        """An id that either side lacks rules nothing out. More ids in common win, then the nearest time."""
+        wanted = [ids.get(name) for name in _IDS]
+        candidates = []
+        for known, runs in self._runs.get(ids["task_id"], {}).items():
+            agree = [mine == theirs for mine, theirs in zip(wanted, known, strict=True) if None not in (mine, theirs)]
+            if all(agree):
+                after = bisect_left(runs, time or 0, key=lambda file: file.name.time)
+                for file in runs[max(after - 1, 0) : after + 1]:
+                    candidates.append(((-len(agree), abs(file.name.time - (time or 0))), file))
+        return min(candidates, key=lambda candidate: candidate[0])[1] if candidates else None
 
 
 def read_overflow(path: PathLike) -> pd.DataFrame:

@@ -1,21 +1,23 @@
-"""The ops that msaccucmp's files list, from -f and -q, narrowed by -r or -s."""
+"""The ops that msaccucmp's flags choose and its files list: from -f and -q, narrowed by -r, -s or -op."""
 
+import glob
+import os
+import re
 from argparse import Namespace
 
 import pandas as pd
 
-from msacc_nb.compat.files.listing import Groups, fused_groups
-from msacc_nb.compat.selection import of_ops
+from msacc_nb.compat.files.result import Groups, fused_groups
 from msacc_nb.errors import DumpError, some
-from msacc_nb.readers.graphs.files import suffix_of
+from msacc_nb.readers.graphs.load import suffix_of
 from msacc_nb.readers.graphs.models import Models
 from msacc_nb.tables.columns import texts
-from msacc_nb.tables.names import split_tensor_name
+from msacc_nb.tables.names import file_safe, split_tensor_name
 from msacc_nb.tables.vocabulary import Status
 from msacc_nb.writers.console import complain
 
 
-class ListedOps:
+class ChosenOps:
     def __init__(self, options: Namespace) -> None:
         self._options = options
         quantised = [path for path in options.quant_fusion_rule_file or () if suffix_of(path) == ".json"]
@@ -83,3 +85,23 @@ class ListedOps:
             complain(message)
             self._options.select = chosen & ids  # so that it is said once
         return chosen
+
+
+def of_ops(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """The rows of these ops, whether they are spelt as in the graph or as in a file name."""
+    spellings = set(map(file_safe, names))
+    return table[pd.Series([file_safe(op) in spellings for op in texts(table["op"])], table.index, bool)]
+
+
+def name_pattern(op: str) -> str:
+    """A pattern for `op=` that finds the op, also by the spelling in its file's name."""
+    return re.sub(r"[_./\\ ]", "?", glob.escape(op))
+
+
+def last_steps(tensors: pd.DataFrame) -> pd.DataFrame:
+    steps = tensors["step"].fillna(-1)
+    return tensors[steps == steps.groupby([tensors["scope"], tensors["rank"].fillna(-1)]).transform("max")]
+
+
+def has_several_models(options: Namespace) -> bool:
+    return bool(options.fusion_rule_file) and os.path.isdir(os.path.expanduser(options.fusion_rule_file))

@@ -1,5 +1,6 @@
-"""`features.0.1.npy` is output 0 of `features`, or the op `features.0.1`. The other side's names tell which."""
+"""A hand-saved file's name can be read in several ways. The other side's names tell which."""
 
+import os
 from collections.abc import Callable, Iterable
 from itertools import chain
 from typing import Any
@@ -11,7 +12,7 @@ from msacc_nb.pairing.renaming import Rename, renamer
 from msacc_nb.readers.common.order import infer_order
 from msacc_nb.readers.rules.side import Side
 from msacc_nb.tables.columns import optional_integers
-from msacc_nb.tables.names import file_safe, tensor_name
+from msacc_nb.tables.names import file_safe, split_tensor_name, tensor_name
 
 
 def bare_actual(actual: Side, golden: Side, listed: ListedPairs, rename: Rename) -> pd.DataFrame | None:
@@ -49,7 +50,7 @@ def _renamed(side: Side, known: Iterable[str], rename: Callable[[str], str] | No
     for place, members in side.rows_by_place.items():
         order = infer_order({ops[row]: paths[row] for row in members})
         positions = {op: position for position, op in enumerate(order.names)}
-        keys |= {row: (place[1] or 0, place[2] or 0, positions[ops[row]]) for row in members}
+        keys |= {row: (place.step or 0, place.rank or 0, positions[ops[row]]) for row in members}
         columns |= {row: order.columns(ops[row]) for row in members}
     table["ordered_by"] = [columns[row].get("ordered_by") for row in range(side.size)]
     table["written"] = optional_integers([columns[row].get("written") for row in range(side.size)])
@@ -62,3 +63,34 @@ def _crossed_files(actual: Side, golden: Side) -> set[str]:
     runs = dict(zip(golden.texts("bare_name"), golden.run, strict=True))
     mine = dict(zip(actual.texts("bare_name"), actual.run, strict=True))
     return set(mine) if any(stem and runs.get(stem, run) != run for stem, run in mine.items()) else set()
+
+
+def respelt(side: Side, known: Iterable[str]) -> pd.DataFrame | None:
+    """The table with other names for each file of which the other side knows no op. None if no others are known."""
+    if "member" not in side.table:
+        return None
+    keys, spellings = side.texts("member"), set(map(file_safe, known))
+    files: dict[str, list[int]] = {}
+    for row, path in enumerate(side.texts("path")):
+        if keys[row]:
+            files.setdefault(path, []).append(row)
+    taken = set(zip(side.place, side.op, strict=True))
+    names: dict[int, tuple[str, str, int]] = {}
+    for path, rows in files.items():
+        if not spellings.isdisjoint(file_safe(side.op[row]) for row in rows):
+            continue
+        stem, place = os.path.splitext(os.path.basename(path))[0], side.place[rows[0]]
+        for others in ([f"{stem}.{keys[row]}" for row in rows], [keys[row] for row in rows], [stem] * (len(rows) == 1)):
+            ops = [split_tensor_name(name)[0] for name in others]
+            if not spellings.isdisjoint(map(file_safe, ops)) and taken.isdisjoint((place, op) for op in ops):
+                taken.update((place, op) for op in ops)
+                names |= dict(zip(rows, map(split_tensor_name, others), strict=True))
+                break
+    if not names:
+        return None
+    table = side.table.reset_index(drop=True)
+    for column, cells in zip(("op", "io", "slot"), zip(*names.values(), strict=True), strict=True):
+        table.loc[list(names), column] = list(cells)
+    table.loc[list(names), "tensor"] = [tensor_name(*name) for name in names.values()]
+    table.loc[list(names), "run"] = 0
+    return table
