@@ -13,7 +13,7 @@ from safetensors.numpy import save_file
 from timing import best, print_table
 
 import msacc_nb as ma
-from msacc_nb.containers import inflated
+from msacc_nb.containers import payload
 from tests.support import atb
 from tests.support.ge import START, write_dump
 from tests.support.msprobe import rebuilding, write_archive
@@ -105,7 +105,7 @@ def times(write, count, shape):
             write(actual, number, np.nextafter(array, 0))
 
         def compare():
-            inflated._recent.cache_clear()  # or only the first call would unpack
+            payload._recent.cache_clear()  # or only the first call would unpack
             assert (ma.compare(actual, golden, progress=False)["verdict"] == "ok").sum() == count
 
         return np.array([best(lambda: ma.read_dump(actual), 5), best(compare)])

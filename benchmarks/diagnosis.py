@@ -19,7 +19,7 @@ from diagnosis_more_networks import HELD_BACK, VARIED
 from diagnosis_networks import FIRST_SET, build, forward, varied_faults, widened
 
 import msacc_nb as ma
-from msacc_nb.readers.common.ops import Op
+from msacc_nb.readers.common.graph import Op
 
 FIRST, KIND, SMALL, TWO, ALONE, HEALTHY = MEASURES = (
     "culprit ranked first",

@@ -29,7 +29,7 @@ from .pairing.pair import pair as pair
 from .pipeline.comparison import compare as compare
 from .pipeline.comparison import metrics as metrics
 from .pipeline.results import read_result as read_result
-from .readers.amct.files import read_quant as read_quant
+from .readers.amct.facts import read_quant as read_quant
 from .readers.dump import read_dump as read_dump
 from .readers.ge.overflow import read_overflow as read_overflow
 from .readers.graphs.load import read_graph as read_graph

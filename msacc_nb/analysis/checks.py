@@ -14,8 +14,7 @@ from msacc_nb.errors import DumpError, some
 from msacc_nb.measuring.loading import load_pair, load_tensor
 from msacc_nb.pipeline.comparison import compare, metrics
 from msacc_nb.readers.dump import Dump, read_dump
-from msacc_nb.tables.columns import has
-from msacc_nb.tables.vocabulary import Status, Verdict
+from msacc_nb.tables import Status, Verdict, has
 
 _FAR_WORSE = 4.0
 

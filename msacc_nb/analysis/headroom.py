@@ -5,14 +5,12 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from msacc_nb.core import masks
-from msacc_nb.core.dtypes import dtype_name, dtype_of, float_limits
+from msacc_nb.core import dtype_name, dtype_of, float_limits, masks
 from msacc_nb.diagnosis.probes.nonfinite import golden_peak
 from msacc_nb.diagnosis.signals import is_broken
 from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError
-from msacc_nb.tables.columns import has, is_among, numbers, words
-from msacc_nb.tables.vocabulary import Status
+from msacc_nb.tables import Status, has, is_among, numbers, words
 
 _KEPT = ("op", "tensor", "op_type", "scope", "step", "rank", "dtype", "verdict")
 

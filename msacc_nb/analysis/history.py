@@ -9,8 +9,7 @@ from msacc_nb.analysis.lookup import rows_named
 from msacc_nb.diagnosis.suspects import diagnose
 from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError
-from msacc_nb.tables.columns import has
-from msacc_nb.tables.vocabulary import Verdict
+from msacc_nb.tables import Verdict, has
 
 _OVER_TIME = ("scope", "step", "rank", "tensor", "verdict", "rel_l2_error", "cosine", "max_abs_error", "noise")
 

@@ -3,9 +3,7 @@
 import pandas as pd
 
 from msacc_nb.errors import DumpError, some
-from msacc_nb.tables.columns import has, is_among
-from msacc_nb.tables.names import split_tensor_name, tensor_name
-from msacc_nb.tables.vocabulary import Edges, Status
+from msacc_nb.tables import Edges, Status, has, is_among, split_tensor_name, tensor_name
 
 
 def rows_named(table: pd.DataFrame, name: str) -> pd.DataFrame:

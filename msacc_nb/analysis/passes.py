@@ -11,11 +11,9 @@ from msacc_nb.diagnosis.signals import is_broken
 from msacc_nb.errors import DumpError
 from msacc_nb.pipeline.comparison import compare
 from msacc_nb.readers.common.text import PathLike
-from msacc_nb.readers.pypto.brief import RESULT_TYPE
 from msacc_nb.readers.pypto.folders import FIRST_GRAPH
-from msacc_nb.readers.pypto.passes import read_passes
-from msacc_nb.tables.columns import has, is_among, numbers
-from msacc_nb.tables.vocabulary import Status, Verdict
+from msacc_nb.readers.pypto.passes import RESULT_TYPE, read_passes
+from msacc_nb.tables import Status, Verdict, has, is_among, numbers
 
 _METRICS = ("rel_l2_error", "max_abs_error", "mismatch_ratio")
 

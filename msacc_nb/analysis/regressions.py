@@ -6,9 +6,7 @@ import pandas as pd
 from msacc_nb.diagnosis.signals import error_of, is_broken
 from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError, some
-from msacc_nb.tables.columns import has, numbers, words
-from msacc_nb.tables.storage import FORM_COLUMNS
-from msacc_nb.tables.vocabulary import Change, Status, Verdict
+from msacc_nb.tables import FORM_COLUMNS, Change, Status, Verdict, grouped, has, numbers, words
 
 _PLACE = ("scope", "step", "rank")
 _FROM_EITHER = (*_PLACE, "tensor", "op", "op_type", "golden_tensor")
@@ -88,10 +86,7 @@ def _partners(before: pd.DataFrame, after: pd.DataFrame) -> tuple[np.ndarray, li
         (("tensor",), False),
         (("golden_tensor", "io"), False),
     ):
-        free: dict[tuple, list[int]] = {}
-        for row, key in reversed(_keys(before, place, names, ran)):
-            if row not in taken:
-                free.setdefault(key, []).append(row)
+        free = grouped((key, row) for row, key in reversed(_keys(before, place, names, ran)) if row not in taken)
         for row, key in _keys(after, place, names, ran):
             if partner[row] < 0 and free.get(key):
                 partner[row] = free[key].pop()

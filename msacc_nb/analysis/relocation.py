@@ -9,7 +9,7 @@ import pandas as pd
 from msacc_nb.containers.memory import is_in_memory
 from msacc_nb.errors import DumpError, PathNotFoundError, explain, some
 from msacc_nb.readers.common.text import PathLike
-from msacc_nb.tables.columns import texts, with_columns
+from msacc_nb.tables import texts, with_columns
 
 
 def relocate(table: pd.DataFrame, actual: PathLike | None = None, golden: PathLike | None = None) -> pd.DataFrame:

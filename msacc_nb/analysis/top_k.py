@@ -8,11 +8,9 @@ import pandas as pd
 
 from msacc_nb.analysis.lookup import output_rows
 from msacc_nb.errors import DumpError
-from msacc_nb.measuring.loading import load_pair
-from msacc_nb.measuring.slabs import logical_shape, slab_windows
+from msacc_nb.measuring.loading import load_pair, logical_shape, slab_windows
 from msacc_nb.measuring.top_classes import describe_change, rank_agreement
-from msacc_nb.tables.schema import KEY
-from msacc_nb.tables.storage import Row
+from msacc_nb.tables import KEY, Row
 
 
 def top_k(table: pd.DataFrame, tensor: str | None = None, *, k: int = 5) -> pd.DataFrame:

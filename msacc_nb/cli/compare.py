@@ -10,7 +10,7 @@ import pandas as pd
 
 import msacc_nb
 from msacc_nb.cli import comparing
-from msacc_nb.cli.check import conclude
+from msacc_nb.cli.comparing import conclude
 from msacc_nb.compat.chosen_ops import ChosenOps, has_several_models, last_steps, name_pattern
 from msacc_nb.compat.commands.compare import print_metrics, write_mapping, write_results
 from msacc_nb.compat.commands.single_op import describe_one_tensor
@@ -18,7 +18,7 @@ from msacc_nb.compat.plugins.algorithms import Algorithms
 from msacc_nb.compat.plugins.converters import Converters
 from msacc_nb.errors import DumpError, PathNotFoundError
 from msacc_nb.readers.dump import Dump
-from msacc_nb.tables.comparisons import completed
+from msacc_nb.tables import completed
 from msacc_nb.writers.console import complain
 from msacc_nb.writers.folders import output_folder
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 import msacc_nb
 from msacc_nb.cli import comparing
-from msacc_nb.cli.check import conclude
+from msacc_nb.cli.comparing import conclude
 from msacc_nb.compat.files.writing import stamped
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.dump import selection_of

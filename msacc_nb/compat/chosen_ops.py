@@ -11,9 +11,7 @@ from msacc_nb.compat.files.result import Groups, fused_groups
 from msacc_nb.errors import DumpError, some
 from msacc_nb.readers.graphs.load import suffix_of
 from msacc_nb.readers.graphs.models import Models
-from msacc_nb.tables.columns import texts
-from msacc_nb.tables.names import file_safe, split_tensor_name
-from msacc_nb.tables.vocabulary import Status
+from msacc_nb.tables import Status, file_safe, split_tensor_name, texts
 from msacc_nb.writers.console import complain
 
 

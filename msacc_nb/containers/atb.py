@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from msacc_nb.containers.ge_codes import ge_format, runtime_dtype
 from msacc_nb.containers.payload import cut_short
-from msacc_nb.core.form import Form, Shape, check_shape
-from msacc_nb.core.layouts import LETTERED, is_plain
+from msacc_nb.core import LETTERED, Form, Shape, check_shape, is_plain
 from msacc_nb.errors import DumpError
 
 MAGIC = b"$Version="

@@ -6,11 +6,8 @@ from math import prod
 import numpy as np
 
 from msacc_nb.containers.payload import Payload
-from msacc_nb.core.blocks import Box, ReadPlan, plan_read
+from msacc_nb.core import Box, Form, Placement, ReadPlan, dtype_of, plan_read, value_table
 from msacc_nb.core.compiled import kernels
-from msacc_nb.core.dtypes import dtype_of, value_table
-from msacc_nb.core.form import Form
-from msacc_nb.core.placement import Placement
 
 FLOAT32, FLOAT64, _BYTE = np.dtype("float32"), np.dtype("float64"), np.dtype("uint8")
 _WIDENERS = {"float16": "widen_float16", "bfloat16": "widen_bfloat16"}

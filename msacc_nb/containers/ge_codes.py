@@ -1,6 +1,6 @@
 """GE's numbers for data types and formats."""
 
-from msacc_nb.core.dtypes import dtype_name
+from msacc_nb.core import dtype_name
 
 GE_DTYPES: dict[int, str] = dict(
     enumerate(

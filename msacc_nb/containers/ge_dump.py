@@ -5,16 +5,18 @@ import struct
 from collections.abc import Iterator
 from functools import lru_cache
 from io import FileIO
+from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
 from msacc_nb.containers import wire
 from msacc_nb.containers.ge_codes import ge_dtype, ge_format, runtime_dtype
-from msacc_nb.containers.ge_header import GeDump, GeTensor, HeaderEntry, check_count, tensor_form
 from msacc_nb.containers.payload import cut_short
 from msacc_nb.containers.protos import message_classes
+from msacc_nb.core import LETTERED, MAX_RANK, Form, Shape, is_plain
 from msacc_nb.errors import DumpError
 
+MAX_TENSORS = 1 << 16
 MAX_HEADER_BYTES = 16 << 20
 
 _TENSOR = "1 data_type int32; 2 format int32; 3 shape Shape"
@@ -36,10 +38,62 @@ MESSAGES = message_classes(
 _DumpData = MESSAGES["DumpData"]
 _TENSOR_FIELDS = {3: ("output", 5), 4: ("input", 4)}  # in DumpData, with the number of their own `data` field
 _FIRST_READ = 1024
-MAGIC = b"\x5a\x5a\x5a\x5a"
+_NANO_MAGIC = b"\x5a\x5a\x5a\x5a"
 
 # dtype, format, address type; for outputs the origin's index, dtype and format; address, offset, size; nested length
 _RECORDS = {4: ("input", struct.Struct("<3i3QI")), 5: ("output", struct.Struct("<6i3QI"))}
+
+
+class HeaderEntry(NamedTuple):
+    """One tensor as the header describes it."""
+
+    io: str
+    form: Form
+    size: int
+    address: int
+    origin: str
+    """The golden tensor that the compiler names for it, or ""."""
+
+
+class GeTensor(NamedTuple):
+    entry: HeaderEntry
+    slot: int
+    offset: int
+    error: str = ""
+    absent: bool = False
+    """The writer described it but left its values out."""
+
+
+class GeDump(NamedTuple):
+    op_name: str
+    tensors: list[GeTensor]
+    time: int = 0
+    slicing: str = ""
+    """The first attribute's text: in an FFTS+ slice, JSON that says how the op was cut."""
+    buffers: tuple[tuple[str, int, int], ...] = ()
+    """("l1buffer" or "space", offset, size)."""
+
+
+def check_count(count: int) -> None:
+    if count > MAX_TENSORS:
+        raise ValueError(f"it lists {count:,} tensors, and the limit for one op is {MAX_TENSORS:,}")
+
+
+def tensor_form(dtype: str, layout: str, stored: Shape, logical: Shape, axes: str, groups: int, size: int) -> Form:
+    """An empty `logical` means that the header gives none, unless the tensor is a scalar."""
+    if max(len(stored), len(logical)) > MAX_RANK:
+        raise ValueError(f"a shape has over {MAX_RANK} axes")
+    if any(length >= 1 << 63 for length in logical):  # a dynamic axis, written as -1
+        logical = ()
+    if layout in ("RESERVED", "ALL", "NULL"):
+        layout = "ND"
+    if dtype in ("undefined", "string", "string_ref", "dual", "variant") or dtype.startswith("unknown"):
+        return Form(dtype, (size,))  # the element size is unknown, so all that we have is bytes
+    axes = axes if axes in LETTERED else ""
+    shape = logical or (stored if is_plain(layout) else None)
+    if not logical and layout in LETTERED and len(layout) == len(stored) and sorted(axes) == sorted(layout):
+        shape = tuple(stored[layout.index(letter)] for letter in axes)
+    return Form(dtype, shape, layout, None if shape == stored else stored, axes=axes, groups=max(groups, 1))
 
 
 def read_ge_header(path: str) -> GeDump:
@@ -65,7 +119,7 @@ def read_ge_header(path: str) -> GeDump:
 
 def _read_framed(path: str, header: bytes, size: int) -> GeDump:
     start = 8 + len(header)
-    if header.startswith(MAGIC):
+    if header.startswith(_NANO_MAGIC):
         return GeDump("", _lay_out(path, read_entries(header), start, size))
     data = _DumpData.FromString(header)
     check_count(len(data.input) + len(data.output) + len(data.buffer) + len(data.space))

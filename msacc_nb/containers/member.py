@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from msacc_nb.core.form import Form
+from msacc_nb.core import Form
 
 
 class Member(NamedTuple):

@@ -8,8 +8,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from msacc_nb.core.dtypes import DTYPES, dtype_name
-from msacc_nb.core.form import Form
+from msacc_nb.core import DTYPES, Form, dtype_name
 from msacc_nb.errors import DumpError
 
 PREFIX = "memory:"

@@ -12,8 +12,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from msacc_nb.containers.payload import Stored, cut_short
-from msacc_nb.core.dtypes import DTYPES
-from msacc_nb.core.form import Form, Shape, check_shape, row_major_strides
+from msacc_nb.core import DTYPES, Form, Shape, check_shape, row_major_strides
 from msacc_nb.errors import DumpError
 
 MAGIC = b"\x93NUMPY"

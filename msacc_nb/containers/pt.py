@@ -13,8 +13,7 @@ from msacc_nb.containers.member import Member
 from msacc_nb.containers.pickles import read_pickle
 from msacc_nb.containers.pt_contents import KeyPath, Refusal, StorageView, contents, storage_dtype
 from msacc_nb.containers.zip_directory import Archive
-from msacc_nb.core.dtypes import dtype_of
-from msacc_nb.core.form import Form
+from msacc_nb.core import Form, dtype_of
 from msacc_nb.errors import DumpError
 
 MAX_PICKLE_BYTES = 4 << 20

@@ -5,8 +5,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from msacc_nb.containers.pickles import Construction
-from msacc_nb.core.dtypes import DTYPES, dtype_name
-from msacc_nb.core.form import Form, check_shape, row_major_strides
+from msacc_nb.core import DTYPES, Form, check_shape, dtype_name, row_major_strides
 
 MAX_REPEATED_ELEMENTS = 1 << 28
 """How far an expanded view may outgrow the values that its file holds."""

@@ -9,7 +9,7 @@ import orjson
 
 from msacc_nb.containers.member import Member
 from msacc_nb.containers.payload import cut_short
-from msacc_nb.core.form import Form, check_shape
+from msacc_nb.core import Form, check_shape
 from msacc_nb.errors import DumpError
 
 MAX_HEADER_BYTES = 100_000_000  # the library's own limit

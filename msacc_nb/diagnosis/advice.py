@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.diagnosis.traits import traits_of
-from msacc_nb.tables.causes import Cause
+from msacc_nb.tables import Cause
 from msacc_nb.tables.op_classes import ADVICE
 
 _BY_KIND = {

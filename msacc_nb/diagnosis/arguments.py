@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from msacc_nb.diagnosis.signals import Signals
-from msacc_nb.tables.causes import Cause, Clue
+from msacc_nb.tables import Cause, Clue
 from msacc_nb.tables.op_catalog import attribute_defaults
 
 _MOST_NAMED = 3

@@ -14,8 +14,7 @@ from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.diagnosis.tracing import Tracer
 from msacc_nb.diagnosis.unordered import kindest_order
 from msacc_nb.diagnosis.widening import allow_for_widening
-from msacc_nb.tables.causes import causes_cell, causes_cells
-from msacc_nb.tables.columns import group_codes, numbers, with_columns
+from msacc_nb.tables import causes_cell, causes_cells, group_codes, numbers, with_columns
 
 
 def assess(table: pd.DataFrame, *, by_tolerance: bool = False, read_files: bool = True) -> pd.DataFrame:

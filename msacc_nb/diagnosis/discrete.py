@@ -9,7 +9,7 @@ from msacc_nb.diagnosis.lineage import Lineage
 from msacc_nb.diagnosis.probes import ties
 from msacc_nb.diagnosis.signals import Signals, is_byte
 from msacc_nb.diagnosis.traits import traits_of
-from msacc_nb.tables.causes import Cause, Clue
+from msacc_nb.tables import Cause, Clue
 
 _MOST_SIBLINGS = 3
 _FLIPS_PER_ERROR = 40.0  # a ranking has many near ties, and each flip moves two places or more

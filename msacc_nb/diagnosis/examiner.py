@@ -7,7 +7,7 @@ from weakref import proxy
 
 import numpy as np
 
-from msacc_nb.core.form import Shape
+from msacc_nb.core import Shape
 from msacc_nb.diagnosis.allowance import Allowance
 from msacc_nb.diagnosis.jumps import NEW
 from msacc_nb.diagnosis.pattern import Pattern

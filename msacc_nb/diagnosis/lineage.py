@@ -6,8 +6,7 @@ import numpy as np
 
 from msacc_nb.diagnosis.signals import ROUNDING_RMS, Signals, is_byte
 from msacc_nb.diagnosis.traits import SOURCE_TYPES, weight_name
-from msacc_nb.tables.columns import has, is_among
-from msacc_nb.tables.vocabulary import Basis, Edges, Status
+from msacc_nb.tables import Basis, Edges, Status, has, is_among
 
 WINDOW = 12
 """With no edges, an op may read any of this many earlier outputs: a residual skips over the ops between."""

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from msacc_nb.tables.causes import Clue
+from msacc_nb.tables import Clue
 
 
 class Pattern(NamedTuple):

@@ -6,7 +6,7 @@ from msacc_nb.diagnosis.lineage import Lineage
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.diagnosis.trace import Origin, Trace
 from msacc_nb.diagnosis.traits import traits_of
-from msacc_nb.tables.causes import Cause
+from msacc_nb.tables import Cause
 
 _GARBAGE = 0.2
 

@@ -7,8 +7,7 @@ import pandas as pd
 
 from msacc_nb.diagnosis.signals import error_of, is_broken, is_unordered
 from msacc_nb.errors import joined
-from msacc_nb.tables.columns import has, numbers, with_columns, words
-from msacc_nb.tables.vocabulary import Status, Verdict
+from msacc_nb.tables import Status, Verdict, has, numbers, with_columns, words
 
 _VERDICTS = np.array([Verdict.OK.value, Verdict.AFFECTED.value, Verdict.SUSPECT.value, Verdict.UNKNOWN.value], object)
 _UNPLACED = "it differs, and with the order of execution unknown, the error may start here or be inherited"

@@ -5,10 +5,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from msacc_nb.core import masks
-from msacc_nb.core.dtypes import dtype_of, float_limits
-from msacc_nb.tables.columns import group_codes, has, is_among, numbers, words
-from msacc_nb.tables.vocabulary import Basis, Edges, OrderedBy, Relation, Status
+from msacc_nb.core import dtype_of, float_limits, masks
+from msacc_nb.tables import Basis, Edges, OrderedBy, Relation, Status, group_codes, has, is_among, numbers, words
 
 ROUNDING_RMS = 0.21
 """Rounding to nearest leaves this root-mean-square relative error, in units of the type's epsilon."""

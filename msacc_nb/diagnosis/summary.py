@@ -6,9 +6,7 @@ import pandas as pd
 from msacc_nb.diagnosis.signals import error_of, is_missing, is_stray, is_unordered
 from msacc_nb.diagnosis.suspects import diagnose, suspect_rows
 from msacc_nb.diagnosis.verdicts import assessed
-from msacc_nb.tables.causes import Cause, causes_in
-from msacc_nb.tables.columns import has, is_among, words
-from msacc_nb.tables.vocabulary import OrderedBy, Status, Verdict
+from msacc_nb.tables import Cause, OrderedBy, Status, Verdict, causes_in, has, is_among, words
 
 _MOST_LISTED = 3
 _SUPPLY_ORDER = (

@@ -6,9 +6,7 @@ import pandas as pd
 from msacc_nb.diagnosis.advice import next_step
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.diagnosis.verdicts import assessed
-from msacc_nb.tables.causes import causes_in
-from msacc_nb.tables.columns import group_codes, has, is_among
-from msacc_nb.tables.vocabulary import Verdict
+from msacc_nb.tables import Verdict, causes_in, group_codes, has, is_among
 
 _KEPT = ("op", "tensor", "op_type", "scope", "step", "rank", "score", "kind", "evidence")
 

@@ -8,7 +8,7 @@ from msacc_nb.diagnosis.allowance import Allowance
 from msacc_nb.diagnosis.pattern import Pattern, explains, near_one, percent, signed
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.diagnosis.traits import traits_of
-from msacc_nb.tables.causes import Cause
+from msacc_nb.tables import Cause
 
 CERTAIN = 1e6
 """The excess of something that rounding never does."""

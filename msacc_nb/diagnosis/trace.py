@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from msacc_nb.errors import joined
-from msacc_nb.tables.causes import Clue
+from msacc_nb.tables import Clue
 
 _TEXTS = ("pattern", "pattern_evidence", "remark", "error_source", "caveat")
 

@@ -20,8 +20,7 @@ from msacc_nb.diagnosis.trace import Origin, Trace
 from msacc_nb.diagnosis.traits import is_model_input, traits_of, weight_name
 from msacc_nb.diagnosis.unordered import withhold_blame
 from msacc_nb.errors import joined
-from msacc_nb.tables.causes import Cause, Clue
-from msacc_nb.tables.columns import is_among
+from msacc_nb.tables import Cause, Clue, is_among
 from msacc_nb.tables.op_catalog import classes_of
 
 _EXACT_EXCESS = 1e3

@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 
 from msacc_nb.diagnosis.signals import Signals
+from msacc_nb.tables import Edges
 from msacc_nb.tables.op_catalog import classes_of, weight_label
-from msacc_nb.tables.vocabulary import Edges
 
 SOURCE_TYPES = ("Data", "RefData", "Const", "Constant", "Parameter", "Variable", "Placeholder", "Input", "GetNext")
 

@@ -6,8 +6,7 @@ import pandas as pd
 from msacc_nb.diagnosis.lineage import Lineage
 from msacc_nb.diagnosis.signals import Signals, error_of, is_broken, is_unordered
 from msacc_nb.diagnosis.trace import Trace
-from msacc_nb.tables.columns import group_codes, has, is_among, words
-from msacc_nb.tables.vocabulary import OrderedBy
+from msacc_nb.tables import OrderedBy, group_codes, has, is_among, words
 
 _MOST_BUILT_UP = 25.0
 """Times a row's rounding. Sorted by size, a fault that residuals dilute can look like error that builds up."""

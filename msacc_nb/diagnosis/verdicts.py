@@ -7,9 +7,7 @@ from msacc_nb.diagnosis.assessment import assess
 from msacc_nb.diagnosis.ruling import ruled
 from msacc_nb.diagnosis.signals import error_of
 from msacc_nb.errors import DumpError
-from msacc_nb.tables.columns import has, is_among, numbers
-from msacc_nb.tables.comparisons import completed
-from msacc_nb.tables.vocabulary import Status
+from msacc_nb.tables import Status, completed, has, is_among, numbers
 
 _WORSE = 2.0
 _MUCH_WORSE = 3.0

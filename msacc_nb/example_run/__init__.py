@@ -12,9 +12,8 @@ from platformdirs import user_cache_path
 
 from msacc_nb.containers.atomic import replacing
 from msacc_nb.example_run import files
-from msacc_nb.example_run.device import Device
+from msacc_nb.example_run.device import SCENARIOS, Build, Device
 from msacc_nb.example_run.network import picture, resnet, run
-from msacc_nb.example_run.scenarios import SCENARIOS, Build
 
 MAX_STEPS = 32
 

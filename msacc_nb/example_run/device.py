@@ -1,4 +1,4 @@
-"""A stand-in for the compiler and the chip: fuse, convert, quantise, and run in float16."""
+"""A stand-in for the compiler and the chip: fuse, quantise and run in float16, with each build's fault."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -6,11 +6,42 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from msacc_nb.example_run.network import INPUT, Node
-from msacc_nb.example_run.scenarios import Build
+from msacc_nb.example_run.network import INPUT, QUIET_LAYER, Node
 
 _TILE = 16
 _WEIGHT_LAYOUTS = {"filter": "FRACTAL_Z", "weight": "FRACTAL_NZ"}
+
+
+@dataclass(frozen=True)
+class Build:
+    """Compiler settings, then faults. A fault is the name of the layer that has it."""
+
+    embedding_scale: float = 1.0
+    fuses_add: bool = False
+    """The residual Add and its Relu join the convolution before them."""
+    int8: bool = False
+    float32_scope: str = ""
+    """Ops whose names start with this stay in float32."""
+    wrong_epsilon: str = ""
+    """Its BatchNorm was folded with TensorFlow's default epsilon, 1e-3."""
+    dropped_residual: str = ""
+    """Its fused Add skips the last, partial tile of channels."""
+    narrow_calibration: str = ""
+    """Its int8 range covers only a part of its input."""
+    culprit: str | None = None
+
+
+_LARGE_EMBEDDING = Build(embedding_scale=400.0)
+
+SCENARIOS = {
+    "fault": Build(wrong_epsilon=QUIET_LAYER, culprit=QUIET_LAYER),
+    "healthy": Build(),
+    "overflow": replace(_LARGE_EMBEDDING, culprit="head/norm/square"),
+    "overflow-fixed": replace(_LARGE_EMBEDDING, float32_scope="head/norm/"),
+    "regression": Build(fuses_add=True, dropped_residual="layer3.0/conv2", culprit="layer3.0/conv2"),
+    "int8": Build(int8=True, narrow_calibration="layer2.0/conv2", culprit="layer2.0/conv2.quant"),
+    "int8-healthy": Build(int8=True),
+}
 
 
 @dataclass

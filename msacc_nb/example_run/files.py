@@ -9,13 +9,11 @@ import numpy as np
 
 from msacc_nb.containers.ge_codes import GE_FORMATS
 from msacc_nb.containers.ge_dump import MESSAGES
-from msacc_nb.core.form import Form, Shape
-from msacc_nb.core.layouts import LAYOUTS
-from msacc_nb.core.placement import place
+from msacc_nb.core import LAYOUTS, Form, Shape, place
 from msacc_nb.example_run.device import DeviceKernel, Scales
 from msacc_nb.example_run.network import INPUT, Node
-from msacc_nb.readers.common.ops import Op, Output
-from msacc_nb.tables.names import file_safe, tensor_name
+from msacc_nb.readers.common.graph import Op, Output
+from msacc_nb.tables import file_safe, tensor_name
 from msacc_nb.writers.ge_graph import DTYPE_CODES, graph_json
 
 MODEL = "resnet18"

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from msacc_nb import core
+from msacc_nb.core import is_built_in
 from msacc_nb.core import record as r
-from msacc_nb.core.layouts import is_built_in
 from msacc_nb.errors import DumpError, PathError
 from msacc_nb.measuring.jobs import Job
 from msacc_nb.measuring.schedule import measure

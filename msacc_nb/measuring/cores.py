@@ -5,9 +5,8 @@ import pandas as pd
 
 from msacc_nb.errors import DumpError
 from msacc_nb.measuring.elements import Errors, element_errors
-from msacc_nb.measuring.loading import one_row, pair_shape
-from msacc_nb.measuring.slabs import pair_slabs
-from msacc_nb.tables.storage import Row
+from msacc_nb.measuring.loading import one_row, pair_shape, pair_slabs
+from msacc_nb.tables import Row
 
 _SUMS = ("mismatches", "zeros", "error_squares", "golden_squares")
 

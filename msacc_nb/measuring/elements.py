@@ -5,14 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from msacc_nb.core import masks
-from msacc_nb.core.form import Shape
+from msacc_nb.core import Shape, masks
 from msacc_nb.errors import DumpError
 from msacc_nb.measuring.jobs import recipe_for
-from msacc_nb.measuring.loading import job_of, pair_shape
-from msacc_nb.measuring.slabs import pair_slabs
-from msacc_nb.tables.columns import frame
-from msacc_nb.tables.storage import Row
+from msacc_nb.measuring.loading import job_of, pair_shape, pair_slabs
+from msacc_nb.tables import Row, frame
 
 _ZERO_GOLDEN = 2.0**-52
 

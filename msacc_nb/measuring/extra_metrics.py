@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from msacc_nb.core.dtypes import dtype_name, dtype_of
+from msacc_nb.core import dtype_name, dtype_of
 from msacc_nb.errors import DumpError, joined, some
 from msacc_nb.measuring.loading import load_pair
-from msacc_nb.tables.vocabulary import Basis, Status
+from msacc_nb.tables import Basis, Status
 
 Metric = Callable[[np.ndarray, np.ndarray], Any]
 ExtraMetrics = Mapping[str, Metric] | Iterable[Metric] | Metric | None

@@ -7,12 +7,12 @@ from contextlib import closing
 import numpy as np
 
 from msacc_nb.containers.payload import Stored, open_payload
+from msacc_nb.core import Box
 from msacc_nb.core import record as r
-from msacc_nb.core.blocks import Box
 from msacc_nb.errors import DumpError
 from msacc_nb.measuring.jobs import Job, Recipe, recipe_for
 from msacc_nb.measuring.threads import in_shares
-from msacc_nb.tables.storage import Row, stored_in_row
+from msacc_nb.tables import Row, stored_in_row
 
 PREFIXES = ("", "golden_")
 _LARGE = 1 << 20  # bytes. Below this, hashing again takes no longer than a click

@@ -10,12 +10,8 @@ import numpy as np
 
 from msacc_nb.containers.box_reader import FLOAT64, BoxReader
 from msacc_nb.containers.payload import Stored, open_payload
-from msacc_nb.core import blocks
-from msacc_nb.core.alignment import Alignment, align
-from msacc_nb.core.blocks import Box, Grid, plan_grid
+from msacc_nb.core import Alignment, Box, Form, Grid, Shape, align, blocks, float_limits, plan_grid, row_major_strides
 from msacc_nb.core.compiled import kernels
-from msacc_nb.core.dtypes import float_limits
-from msacc_nb.core.form import Form, Shape, row_major_strides
 
 _WHOLE = np.zeros(1, np.int64)
 _Open = TypeVar("_Open", bound="OpenPair")

@@ -1,9 +1,10 @@
-"""The values behind a row: whole, as a window, or block by block."""
+"""The values behind a row: whole, as a window, block by block, or in row-major slabs."""
 
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,22 +14,18 @@ from msacc_nb.containers.box_reader import BoxReader
 from msacc_nb.containers.memory import is_in_memory
 from msacc_nb.containers.npy import rewritten
 from msacc_nb.containers.payload import Stored, cut_short, open_payload
-from msacc_nb.core.alignment import align
-from msacc_nb.core.blocks import Box, plan_grid
-from msacc_nb.core.dtypes import dtype_of
-from msacc_nb.core.form import Shape
-from msacc_nb.core.placement import LayoutError, Placement, as_stored, place
+from msacc_nb.core import Box, LayoutError, Placement, Shape, align, as_stored, dtype_of, place, plan_grid
 from msacc_nb.errors import DumpError, explain
 from msacc_nb.measuring.fingerprints import check_unchanged
 from msacc_nb.measuring.jobs import Job, OpenPair, recipe_for
 from msacc_nb.measuring.threads import Result, in_shares
-from msacc_nb.tables.storage import Row, stored_in_row
-from msacc_nb.tables.vocabulary import Status
+from msacc_nb.tables import Row, Status, stored_in_row
 
 Window = Sequence[slice] | None
 """A range, with no step, on each leading axis."""
 Block = tuple[Shape, np.ndarray, np.ndarray]
 """Its start, the actual and the golden."""
+SLAB_ELEMENTS = 1 << 21
 
 
 def load_tensor(row: Row | pd.DataFrame, *, window: Window = None, stored: bool = False) -> np.ndarray:
@@ -186,3 +183,48 @@ def _as_declared(stored: np.ndarray, name: str) -> np.ndarray:
     with np.errstate(invalid="ignore", over="ignore"):
         narrowed = stored.astype(dtype_of(name).numpy)
         return narrowed if np.array_equal(narrowed.astype(stored.dtype), stored, equal_nan=True) else stored
+
+
+def slab_windows(shape: Shape, order: Sequence[int] | None = None, whole_axes: int = 0) -> Iterator[tuple[slice, ...]]:
+    """Windows into `shape` that, each transposed by `order` and joined, give the transposed tensor's elements.
+
+    The last `whole_axes` are never cut.
+
+    >>> list(slab_windows((2, 3)))
+    [(slice(0, 2, None), slice(0, 3, None))]
+    """
+    order = list(range(len(shape)) if order is None else order)
+    turned = [shape[axis] for axis in order]
+    if len(shape) <= whole_axes or 0 in shape:
+        yield ()
+        return
+    last = len(shape) - whole_axes - 1
+    cut = next((axis for axis in range(last) if prod(turned[axis + 1 :]) <= SLAB_ELEMENTS), last)
+    step = max(SLAB_ELEMENTS // prod(turned[cut + 1 :]), 1)
+    for outer in np.ndindex(*turned[:cut]):
+        for start in range(0, turned[cut], step):
+            parts = [slice(i, i + 1) for i in outer] + [slice(start, min(start + step, turned[cut]))]
+            parts += [slice(0, length) for length in turned[cut + 1 :]]
+            yield tuple(parts[order.index(axis)] for axis in range(len(shape)))
+
+
+def logical_shape(row: Row) -> Shape:
+    """The shape of the arrays that `load_pair` gives."""
+    shape = pair_shape(row)
+    return shape[:-1] if job_of(row).actual.form.disk_type.kind == "complex" else shape
+
+
+def pair_slabs(row: Row, order: Sequence[int] | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Both tensors of a comparison row as flat parts, in types that NumPy itself has."""
+    shape = logical_shape(row)
+    order = range(len(shape)) if order is None else order
+    for window in slab_windows(shape, order):
+        actual, golden = (in_numpy_type(array.transpose(order)).ravel() for array in load_pair(row, window=window))
+        yield actual, golden
+
+
+def in_numpy_type(array: np.ndarray) -> np.ndarray:
+    """bfloat16, float8, int4 and the like, widened without loss to a type that any program can read."""
+    if array.dtype.type.__module__ == "numpy":
+        return array
+    return array.astype(np.float32 if dtype_of(array.dtype.name).kind == "float" else np.int8)

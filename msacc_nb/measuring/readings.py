@@ -7,14 +7,12 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from msacc_nb.core import LayoutError, align, is_plain
 from msacc_nb.core import record as r
-from msacc_nb.core.alignment import align
-from msacc_nb.core.layouts import is_plain
 from msacc_nb.core.metrics import summarise
-from msacc_nb.core.placement import LayoutError
 from msacc_nb.measuring.jobs import Job
 from msacc_nb.measuring.schedule import measure
-from msacc_nb.tables.storage import form_columns
+from msacc_nb.tables import form_columns
 
 _CLEARLY_BETTER = 0.5
 

@@ -11,9 +11,9 @@ from uuid import uuid4
 import numpy as np
 
 from msacc_nb.containers.memory import is_in_memory
+from msacc_nb.core import LayoutError
 from msacc_nb.core import record as r
 from msacc_nb.core.compiled import kernels
-from msacc_nb.core.layouts import LayoutError
 from msacc_nb.errors import explain
 from msacc_nb.measuring.jobs import Job, recipe_for
 from msacc_nb.measuring.progress import Progress

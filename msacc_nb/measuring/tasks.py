@@ -6,10 +6,9 @@ from math import prod
 import numpy as np
 
 from msacc_nb.containers.box_reader import FLOAT32, scratch
+from msacc_nb.core import Box, LayoutError
 from msacc_nb.core import record as r
-from msacc_nb.core.blocks import Box
 from msacc_nb.core.compiled import kernels
-from msacc_nb.core.placement import LayoutError
 from msacc_nb.errors import DumpError, explain
 from msacc_nb.measuring.jobs import Job, OpenPair
 from msacc_nb.measuring.threads import thread_count

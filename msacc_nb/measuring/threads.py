@@ -7,7 +7,7 @@ from itertools import takewhile
 from threading import Event
 from typing import TypeVar
 
-from msacc_nb.core.blocks import Box
+from msacc_nb.core import Box
 from msacc_nb.memory_cap import is_tight
 
 MAX_THREADS = 16

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from msacc_nb.tables.causes import Cause, Clue
+from msacc_nb.tables import Cause, Clue
 
 
 def rank_agreement(actual: np.ndarray, golden: np.ndarray, *, k: int) -> pd.DataFrame:

@@ -7,13 +7,9 @@ import pandas as pd
 
 from msacc_nb.pairing.comparability import Comparability
 from msacc_nb.pairing.edges import find_upstream
-from msacc_nb.readers.rules.pairs import Absence, Pair
-from msacc_nb.readers.rules.side import Side
-from msacc_nb.tables.columns import frame, optional_integers
-from msacc_nb.tables.names import split_tensor_name
-from msacc_nb.tables.schema import SPENT, TWIN, columns_for
-from msacc_nb.tables.storage import form_columns
-from msacc_nb.tables.vocabulary import Edges, Relation, Status
+from msacc_nb.readers.rules import Absence, Pair, Side
+from msacc_nb.tables import form_columns, frame, optional_integers, split_tensor_name
+from msacc_nb.tables.schema import SPENT, TWIN, Edges, Relation, Status, columns_for
 
 _SPENT = (*columns_for(SPENT), "stray", "passed_over")
 """What they said is now in `reason`, or is added again for the few rows that it concerns."""

@@ -4,15 +4,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from msacc_nb.containers.memory import is_in_memory
-from msacc_nb.core.alignment import align
-from msacc_nb.core.form import Form, Shape
-from msacc_nb.core.placement import LayoutError
-from msacc_nb.core.window import window
+from msacc_nb.core import Form, LayoutError, Shape, align, window
 from msacc_nb.errors import joined
-from msacc_nb.readers.rules.pairs import Pair
-from msacc_nb.readers.rules.side import Side
-from msacc_nb.tables.causes import causes_of_error
-from msacc_nb.tables.vocabulary import Status
+from msacc_nb.readers.rules import Pair, Side
+from msacc_nb.tables import Status, causes_of_error
 
 _NO_VALUES = "one of the dumps lists this tensor but holds no values for it"
 _SHARD_OF_STATISTICS = "a shard's statistics cannot be compared with the whole's. Dump the values"

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from msacc_nb.readers.common.model import Model
+from msacc_nb.readers.common.graph import Model
 from msacc_nb.readers.graphs.facts import apply_graph
 from msacc_nb.readers.graphs.models import Graphs, Models
-from msacc_nb.readers.rules.side import Side
-from msacc_nb.tables.vocabulary import Edges, OrderedBy
+from msacc_nb.readers.rules import Side
+from msacc_nb.tables import Edges, OrderedBy, grouped, producer_of
 
 _MAX_FAN_IN = 256  # through a long undumped stretch, every earlier tensor would otherwise feed every later one
 
@@ -40,10 +40,7 @@ def find_upstream(side: Side) -> Upstream:
 
 def _trace(side: Side, rows: list[int], ancestors: "_Ancestors", found: Upstream) -> None:
     upstream, edges = found
-    inputs: dict[tuple[str, int], list[str]] = {}
-    for row in rows:
-        if side.io[row] == "input":
-            inputs.setdefault((side.op[row], side.run[row]), []).append(side.tensor[row])
+    inputs = grouped(((side.op[row], side.run[row]), side.tensor[row]) for row in rows if side.io[row] == "input")
     latest: dict[str, str] = {}  # of an op that runs several times, the last run so far is the producer
     current = ("", -1)
     outputs: list[str] = []
@@ -80,7 +77,7 @@ class _Ancestors:
         undumped = [name for name in names if name not in self.dumped]
         self._explore(undumped)
         nearest = self._resolved(names)
-        is_cut_off = self._model and any(_op_of(name) not in self._model.ops for name in undumped)
+        is_cut_off = self._model and any(producer_of(name) not in self._model.ops for name in undumped)
         if is_cut_off and not nearest:
             return None
         return nearest, Edges.BRIDGED if any(map(self._feeding, undumped)) else Edges.GRAPH
@@ -99,13 +96,9 @@ class _Ancestors:
                 pending += [other for other in self._feeding(name) if not (other in self.dumped or other in entered)]
 
     def _feeding(self, name: str) -> list[str]:
-        op = self._model.ops.get(_op_of(name)) if self._model else None
+        op = self._model.ops.get(producer_of(name)) if self._model else None
         return self._model.producers(op) if self._model and op else []
 
     def _resolved(self, names: list[str]) -> list[str]:
         found = (other for name in names for other in ([name] if name in self.dumped else self._known.get(name, ())))
         return list(dict.fromkeys(found))[:_MAX_FAN_IN]
-
-
-def _op_of(tensor: str) -> str:
-    return tensor.rpartition(":output:")[0]

@@ -5,11 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from msacc_nb.readers.common.model import Model
+from msacc_nb.readers.common.graph import Model
 from msacc_nb.readers.common.order import in_turn, rank_correlation
-from msacc_nb.readers.rules.pairs import Pair
-from msacc_nb.readers.rules.side import Side
-from msacc_nb.tables.vocabulary import OrderedBy
+from msacc_nb.readers.rules import Pair, Side
+from msacc_nb.tables import OrderedBy, producer_of
 
 _DOUBTFUL = (OrderedBy.TIMES, OrderedBy.NUMBERS, OrderedBy.UNKNOWN)
 _LEAST_AGREEMENT = 0.9  # two implementations may run parallel branches in either order
@@ -91,7 +90,7 @@ class _Witnesses:
 
 
 def _sorted_ops(model: Model) -> dict[str, int]:
-    needs = {name: [t.rpartition(":output:")[0] for t in model.producers(op)] for name, op in model.ops.items()}
+    needs = {name: [producer_of(t) for t in model.producers(op)] for name, op in model.ops.items()}
     return {name: position for position, name in enumerate(in_turn((op.op for op in model.op_list), needs))}
 
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from msacc_nb.pairing.resolver import GoldenIndex, Moment, Resolver
+from msacc_nb.pairing.resolver import GoldenIndex, Resolver
 from msacc_nb.readers.common.folder import Selection
 from msacc_nb.readers.common.places import Place
-from msacc_nb.readers.rules.candidates import Candidates
-from msacc_nb.readers.rules.pairs import Absence, Pair
-from msacc_nb.readers.rules.side import Side
+from msacc_nb.readers.rules import Absence, Candidates, Pair, Side
+from msacc_nb.tables import grouped
 
 _STALE = ". Runs pair oldest first, so if the goldens were saved twice into one folder, remove the older files"
 
@@ -35,9 +34,7 @@ def find_missing(
 
 
 def _unclaimed(actual: Side, golden: Side, index: GoldenIndex, pairs: list[Pair]) -> Iterator[Absence]:
-    moments: dict[Moment, list[Place]] = {}
-    for place in actual.rows_by_place:
-        moments.setdefault(place[1:], []).append(place)
+    moments = grouped((place[1:], place) for place in actual.rows_by_place)
     for moment, places in moments.items():
         rows = [row for place in places for row in actual.rows_by_place[place]]
         claims = {pairs[row].golden_row: row for row in rows if pairs[row].golden_row >= 0}

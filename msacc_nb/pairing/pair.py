@@ -10,10 +10,9 @@ from msacc_nb.errors import DumpError, some
 from msacc_nb.pairing.assembly import assemble
 from msacc_nb.pairing.comparability import comparabilities, refuse_own_files
 from msacc_nb.pairing.execution_order import restore_order
-from msacc_nb.pairing.listed import graphs_and_pairs, is_single, two_files
+from msacc_nb.pairing.given_names import Rename, apply_renaming, graphs_and_pairs, is_single, two_files
 from msacc_nb.pairing.missing import find_missing
 from msacc_nb.pairing.partial_golden import read_golden
-from msacc_nb.pairing.renaming import Rename, apply_renaming
 from msacc_nb.pairing.resolver import Resolver
 from msacc_nb.pairing.respelling import bare_actual, bare_golden, respelt
 from msacc_nb.pairing.rules import in_order
@@ -25,9 +24,7 @@ from msacc_nb.readers.dump import Dump, Numbers, Patterns, read_selection, selec
 from msacc_nb.readers.graphs.facts import apply_graph, apply_own_build
 from msacc_nb.readers.graphs.mapping import NameMapping
 from msacc_nb.readers.graphs.models import Graphs, Models
-from msacc_nb.readers.rules.pairs import Pair
-from msacc_nb.readers.rules.rule import Rule
-from msacc_nb.readers.rules.side import Side
+from msacc_nb.readers.rules import Pair, Rule, Side
 from msacc_nb.readers.vendor_rules import Quant, vendor_rules
 
 

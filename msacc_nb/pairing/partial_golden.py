@@ -8,9 +8,8 @@ from msacc_nb.errors import DumpError, PathNotFoundError
 from msacc_nb.readers.common.folder import Selection
 from msacc_nb.readers.dump import Dump, read_selection
 from msacc_nb.readers.graphs.models import Models
-from msacc_nb.readers.rules.rule import WHOLE_GOLDEN, Rule
-from msacc_nb.readers.rules.side import Side
-from msacc_nb.tables.names import file_safe, split_tensor_name
+from msacc_nb.readers.rules import WHOLE_GOLDEN, Rule, Side
+from msacc_nb.tables import file_safe, split_tensor_name
 
 
 def read_golden(golden: Dump, selection: Selection, actual: Side, rules: list[Rule], graphs: Models | None) -> Side:

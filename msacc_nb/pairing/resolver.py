@@ -5,12 +5,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from msacc_nb.errors import joined, some
-from msacc_nb.pairing.listed import ListedPairs
+from msacc_nb.pairing.given_names import ListedPairs
 from msacc_nb.readers.common.places import Place
-from msacc_nb.readers.rules.candidates import AmbiguousError, Candidates, Spellings
-from msacc_nb.readers.rules.pairs import Pair, View
-from msacc_nb.readers.rules.rule import Rule
-from msacc_nb.readers.rules.side import Side
+from msacc_nb.readers.rules import AmbiguousError, Candidates, Pair, Rule, Side, Spellings, View
 
 Moment = tuple[int | None, int | None]
 """(step, rank)."""

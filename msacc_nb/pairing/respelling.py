@@ -7,12 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from msacc_nb.pairing.listed import ListedPairs
-from msacc_nb.pairing.renaming import Rename, renamer
+from msacc_nb.pairing.given_names import ListedPairs, Rename, renamer
 from msacc_nb.readers.common.order import infer_order
-from msacc_nb.readers.rules.side import Side
-from msacc_nb.tables.columns import optional_integers
-from msacc_nb.tables.names import file_safe, split_tensor_name, tensor_name
+from msacc_nb.readers.rules import Side
+from msacc_nb.tables import file_safe, grouped, optional_integers, split_tensor_name, tensor_name
 
 
 def bare_actual(actual: Side, golden: Side, listed: ListedPairs, rename: Rename) -> pd.DataFrame | None:
@@ -70,10 +68,7 @@ def respelt(side: Side, known: Iterable[str]) -> pd.DataFrame | None:
     if "member" not in side.table:
         return None
     keys, spellings = side.texts("member"), set(map(file_safe, known))
-    files: dict[str, list[int]] = {}
-    for row, path in enumerate(side.texts("path")):
-        if keys[row]:
-            files.setdefault(path, []).append(row)
+    files = grouped((path, row) for row, path in enumerate(side.texts("path")) if keys[row])
     taken = set(zip(side.place, side.op, strict=True))
     names: dict[int, tuple[str, str, int]] = {}
     for path, rows in files.items():

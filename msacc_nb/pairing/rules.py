@@ -1,9 +1,6 @@
 """The order of the rules, and those that hold for any dump."""
 
-from msacc_nb.readers.rules.candidates import Candidates, first_row
-from msacc_nb.readers.rules.pairs import Pair, View
-from msacc_nb.readers.rules.rule import Rule
-from msacc_nb.readers.rules.side import Side
+from msacc_nb.readers.rules import Candidates, Pair, Rule, Side, View, first_row
 
 _BY_SHIFTING_NAME, _BY_ALIAS, _BY_FIRM_NAME = 1, 2, 3
 

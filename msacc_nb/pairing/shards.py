@@ -5,13 +5,11 @@ from fnmatch import fnmatchcase
 from itertools import accumulate, zip_longest
 from numbers import Integral
 
-from msacc_nb.core.form import Shape
+from msacc_nb.core import Shape
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.common.places import Place
-from msacc_nb.readers.rules.pairs import Absence, Pair, View
-from msacc_nb.readers.rules.rule import Rule
-from msacc_nb.readers.rules.side import Side
-from msacc_nb.tables.names import split_tensor_name
+from msacc_nb.readers.rules import Absence, Pair, Rule, Side, View
+from msacc_nb.tables import split_tensor_name
 
 ShardAxis = int | Mapping[str, int | None]
 

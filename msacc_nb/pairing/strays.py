@@ -2,17 +2,14 @@
 
 import filecmp
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from msacc_nb.core.form import Form
-from msacc_nb.readers.rules.side import Side
-from msacc_nb.tables.columns import frame
-from msacc_nb.tables.names import file_safe
-from msacc_nb.tables.schema import KEY
-from msacc_nb.tables.tensors import describe_passed_over
-from msacc_nb.tables.vocabulary import Edges, Status
+from msacc_nb.core import Form
+from msacc_nb.readers.rules import Side
+from msacc_nb.tables import KEY, Edges, Status, describe_passed_over, file_safe, frame, grouped
 
 _KEPT = (*KEY, "op", "op_type", "io", "slot", "run")
 
@@ -22,12 +19,11 @@ def rows_to_set_aside(actual: Side, golden: Side) -> tuple[np.ndarray, np.ndarra
     mine, theirs = (np.array(side.texts("stray"), bool) for side in (actual, golden))
     if not (mine.any() or theirs.any()):
         return mine, theirs
-    offered: dict[str, list[int]] = {}
-    for other, name in enumerate(golden.name):
-        offered.setdefault(file_safe(name), []).append(other)
+    offered = grouped((file_safe(name), other) for other, name in enumerate(golden.name))
     paths = actual.texts("path"), golden.texts("path")
     staying: tuple[list[int], list[int]] = [], []
-    for name, rows in _by_wanted_name(actual).items():
+    wanting = grouped((file_safe(name), row) for row, names in enumerate(actual.wanted.names) for name in names)
+    for name, rows in wanting.items():
         others = offered.get(name, [])
         if others and (mine[rows].any() or theirs[others].any()):
             row, other = rows[0], others[0]
@@ -37,14 +33,6 @@ def rows_to_set_aside(actual: Side, golden: Side) -> tuple[np.ndarray, np.ndarra
                 staying[1].extend(others if theirs[others].all() else ())
     mine[staying[0]] = theirs[staying[1]] = False
     return mine & ~mine.all(), theirs & ~theirs.all()
-
-
-def _by_wanted_name(actual: Side) -> dict[str, list[int]]:
-    rows: dict[str, list[int]] = {}
-    for row, names in enumerate(actual.wanted.names):
-        for name in names:
-            rows.setdefault(file_safe(name), []).append(row)
-    return rows
 
 
 def _are_a_pair(actual: Form, golden: Form, path: str, golden_path: str) -> bool:
@@ -68,9 +56,7 @@ def with_strays(table: pd.DataFrame, actual: pd.DataFrame, golden: pd.DataFrame)
     if not parts:
         return table
     rows = pd.concat(parts).reset_index(drop=True)
-    blanks: dict[str, list[list[str]]] = {
-        name: [[] for _ in range(len(rows))] for name in ("upstream", "origins") if name in table
-    }
+    blanks: dict[str, Any] = {name: [[] for _ in rows.index] for name in ("upstream", "origins") if name in table}
     added = rows.assign(**frame(blanks), offset=0, golden_offset=0, edges=Edges.NONE.value, stray=True, causes="")
     joined = pd.concat([table.assign(stray=False), added.dropna(axis=1, how="all")], ignore_index=True)
     is_new = ~joined.duplicated(list(KEY))

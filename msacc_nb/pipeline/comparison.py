@@ -10,10 +10,8 @@ import pandas as pd
 from msacc_nb.containers import memory
 from msacc_nb.containers.atomic import refuse_inside
 from msacc_nb.containers.payload import Stored
-from msacc_nb.core.alignment import align
-from msacc_nb.core.dtypes import default_tolerance, float_limits
+from msacc_nb.core import LayoutError, align, default_tolerance, float_limits
 from msacc_nb.core.metrics import FACTS, FLAGS, METRICS, summarise
-from msacc_nb.core.placement import LayoutError
 from msacc_nb.diagnosis.assessment import assess
 from msacc_nb.errors import DumpError, joined
 from msacc_nb.measuring.checkpoint import measure_resuming
@@ -23,18 +21,24 @@ from msacc_nb.measuring.jobs import Job
 from msacc_nb.measuring.readings import with_best_readings
 from msacc_nb.measuring.schedule import measure
 from msacc_nb.measuring.statistics import compare_statistics
+from msacc_nb.pairing.given_names import Rename
 from msacc_nb.pairing.pair import pair
-from msacc_nb.pairing.renaming import Rename
 from msacc_nb.pairing.shards import ShardAxis
-from msacc_nb.readers.amct.facts import Quant
 from msacc_nb.readers.common.gc_pause import collection_paused
 from msacc_nb.readers.dump import Dump, Numbers, Patterns
 from msacc_nb.readers.graphs.mapping import NameMapping
 from msacc_nb.readers.graphs.models import Graphs
-from msacc_nb.tables.columns import frame, texts
-from msacc_nb.tables.comparisons import COMPARISON_COLUMNS, in_column_order
-from msacc_nb.tables.storage import stored_of
-from msacc_nb.tables.vocabulary import Basis, Status
+from msacc_nb.readers.vendor_rules import Quant
+from msacc_nb.tables import (
+    COMPARISON_COLUMNS,
+    Basis,
+    Status,
+    in_column_order,
+    numbers,
+    stored_of,
+    texts,
+    with_columns,
+)
 
 
 def compare(
@@ -93,19 +97,8 @@ def compare(
     extras = name_metrics(extra_metrics, COMPARISON_COLUMNS)
     if checkpoint is not None:
         refuse_inside(checkpoint, (actual, golden), "checkpoint")
-    table = pair(
-        actual,
-        golden,
-        graph=graph,
-        golden_graph=golden_graph,
-        mapping=mapping,
-        quant=quant,
-        rename=rename,
-        shard_axis=shard_axis,
-        step=step,
-        rank=rank,
-        op=op,
-    )
+    files: dict[str, Any] = {"graph": graph, "golden_graph": golden_graph, "mapping": mapping, "quant": quant}
+    table = pair(actual, golden, **files, rename=rename, shard_axis=shard_axis, step=step, rank=rank, op=op)
     rows, jobs = _jobs(table, rtol, atol)
     versions = file_versions(jobs)
     if checkpoint is None:
@@ -149,21 +142,14 @@ def _job(
     default_rtol, default_atol = default_tolerance(actual.form.dtype, golden.form.dtype)
     if quant:
         default_atol = max(default_atol, abs(quant[0]))  # one step
-    return Job(
-        actual,
-        golden,
-        float(default_rtol if rtol is None else rtol),
-        float(default_atol if atol is None else atol),
-        quant,
-    )
+    rtol, atol = default_rtol if rtol is None else rtol, default_atol if atol is None else atol
+    return Job(actual, golden, float(rtol), float(atol), quant)
 
 
 @collection_paused()
 def _jobs(table: pd.DataFrame, rtol: float | None, atol: float | None) -> tuple[list[int], list[Job]]:
-    quants: list[tuple[float, float] | None] = [None] * len(table)
-    if "quant_scale" in table:
-        factors = table[["quant_scale", "quant_offset"]].astype(float).to_numpy().tolist()
-        quants = [None if np.isnan(scale) else (scale, offset) for scale, offset in factors]
+    factors = zip(numbers(table, "quant_scale").tolist(), numbers(table, "quant_offset").tolist(), strict=True)
+    quants = [(scale, offset) if scale == scale else None for scale, offset in factors]
     rows, jobs = [], []
     sides = zip(texts(table["status"]), stored_of(table), stored_of(table, "golden_"), quants, strict=True)
     for row, (status, actual, golden, quant) in enumerate(sides):
@@ -188,10 +174,7 @@ def _with_measurements(
     columns: dict[str, Any] = {}
     for name in ("rtol", "atol", *METRICS, *FACTS, *FLAGS):
         # A golden of statistics has already filled some of these.
-        blank = (
-            table[name].to_numpy(float, na_value=np.nan, copy=True) if name in table else np.full(len(table), np.nan)
-        )
-        columns[name] = np.zeros(len(table), bool) if name in FLAGS else blank
+        columns[name] = np.zeros(len(table), bool) if name in FLAGS else numbers(table, name).copy()
         columns[name][targets] = measured[name][good]
     for side, name in enumerate(("fingerprint", "golden_fingerprint")):
         cells = np.full(len(table), None)
@@ -205,7 +188,7 @@ def _with_measurements(
         notes = _notes(columns["golden_nan"][row], columns["masked"][row])
         reason[row] = joined(reason[row], *notes)
     columns |= {"basis": basis.tolist(), "status": status, "reason": reason}
-    return pd.concat([table.drop(columns=[name for name in columns if name in table]), frame(columns)], axis=1)
+    return with_columns(table, columns)
 
 
 def _notes(golden_nan: float, masked: float) -> list[str]:

@@ -8,9 +8,7 @@ from msacc_nb.pairing.edges import table_edges
 from msacc_nb.readers.common.text import PathLike
 from msacc_nb.readers.graphs.load import Graph
 from msacc_nb.readers.result import read_columns
-from msacc_nb.tables.columns import frame
-from msacc_nb.tables.comparisons import completed, in_column_order
-from msacc_nb.tables.vocabulary import Edges, Status
+from msacc_nb.tables import Edges, Status, completed, frame, in_column_order
 
 _JUDGEMENTS = ("upstream_error", "verdict", "noise", "score", "kind", "evidence")
 

@@ -8,8 +8,7 @@ import pandas as pd
 from msacc_nb.analysis.views.kinds import REGRESSIONS, floats, height_label, heights, kind_of, positions
 from msacc_nb.plots.log_axis import LogAxis
 from msacc_nb.plots.style import ALARMS, BLUE, COLOURS, GREY, PURPLE, Spec, axis, layout, plain
-from msacc_nb.tables.columns import texts
-from msacc_nb.tables.vocabulary import Change
+from msacc_nb.tables import Change, texts
 
 BUCKETS = 500
 """A long series keeps the lowest and highest point in each of this many stretches."""

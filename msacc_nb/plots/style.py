@@ -5,7 +5,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from msacc_nb.tables.vocabulary import Change, Relation, Status, Verdict
+from msacc_nb.tables import Change, Relation, Status, Verdict
 
 Spec = dict[str, Any]
 """A figure, or part of one, as plotly's plain data. Building this is a hundred times as quick as a Figure."""

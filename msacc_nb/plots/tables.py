@@ -9,7 +9,7 @@ from msacc_nb.errors import DumpError
 from msacc_nb.plots.points import points, thinned
 from msacc_nb.plots.runs import run_grid
 from msacc_nb.plots.style import figure, message, plain
-from msacc_nb.tables.columns import texts
+from msacc_nb.tables import texts
 
 
 def overview(table: pd.DataFrame, metric: str | None = None) -> go.Figure:

@@ -12,7 +12,7 @@ from msacc_nb.errors import DumpError
 from msacc_nb.measuring import cores
 from msacc_nb.plots import cells, spreads
 from msacc_nb.plots.style import figure
-from msacc_nb.tables.storage import Row
+from msacc_nb.tables import Row
 
 
 def tensor_heatmaps(

@@ -19,9 +19,7 @@ from msacc_nb.readers.common.order import order_saved
 from msacc_nb.readers.common.strays import find_strays
 from msacc_nb.readers.plain.arrays import read_arrays
 from msacc_nb.readers.vendors import KERNEL_CASES, LAST_RESORTS, SOURCES, modules
-from msacc_nb.tables.columns import texts
-from msacc_nb.tables.storage import stored_of
-from msacc_nb.tables.tensors import Tensor, as_tensor_table, tensor_table
+from msacc_nb.tables import Tensor, as_tensor_table, stored_of, tensor_table, texts
 
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".7z", ".rar")
 _NOT_UTF8 = "{} has a name that is not UTF-8, as in a zip from Windows. Rename it, for example with convmv."

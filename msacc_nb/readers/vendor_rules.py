@@ -12,8 +12,7 @@ from msacc_nb.readers.msopprof.rules import KernelOperands
 from msacc_nb.readers.msprobe.rules import AclGraphAgainstEager, InferredEdges
 from msacc_nb.readers.onnx.rules import ValueNames
 from msacc_nb.readers.pypto.rules import Tiles
-from msacc_nb.readers.rules.rule import Rule
-from msacc_nb.readers.rules.side import Side
+from msacc_nb.readers.rules import Rule, Side
 
 
 def vendor_rules(

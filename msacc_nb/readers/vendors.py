@@ -8,7 +8,7 @@ SOURCES = (
     *("ge.dump", "plain.npy", "plain.saved"),
 )
 """Readers of dumps, in the order in which they get to take a folder's files."""
-KERNEL_CASES = "msopprof.dump"
+KERNEL_CASES = "msopprof.cases"
 LAST_RESORTS = (KERNEL_CASES, "plain.raw")
 """Each gets a turn only if nothing was found before it: in a dump, a .json is litter and a .bin a stray."""
 

@@ -14,11 +14,11 @@ import numpy as np
 import orjson
 
 from msacc_nb.errors import DumpError
-from msacc_nb.readers.common.ops import Op
+from msacc_nb.readers.common.graph import Op
 from msacc_nb.readers.common.text import PathLike
 from msacc_nb.readers.dump import read_dump
 from msacc_nb.readers.own.recording import INDEX, VERSION, IndexEntry, read_index
-from msacc_nb.tables.names import file_safe
+from msacc_nb.tables import file_safe
 from msacc_nb.writers.ge_graph import graph_json
 
 GRAPH = "graph.json"

@@ -15,14 +15,13 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
 
-from msacc_nb.core.dtypes import dtype_name
+from msacc_nb.core import dtype_name
 from msacc_nb.errors import DumpError
-from msacc_nb.readers.common.ops import Op, Output
+from msacc_nb.readers.common.graph import Op, Output
 from msacc_nb.recorders.output import Draft, attribute_text, simple_attributes
 from msacc_nb.recorders.torch_flow import OBJECT_DEPTH, Flow, Provenance, is_holder, tensors_in
 from msacc_nb.recorders.torch_state import copied_arguments, state_kept
-from msacc_nb.tables.names import tensor_name
-from msacc_nb.tables.vocabulary import Edges
+from msacc_nb.tables import Edges, tensor_name
 
 ROOT = "(root)"
 

@@ -7,10 +7,10 @@ import numpy as np
 import orjson
 import pandas as pd
 
-from msacc_nb.core.alignment import ShapeError
+from msacc_nb.core import ShapeError
 from msacc_nb.errors import DumpError
 from msacc_nb.tables.columns import cells, has, words
-from msacc_nb.tables.vocabulary import Status, Word
+from msacc_nb.tables.schema import Status, Word
 
 
 class Cause(Word):

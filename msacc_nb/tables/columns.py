@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.containers.memory import owners
-from msacc_nb.tables.schema import COLUMNS, declared
-from msacc_nb.tables.vocabulary import Word
+from msacc_nb.tables.schema import COLUMNS, Word, declared
 
 _PATHS = ("path", "golden_path")
 _COLUMN_OF = {column.words: name for name, column in COLUMNS.items() if column.words}

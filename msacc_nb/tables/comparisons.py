@@ -11,9 +11,8 @@ from msacc_nb.errors import DumpError
 from msacc_nb.tables.causes import causes_cells
 from msacc_nb.tables.columns import frame
 from msacc_nb.tables.names import split_tensor_name
-from msacc_nb.tables.schema import ALWAYS, STORED, Holds, columns_for
+from msacc_nb.tables.schema import ALWAYS, STORED, Holds, Status, Verdict, columns_for
 from msacc_nb.tables.storage import as_shape
-from msacc_nb.tables.vocabulary import Status, Verdict
 
 COMPARISON_COLUMNS = columns_for(ALWAYS)
 

@@ -38,3 +38,8 @@ def file_safe(name: str) -> str:
     '_layer_1_conv_0'
     """
     return name.replace("/", "_").replace(".", "_").replace("\\", "_").replace(" ", "_")
+
+
+def producer_of(tensor: str) -> str:
+    """The op of an output's name, and "" for any other."""
+    return tensor.rpartition(":output:")[0]

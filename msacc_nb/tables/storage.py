@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from msacc_nb.containers.payload import Stored
-from msacc_nb.core.form import Form, Shape
+from msacc_nb.core import Form, Shape
 from msacc_nb.errors import DumpError
 from msacc_nb.tables.columns import texts
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from msacc_nb.core.form import Form
+from msacc_nb.core import Form
 from msacc_nb.errors import DumpError, some
 from msacc_nb.tables.columns import cells, frame, optional_integers
+from msacc_nb.tables.grouping import grouped
 from msacc_nb.tables.names import split_tensor_name, tensor_name
-from msacc_nb.tables.schema import KEY, OWN, columns_for, declared
+from msacc_nb.tables.schema import KEY, OWN, Status, columns_for, declared
 from msacc_nb.tables.storage import form_columns
-from msacc_nb.tables.vocabulary import Status
 
 _DEFAULTS = {
     **dict.fromkeys(("op_type", "scope", "storage", "error", "note"), ""),
@@ -69,9 +69,7 @@ def describe_passed_over(files: Iterable[tuple[str, str]]) -> str:
     >>> describe_passed_over([("a", "scratch"), ("b", "scratch")])
     "'a' and 1 more: scratch"
     """
-    names: dict[str, list[str]] = {}
-    for name, why in files:
-        names.setdefault(why, []).append(name)
+    names = grouped((why, name) for name, why in files)
     return "\n".join(
         f"{first!r}{f' and {len(more):,} more' if more else ''}: {why}" for why, (first, *more) in names.items()
     )

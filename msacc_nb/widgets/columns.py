@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from msacc_nb.analysis.views.kinds import floats
 from msacc_nb.plots.style import COLOURS
-from msacc_nb.tables.columns import texts
+from msacc_nb.tables import texts
 
 _CATEGORIES = ("verdict", "verdict_before", "verdict_after", "change", "status", "relation")
 _LISTS = (list, set, frozenset)

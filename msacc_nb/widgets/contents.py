@@ -16,7 +16,7 @@ from msacc_nb.plots.points import BUCKETS, MOST_MARKS, points
 from msacc_nb.plots.runs import run_grid, varying
 from msacc_nb.plots.style import COLOURS
 from msacc_nb.plots.tables import nothing_to_plot
-from msacc_nb.tables.columns import group_codes, texts
+from msacc_nb.tables import group_codes, texts
 from msacc_nb.tables.schema import HIDDEN, columns_for
 from msacc_nb.widgets import inspection
 from msacc_nb.widgets.columns import cell_text, encode, encode_unsorted, is_number

@@ -10,9 +10,7 @@ from msacc_nb.diagnosis.suspects import diagnose
 from msacc_nb.errors import joined
 from msacc_nb.plots.runs import varying
 from msacc_nb.plots.style import COLOURS, GREY
-from msacc_nb.tables.columns import texts
-from msacc_nb.tables.schema import KEY
-from msacc_nb.tables.vocabulary import Change, Relation, Status, Verdict
+from msacc_nb.tables import KEY, Change, Relation, Status, Verdict, texts
 from msacc_nb.widgets.columns import cell_text
 from msacc_nb.widgets.sheet import ShownTable
 

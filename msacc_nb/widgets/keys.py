@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.errors import DumpError, some
-from msacc_nb.tables.columns import texts
-from msacc_nb.tables.vocabulary import Change
+from msacc_nb.tables import Change, texts
 
 
 class Key(NamedTuple):

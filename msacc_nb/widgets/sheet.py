@@ -12,10 +12,8 @@ from msacc_nb.analysis.views.kinds import COMPARISON, DUMP, kind_of, positions, 
 from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError, some
 from msacc_nb.pipeline.results import read_result
-from msacc_nb.tables.columns import texts
-from msacc_nb.tables.comparisons import completed
+from msacc_nb.tables import as_shape, completed, texts
 from msacc_nb.tables.op_catalog import classes_of, weight_label
-from msacc_nb.tables.storage import as_shape
 from msacc_nb.widgets.columns import cell_texts, is_number, ranked
 from msacc_nb.widgets.keys import Key, Keys
 

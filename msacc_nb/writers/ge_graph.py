@@ -6,8 +6,8 @@ from typing import Any
 import orjson
 
 from msacc_nb.containers.ge_codes import GE_DTYPES
-from msacc_nb.core.dtypes import dtype_name
-from msacc_nb.readers.common.ops import Op, Output
+from msacc_nb.core import dtype_name
+from msacc_nb.readers.common.graph import Op, Output
 
 DTYPE_CODES = {dtype_name(label): code for code, label in GE_DTYPES.items()}
 

@@ -12,8 +12,7 @@ from msacc_nb.diagnosis.traits import SOURCE_TYPES
 from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError, some
 from msacc_nb.readers.common.text import PathLike
-from msacc_nb.tables.columns import is_among, numbers, words
-from msacc_nb.tables.names import split_tensor_name
+from msacc_nb.tables import is_among, numbers, split_tensor_name, words
 
 
 def keep_float32(

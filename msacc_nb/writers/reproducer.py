@@ -13,17 +13,14 @@ import pandas as pd
 from msacc_nb.analysis.lookup import rows_named
 from msacc_nb.containers.atomic import refuse_inside
 from msacc_nb.containers.npy import write_parts
-from msacc_nb.core.form import Shape
+from msacc_nb.core import Shape
 from msacc_nb.diagnosis.arguments import parse_attributes
 from msacc_nb.diagnosis.suspects import suspect_rows
 from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError
-from msacc_nb.measuring.loading import Window, load_pair, load_tensor
-from msacc_nb.measuring.slabs import in_numpy_type, logical_shape, slab_windows
+from msacc_nb.measuring.loading import Window, in_numpy_type, load_pair, load_tensor, logical_shape, slab_windows
 from msacc_nb.readers.common.text import PathLike
-from msacc_nb.tables.columns import has, is_among
-from msacc_nb.tables.storage import as_shape
-from msacc_nb.tables.vocabulary import Edges, Status, Verdict
+from msacc_nb.tables import Edges, Status, Verdict, as_shape, has, is_among
 
 _DESCRIBED = ("tensor", "label", "dtype", "layout", "golden_tensor", "golden_dtype", "value", "golden_value", "verdict")
 _FIGURES = ("rel_l2_error", "max_abs_error", "cosine", "nonfinite_mismatches", "quant_scale", "quant_offset")

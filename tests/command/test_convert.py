@@ -7,7 +7,7 @@ import pytest
 
 import msacc_nb as ma
 from benchmarks.parity import dumps
-from msacc_nb.measuring import slabs
+from msacc_nb.measuring import loading
 from tests.support import tiling
 from tests.support.ge import START, Dumped, graph_op, write_dump, write_graph
 from tests.support.overflow import new_record, old_record, write_record
@@ -56,7 +56,7 @@ def test_names(command, dump, flags, name):
     ],
 )
 def test_values(command, dump, monkeypatch, dumped, flags, expected):
-    monkeypatch.setattr(slabs, "SLAB_ELEMENTS", 50)
+    monkeypatch.setattr(loading, "SLAB_ELEMENTS", 50)
     dump(dumped)
     assert np.array_equal(np.load(command(f"convert -d device {flags}").file("*.npy")), expected)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from msacc_nb.measuring import slabs
+from msacc_nb.measuring import loading
 from tests.support.ge import Dumped, write_dump, write_golden
 from tests.support.tiling import nc1hwc0
 
@@ -58,7 +58,7 @@ def test_other_types(command, chain, actual, golden, expected):
 
 
 def test_an_nhwc_tensor_is_listed_as_nchw_across_slabs_and_files(command, tmp_path, monkeypatch):
-    monkeypatch.setattr(slabs, "SLAB_ELEMENTS", 7)
+    monkeypatch.setattr(loading, "SLAB_ELEMENTS", 7)
     nchw = np.arange(120, dtype="float32").reshape(2, 5, 3, 4)
     nhwc = nchw.transpose(0, 2, 3, 1)
     write_dump(tmp_path / "device", "x", [Dumped(nc1hwc0(nchw), "NC1HWC0", nhwc.shape, axes="NHWC")])

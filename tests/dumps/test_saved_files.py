@@ -13,7 +13,7 @@ from hypothesis.extra import numpy as arrays
 from safetensors.numpy import save_file
 
 import msacc_nb as ma
-from msacc_nb.containers import inflated
+from msacc_nb.containers import payload
 from tests.support.layer import NAMES, chain, saved
 
 X = np.arange(24, dtype="float32").reshape(2, 3, 4)
@@ -152,7 +152,7 @@ def test_a_changed_byte_never_raises(tmp_path_factory, suffix, changes):
 
 @pytest.mark.parametrize("in_memory", [1 << 20, 0])
 def test_any_part_of_a_compressed_array_is_read(tmp_path, monkeypatch, small_blocks, in_memory):
-    monkeypatch.setattr(inflated, "MOST_IN_MEMORY", in_memory)
+    monkeypatch.setattr(payload, "MOST_IN_MEMORY", in_memory)
     small_blocks(64)
     whole = np.random.default_rng(0).normal(size=(40, 30))
     np.savez_compressed(tmp_path / "g.npz", c=whole, f=np.asfortranarray(whole))

@@ -6,7 +6,7 @@ import pytest
 import msacc_nb as ma
 from msacc_nb import example_run
 from msacc_nb.example_run import network
-from msacc_nb.example_run.scenarios import SCENARIOS
+from msacc_nb.example_run.device import SCENARIOS
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import msacc_nb as ma
-from msacc_nb.readers.mindspore.ir_syntax import read_statements
+from msacc_nb.readers.mindspore.ir import read_statements
 
 BN = "Default/bn-BatchNorm2d/BatchNorm-op0"
 SOFTMAX = "Default/sm-Softmax/Softmax-op0"

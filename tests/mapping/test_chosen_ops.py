@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import msacc_nb as ma
-from msacc_nb.readers.ge import binary
+from msacc_nb.readers.ge import files as ge_files
 from msacc_nb.readers.mindspore import iteration
 from msacc_nb.readers.plain import npy
 from tests.support.ge import Dumped, graph_op, write_dump, write_golden, write_graph
@@ -18,7 +18,7 @@ FUSED = [graph_op("f1", origins="ab", outputs=[named("b")]), graph_op("f2", orig
 @pytest.fixture
 def opened(monkeypatch):
     calls = []
-    for module, name in ((npy, "read_npy_header"), (binary, "read_ge_header"), (iteration, "opened")):
+    for module, name in ((npy, "read_npy_header"), (ge_files, "read_ge_header"), (iteration, "opened")):
         read = getattr(module, name)
         monkeypatch.setattr(module, name, lambda file, read=read: calls.append(file) or read(file))
     return calls

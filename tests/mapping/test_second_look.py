@@ -5,7 +5,7 @@ import inspect
 import numpy as np
 
 import msacc_nb as ma
-from msacc_nb.readers.ge import binary
+from msacc_nb.readers.ge import files as ge_files
 from tests.support.ge import Dumped, graph_op, write_dump, write_golden, write_graph
 
 X = np.float32([1, 2, 3])
@@ -41,8 +41,8 @@ def test_choosing_an_op_opens_only_its_files_in_a_golden_of_the_same_build(tmp_p
     for side in ("device", "golden"):
         for number, op in enumerate("abc"):
             write_dump(tmp_path / side, op, [Dumped(X, origin=f"net/{op}")], number=number)
-    opened, read = [], binary.read_ge_header
-    monkeypatch.setattr(binary, "read_ge_header", lambda path: opened.append(path) or read(path))
+    opened, read = [], ge_files.read_ge_header
+    monkeypatch.setattr(ge_files, "read_ge_header", lambda path: opened.append(path) or read(path))
     assert ma.pair(tmp_path / "device", tmp_path / "golden", op="b")["status"].tolist() == ["compared"]
     assert len(opened) == 2
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 import msacc_nb as ma
-from msacc_nb.readers.common.ops import Op
+from msacc_nb.readers.common.graph import Op
 
 
 def f32(*values):

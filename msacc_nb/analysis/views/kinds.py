@@ -7,8 +7,7 @@ import pandas as pd
 
 from msacc_nb.core.metrics import METRICS
 from msacc_nb.errors import DumpError, some
-from msacc_nb.tables.schema import HIDDEN, NO_METRIC, columns_for
-from msacc_nb.tables.vocabulary import Change, Verdict
+from msacc_nb.tables.schema import HIDDEN, NO_METRIC, Change, Verdict, columns_for
 
 
 @dataclass(frozen=True)
@@ -83,20 +82,21 @@ def choose_metric(table: pd.DataFrame, metric: str | None) -> str | None:
     return metric or next(filled, metrics[0] if metrics else None)
 
 
-def _stem(name: str) -> tuple[str, str]:
-    suffix = next((suffix for suffix in ("_before", "_after") if name.endswith(suffix)), "")
-    return name.removesuffix(suffix), suffix
+def stem_of(name: str) -> str:
+    return name.removesuffix("_before").removesuffix("_after")
 
 
 def worse_direction(name: str) -> int:
     """1 if a larger value is worse, -1 if a smaller one is, and 0 for a column that is no measure of error."""
-    stem = _stem(name)[0]
+    stem = stem_of(name)
     return -1 if stem in _SIMILARITIES else int(stem in _ERRORS)
 
 
 def broken_rows(table: pd.DataFrame, name: str = "") -> np.ndarray:
     """Rows with a NaN or inf that the golden lacks. Their metrics cover the finite rest, and can look perfect."""
-    counts, largest = (column + _stem(name)[1] for column in ("nonfinite_mismatches", "max_abs_error"))
+    counts, largest = (
+        column + name.removeprefix(stem_of(name)) for column in ("nonfinite_mismatches", "max_abs_error")
+    )
     if counts in table:
         return floats(table[counts]) > 0
     return np.isinf(floats(table[largest])) if largest in table else np.zeros(len(table), bool)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from msacc_nb.core.form import Shape
+from msacc_nb.core import Shape
 from msacc_nb.errors import DumpError
 
 _CLOSE_UP = (16, 32)

@@ -8,14 +8,12 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.analysis.views.slicing import Slicing
-from msacc_nb.core.blocks import MAX_BLOCK_ELEMENTS, Grid
-from msacc_nb.core.form import Shape
+from msacc_nb.core import MAX_BLOCK_ELEMENTS, Grid, Shape
 from msacc_nb.errors import DumpError
 from msacc_nb.measuring.elements import exact_difference, mask_positions
 from msacc_nb.measuring.loading import load_pair, load_tensor, one_row, pair_shape, scan_pair
 from msacc_nb.measuring.threads import Result, in_shares
-from msacc_nb.tables.storage import Row, as_shape
-from msacc_nb.tables.vocabulary import Status
+from msacc_nb.tables import Row, Status, as_shape
 
 
 class ErrorBlock(NamedTuple):

@@ -8,8 +8,7 @@ import pandas as pd
 
 from msacc_nb.compat.files.writing import write_lines
 from msacc_nb.pipeline.results import read_result
-from msacc_nb.tables.columns import texts
-from msacc_nb.tables.vocabulary import Status, Verdict
+from msacc_nb.tables import Status, Verdict, texts
 from msacc_nb.writers.console import say
 from msacc_nb.writers.folders import output_folder
 

@@ -9,8 +9,7 @@ import pandas as pd
 
 from msacc_nb.compat.chosen_ops import ChosenOps, has_several_models
 from msacc_nb.compat.commands.advisor import advise
-from msacc_nb.compat.files.metric_cells import overflow_cells
-from msacc_nb.compat.files.result import list_lines, mapping_columns, result_columns
+from msacc_nb.compat.files.result import list_lines, mapping_columns, overflow_cells, result_columns
 from msacc_nb.compat.files.writing import stamped, write_csv, write_lines
 from msacc_nb.compat.plugins.algorithms import Algorithms
 from msacc_nb.writers.console import say

@@ -3,11 +3,12 @@
 import os
 from argparse import Namespace
 
-from msacc_nb.compat.files.metric_cells import metric_cells
+from msacc_nb.compat.files.result import metric_cells
 from msacc_nb.compat.files.writing import stamped, write_lines
 from msacc_nb.errors import DumpError
 from msacc_nb.pipeline.comparison import compare
 from msacc_nb.readers.msaccucmp.words import ALGORITHMS
+from msacc_nb.tables import Status
 from msacc_nb.writers.console import say
 from msacc_nb.writers.folders import output_folder
 
@@ -21,7 +22,7 @@ def run(options: Namespace) -> int:
     if table is None or len(table) != 1:
         raise DumpError(f"{' and '.join(paths)} are not two files of one tensor each. Use `msacc-nb compare`.")
     row = table.iloc[0]
-    if row["status"] != "compared":
+    if row["status"] != Status.COMPARED:
         raise DumpError(row["reason"])
     if row["shape"] != row["golden_shape"]:
         shapes = f"{paths[0]} has shape {list(row['shape'])}, and {paths[1]} has {list(row['golden_shape'])}"

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from msacc_nb.compat.commands.convert import save_record, tensor_rows
-from msacc_nb.compat.files.converted import save_tensor, stored_array
+from msacc_nb.compat.commands.convert import save_record, save_tensor, stored_array, tensor_rows
 from msacc_nb.compat.files.writing import stamped, write_lines
 from msacc_nb.errors import DumpError, explain
 from msacc_nb.readers.ge.overflow import read_overflow
-from msacc_nb.tables.storage import Row
+from msacc_nb.tables import Row
 from msacc_nb.writers.console import say
 from msacc_nb.writers.folders import output_folder
 

@@ -12,16 +12,13 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.compat.chosen_ops import ChosenOps, of_ops
-from msacc_nb.compat.files.metric_cells import overflow_cells
-from msacc_nb.compat.files.result import list_lines
+from msacc_nb.compat.files.result import list_lines, overflow_cells
 from msacc_nb.compat.files.writing import fitting, private_file, write_lines, write_npy
-from msacc_nb.core.alignment import align
+from msacc_nb.core import align
 from msacc_nb.errors import DumpError, some
 from msacc_nb.measuring.elements import Errors, element_errors
-from msacc_nb.measuring.loading import job_of, pair_shape
-from msacc_nb.measuring.slabs import logical_shape, pair_slabs
-from msacc_nb.tables.storage import Row
-from msacc_nb.tables.vocabulary import Basis
+from msacc_nb.measuring.loading import job_of, logical_shape, pair_shape, pair_slabs
+from msacc_nb.tables import Basis, Row
 from msacc_nb.writers.console import say
 
 _TOP, _LINES_PER_FILE = 20, 1_000_000

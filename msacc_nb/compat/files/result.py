@@ -1,30 +1,29 @@
 """`to_msaccucmp`: a comparison as msaccucmp's result or mapping CSV, in the graph's order."""
 
 from collections.abc import Collection, Mapping, Sequence
+from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from msacc_nb.compat.files.metric_cells import metric_cells, overflow_cells
 from msacc_nb.compat.files.writing import stamped, write_csv
 from msacc_nb.errors import DumpError, some
-from msacc_nb.readers.common.ops import Op, group_numbers
+from msacc_nb.measuring.loading import in_numpy_type, load_tensor, slab_windows
+from msacc_nb.readers.common.graph import Op, group_numbers
 from msacc_nb.readers.common.text import PathLike
 from msacc_nb.readers.graphs.load import Graph, load_graph
-from msacc_nb.readers.msaccucmp.words import ALGORITHMS, NO_ACTUAL, NO_GOLDEN, NO_OP, NOT_COMPUTED, OTHER_SHAPE
+from msacc_nb.readers.msaccucmp.words import ALGORITHMS, MOMENTS, NO_ACTUAL, NO_GOLDEN, NO_OP, NOT_COMPUTED, OTHER_SHAPE
+from msacc_nb.tables import Row, Status, as_shape, completed, grouped, numbers, texts
 from msacc_nb.tables.causes import Cause, causes_in
-from msacc_nb.tables.columns import numbers, texts
-from msacc_nb.tables.comparisons import completed
 from msacc_nb.tables.formulas import guarded, guarded_unless_number
 from msacc_nb.tables.names import file_safe, split_tensor_name
-from msacc_nb.tables.storage import as_shape
-from msacc_nb.tables.vocabulary import Status
 
 TitledColumns = list[tuple[str, Sequence[object]]]
 Groups = dict[int, list[Op]]
 """The ops that were made together, by msaccucmp's Index."""
+_FLOAT16_LIMIT = np.finfo(np.float16).max
 
 
 class Line(NamedTuple):
@@ -147,10 +146,7 @@ def _reason(op: str, status: str, reason: str, strays: float, causes: Collection
 
 
 def fused_groups(ops: list[Op]) -> Groups:
-    groups: Groups = {}
-    for op, number in zip(ops, group_numbers(ops), strict=True):
-        groups.setdefault(number, []).append(op)
-    return groups
+    return grouped((number, op) for op, number in zip(ops, group_numbers(ops), strict=True))
 
 
 def list_lines(table: pd.DataFrame, groups: Groups, *, each_undumped: bool = False) -> list[Line]:
@@ -158,7 +154,7 @@ def list_lines(table: pd.DataFrame, groups: Groups, *, each_undumped: bool = Fal
     ops, statuses = texts(table["op"]), texts(table["status"])
     rows_of: dict[str, list[int]] = {}
     for row, (op, status) in enumerate(zip(ops, statuses, strict=True)):
-        if status != "missing":
+        if status != Status.MISSING:
             rows_of.setdefault(op, []).append(row)
     lines: list[Line] = []
     explained: set[str] = set()
@@ -194,7 +190,7 @@ def _without_graph(table: pd.DataFrame, rows: list[int], first: int) -> list[Lin
     golden_ops = {calls[row]: split_tensor_name(goldens[row])[0] for row in rows if goldens[row]}
     # The file lists goldens that nothing claims last, so that they do not part an op from the next.
     numbers = {
-        call: first + n for n, call in enumerate(dict.fromkeys(sorted((calls[row] for row in rows), key=_is_missing)))
+        call: first + n for n, call in enumerate(dict.fromkeys(sorted((calls[row] for row in rows), key=itemgetter(1))))
     }
     lines = [
         Line(
@@ -208,10 +204,6 @@ def _without_graph(table: pd.DataFrame, rows: list[int], first: int) -> list[Lin
         for row in rows
     ]
     return sorted(lines, key=lambda line: line.group)
-
-
-def _is_missing(call: tuple[Any, ...]) -> bool:
-    return call[1]
 
 
 def spread(lines: Sequence[Line], cells: Sequence[str]) -> list[str]:
@@ -235,3 +227,45 @@ def naming_columns(lines: Sequence[Line], *, sequence: bool) -> list[tuple[str, 
 def tensor_column(table: pd.DataFrame, lines: Sequence[Line]) -> tuple[str, list[str]]:
     cells = zip(texts(table["tensor"]), texts(table["status"]), strict=True)
     return "TensorIndex", spread(lines, ["" if status == Status.MISSING else guarded(name) for name, status in cells])
+
+
+def metric_cells(table: pd.DataFrame, title: str) -> list[str]:
+    """Ours cover the finite rest of a tensor with a stray NaN. Here it gets `nan`, which no threshold passes."""
+    broken = table["nonfinite_mismatches"].to_numpy(float, na_value=0) > 0
+    if name := ALGORITHMS[title]:
+        values = table[name].to_numpy(float, na_value=np.nan)
+        cells = [f"{value:.6f}" if value == value else NOT_COMPUTED for value in values.tolist()]
+        spoilt = "inf" if name == "max_abs_error" else "nan"
+    else:
+        moments = table[list(MOMENTS)].to_numpy(float, na_value=np.nan)
+        shown = np.where(np.abs(moments) < 0.001, 0.0, moments).tolist()
+        cells = ["({:.3f};{:.3f}),({:.3f};{:.3f})".format(*row) if row[1] == row[1] else NOT_COMPUTED for row in shown]
+        spoilt = "(nan;nan),(nan;nan)"
+    for row in np.flatnonzero(broken):
+        cells[row] = spoilt
+    return cells
+
+
+def overflow_cells(table: pd.DataFrame) -> list[str]:
+    """YES for an infinity or a saturated value of any type; NO for other float16; NaN for the other types."""
+    is_half = (table["dtype"] == "float16").to_numpy(bool, na_value=False)
+    peak = table[["actual_min", "actual_max"]].abs().max(axis=1).to_numpy(float, copy=True)
+    peak[table["actual_inf"].to_numpy(float, na_value=0) > 0] = np.inf
+    is_known = (table["status"] == Status.COMPARED).to_numpy(bool, copy=True)
+    is_float = table["dtype"].astype(str).str.contains("float").to_numpy(bool, na_value=False)
+    for row in np.flatnonzero(is_float & ~is_known):
+        peak[row] = _peak(table.iloc[row])
+        is_known[row] = not np.isnan(peak[row])
+    found = table["overflow"].to_numpy(bool) | (peak == np.inf) | (is_half & (peak >= _FLOAT16_LIMIT))
+    return np.select([found, is_half & is_known], ["YES", "NO"], NOT_COMPUTED).tolist()
+
+
+def _peak(row: Row) -> float:
+    """The largest magnitude in a tensor that had no golden to be measured with; NaN if it cannot be read."""
+    try:
+        parts = (
+            in_numpy_type(load_tensor(row, window=window)) for window in slab_windows(as_shape(row["shape"]) or ())
+        )
+        return max(float(np.fmax.reduce(np.abs(part), axis=None, initial=0)) for part in parts)
+    except DumpError:
+        return np.nan

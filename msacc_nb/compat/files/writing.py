@@ -12,7 +12,7 @@ import numpy as np
 
 from msacc_nb.containers.atomic import replacing
 from msacc_nb.containers.npy import write_parts
-from msacc_nb.core.form import Shape
+from msacc_nb.core import Shape
 
 _MAX_NAME_BYTES = 254
 

@@ -9,15 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from msacc_nb.compat.files.metric_cells import metric_cells
-from msacc_nb.compat.plugins.loading import find_plugins, load_function
-from msacc_nb.compat.plugins.stand_ins import AlgorithmParameter, ShapeType
+from msacc_nb.compat.files.result import metric_cells
+from msacc_nb.compat.plugins.loading import AlgorithmParameter, ShapeType, find_plugins, load_function
 from msacc_nb.errors import DumpError, joined, some
-from msacc_nb.measuring.slabs import logical_shape, pair_slabs
+from msacc_nb.measuring.loading import logical_shape, pair_slabs
 from msacc_nb.pipeline.comparison import metrics
 from msacc_nb.readers.msaccucmp.words import ALGORITHMS, NOT_COMPUTED
-from msacc_nb.tables.storage import Row
-from msacc_nb.tables.vocabulary import Basis
+from msacc_nb.tables import Basis, Row
 from msacc_nb.writers.console import complain
 
 _NUMBERED = {str(number): name for number, name in enumerate(ALGORITHMS)}

@@ -10,13 +10,10 @@ import pandas as pd
 from msacc_nb.compat.files.writing import write_npy
 from msacc_nb.compat.plugins.loading import find_plugins, load_function
 from msacc_nb.containers.npy import read_npy_header
-from msacc_nb.core.form import Form, Shape
-from msacc_nb.core.layouts import LETTERED, layout_name
+from msacc_nb.core import LETTERED, Form, Shape, layout_name
 from msacc_nb.errors import DumpError
-from msacc_nb.measuring.loading import load_tensor
-from msacc_nb.measuring.slabs import in_numpy_type
-from msacc_nb.tables.columns import texts
-from msacc_nb.tables.storage import Row, as_shape, form_columns, stored_in_row
+from msacc_nb.measuring.loading import in_numpy_type, load_tensor
+from msacc_nb.tables import Row, as_shape, form_columns, stored_in_row, texts
 
 
 class Converters:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from msacc_nb.core import Shape
 from msacc_nb.core.compiled import kernels
-from msacc_nb.core.form import Shape
 from msacc_nb.diagnosis.allowance import Allowance
 from msacc_nb.diagnosis.pattern import Pattern, explains, near_one
 from msacc_nb.diagnosis.probes.sample import Scan

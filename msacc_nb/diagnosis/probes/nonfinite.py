@@ -6,7 +6,7 @@ import numpy as np
 
 from msacc_nb.core import masks
 from msacc_nb.measuring.loading import Block, scan_pair
-from msacc_nb.tables.storage import Row
+from msacc_nb.tables import Row
 
 
 def golden_peak(row: Row) -> float:

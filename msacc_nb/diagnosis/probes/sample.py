@@ -6,8 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from msacc_nb.core import masks
-from msacc_nb.core.form import Shape
+from msacc_nb.core import Shape, masks
 from msacc_nb.measuring.jobs import recipe_for
 from msacc_nb.measuring.loading import Block, job_of, scan_pair
 from msacc_nb.measuring.threads import Result

@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 import pandas as pd
 
-from msacc_nb.core.form import Shape
+from msacc_nb.core import Shape
 from msacc_nb.diagnosis.allowance import Allowance
 from msacc_nb.diagnosis.pattern import Pattern, explains, percent
 

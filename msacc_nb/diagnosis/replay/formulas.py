@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msacc_nb.core.form import Shape
+from msacc_nb.core import Shape
 from msacc_nb.diagnosis.replay.moves import moves
 
 _NEAREST = 2

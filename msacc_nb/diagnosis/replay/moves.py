@@ -6,7 +6,7 @@ from itertools import permutations
 
 import numpy as np
 
-from msacc_nb.core.form import Shape
+from msacc_nb.core import Shape
 
 _PROBED = 64
 _MOST_AXES = 4

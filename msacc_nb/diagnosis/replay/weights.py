@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from msacc_nb.core.form import Shape
+from msacc_nb.core import Shape
 
 _MOST_FEATURES = 160  # solving costs its square for each row
 _SPARE_ROWS = 8

@@ -5,10 +5,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from msacc_nb.readers.amct.facts import ROLES_BY_TYPE, QuantFacts, role_of
-from msacc_nb.readers.common.model import Model
-from msacc_nb.readers.common.ops import Link
-from msacc_nb.readers.rules.side import Side
-from msacc_nb.tables.names import split_tensor_name
+from msacc_nb.readers.common.graph import Link, Model
+from msacc_nb.readers.rules import Side
+from msacc_nb.tables import split_tensor_name
 
 REMEDY = "Pass AMCT's *_quant.json in quant=, the float model in golden_graph=, or the pair in mapping="
 
@@ -28,7 +27,7 @@ class FloatNames:
 
     def __init__(self, facts: QuantFacts, model: Model | None, original: Model | None) -> None:
         self.facts, self.model, self._original = facts, model, original
-        self.folded: set[str] = {origin for layer in facts.layers.values() for origin in _folded_into(layer.origins)}
+        self.folded = {origin for layer in facts.layers.values() if len(layer.origins) > 1 for origin in layer.origins}
         """Ops of the float model that are known to have no tensor of their own on the device."""
         self._known: dict[tuple[str, str], Counterpart | None] = {}
 
@@ -137,10 +136,6 @@ class FloatNames:
 
 def _stands_alone(link: Link) -> bool:
     return len(set(link.op.origins)) <= 1
-
-
-def _folded_into(origins: list[str]) -> list[str]:
-    return origins if len(origins) > 1 else []
 
 
 def held_tensor(side: Side, row: int) -> str:

@@ -3,15 +3,13 @@
 import math
 from collections.abc import Iterator
 
-from msacc_nb.core.dtypes import dtype_of
+from msacc_nb.core import dtype_of
 from msacc_nb.readers.amct.facts import QuantFacts, role_of
 from msacc_nb.readers.amct.float_names import REMEDY, Counterpart, FloatNames, held_tensor
 from msacc_nb.readers.common.folder import Selection
 from msacc_nb.readers.graphs.models import Models
-from msacc_nb.readers.rules.pairs import Factors, Pair, View
-from msacc_nb.readers.rules.rule import WHOLE_GOLDEN, Needs, Rule
-from msacc_nb.readers.rules.side import Side
-from msacc_nb.tables.names import file_safe, split_tensor_name
+from msacc_nb.readers.rules import WHOLE_GOLDEN, Factors, Needs, Pair, Rule, Side, View
+from msacc_nb.tables import file_safe, split_tensor_name
 
 
 class Quantisation(Rule):

@@ -8,7 +8,7 @@ from msacc_nb.containers.atb import MAGIC
 from msacc_nb.readers.atb.round import FILE, MOMENTS, OP_FOLDER, Round, file_tensors, is_statistics
 from msacc_nb.readers.common.folder import Folder
 from msacc_nb.readers.common.places import Place, place_of, process_scope
-from msacc_nb.tables.tensors import Tensor
+from msacc_nb.tables import Tensor
 
 LOOKS_FOR = "ATB (MindIE) dumps: ID_OP/after/outtensor0.bin, or their statistic.csv"
 

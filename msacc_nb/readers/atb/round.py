@@ -10,8 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from msacc_nb.containers.atb import atb_form, read_atb_records
-from msacc_nb.core.dtypes import dtype_name
-from msacc_nb.core.layouts import layout_name
+from msacc_nb.core import dtype_name, layout_name
 from msacc_nb.errors import DumpError, explain
 from msacc_nb.readers.common.folder import Selection
 from msacc_nb.readers.common.places import Place
@@ -19,9 +18,7 @@ from msacc_nb.readers.common.recorded import statistic, statistics_columns
 from msacc_nb.readers.common.sheet import Sheet
 from msacc_nb.readers.common.strays import as_stray
 from msacc_nb.readers.common.text import column_key, read_bytes, read_rows
-from msacc_nb.tables.names import tensor_name
-from msacc_nb.tables.tensors import Tensor, passed_over
-from msacc_nb.tables.vocabulary import Edges
+from msacc_nb.tables import Edges, Tensor, passed_over, tensor_name
 
 _HEADER = re.compile(rb"device.and.pid", re.IGNORECASE)
 _COLUMNS = ("opname", "opid", "inputoutput", "index", "dtype", "format", "shape")

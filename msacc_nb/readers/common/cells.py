@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from msacc_nb.tables.names import split_tensor_name
+from msacc_nb.tables import split_tensor_name
 
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from msacc_nb.errors import DumpError, PathNotFoundError, explain
 from msacc_nb.readers.common.text import read_rows
-from msacc_nb.tables.names import file_safe, natural_key
+from msacc_nb.tables import file_safe, natural_key
 
 _HEAD_BYTES = 512
 _UNNAMED = re.compile(r"\.[^_].*\.(npy|npz|pt|safetensors)")  # as a hook names the root module's output

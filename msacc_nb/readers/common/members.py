@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msacc_nb.containers.member import Member
 from msacc_nb.errors import DumpError, explain
 from msacc_nb.readers.common.strays import as_stray
-from msacc_nb.tables.tensors import Tensor
+from msacc_nb.tables import Tensor
 
 
 def members_of(path: str, read: Callable[[str], list[Member]]) -> list[Member]:

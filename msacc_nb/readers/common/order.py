@@ -8,9 +8,7 @@ from operator import gt, le
 from statistics import median
 from typing import Any, NamedTuple
 
-from msacc_nb.tables.names import natural_key
-from msacc_nb.tables.tensors import Tensor
-from msacc_nb.tables.vocabulary import OrderedBy
+from msacc_nb.tables import OrderedBy, Tensor, natural_key
 
 _WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
 _FIRST_NUMBER = re.compile("([^0-9]*)([0-9]{1,30})")

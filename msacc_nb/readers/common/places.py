@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from msacc_nb.readers.common.folder import Folder
-from msacc_nb.tables.names import natural_key
+from msacc_nb.tables import natural_key
 
 _NUMBER = "[0-9]{1,9}"
 # time/device[/model[/model id[/step]]]

@@ -1,11 +1,11 @@
-"""What a framework records about a tensor beside its file, or in place of it: statistics, and the true dtype."""
+"""What a framework records about a tensor beside its values, or in their place: statistics, dtype and source line."""
 
 import math
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-from msacc_nb.core.dtypes import DTYPES, dtype_of
-from msacc_nb.core.form import Form
+from msacc_nb.core import DTYPES, Form, dtype_of
 from msacc_nb.readers.common.sheet import BLANKS, Sheet
 
 
@@ -49,3 +49,15 @@ def as_declared(form: Form, dtype: str) -> Form:
         return form._replace(dtype=dtype, stored_dtype=form.dtype)
     holds_codes = true.bits == stored.bits and true.kind == "float" and stored.kind == "int"
     return form._replace(dtype=dtype) if holds_codes else form
+
+
+def users_line(frames: Iterable[tuple[str, str, str]]) -> str:
+    """The first (file, line, code) outside installed packages, as the `source` column holds it.
+
+    >>> users_line([("/env/site-packages/nn.py", "9", "f()"), ("net.py", "22", "  x = self.bn(x)")])
+    'net.py:22: x = self.bn(x)'
+    """
+    for file, line, code in frames:
+        if "site-packages" not in file and "dist-packages" not in file:
+            return f"{file}:{line}: {code.strip()}"
+    return ""

@@ -6,10 +6,10 @@ from collections.abc import Container, Iterator
 
 from msacc_nb.containers import atb, npy
 from msacc_nb.containers.pt import is_pt
-from msacc_nb.core.form import Form
+from msacc_nb.core import Form
 from msacc_nb.readers.common.folder import Folder
 from msacc_nb.readers.common.places import place_of
-from msacc_nb.tables.tensors import Tensor
+from msacc_nb.tables import Tensor
 
 RAW_SUFFIXES = (".bin", ".raw")
 

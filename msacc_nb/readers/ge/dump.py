@@ -6,11 +6,17 @@ from collections.abc import Iterator
 from msacc_nb.errors import joined
 from msacc_nb.readers.common.folder import Folder
 from msacc_nb.readers.common.places import place_of
-from msacc_nb.readers.ge.binary import is_converted, read_binary, read_converted, read_old_golden, read_unnamed
+from msacc_nb.readers.ge.files import (
+    is_converted,
+    read_binary,
+    read_converted,
+    read_old_golden,
+    read_statistics,
+    read_unnamed,
+)
 from msacc_nb.readers.ge.names import FFTS_TASK, DumpName, parse_dump_name, unsliced
 from msacc_nb.readers.ge.slices import read_slice_alone, read_slices
-from msacc_nb.readers.ge.statistics import read_statistics
-from msacc_nb.tables.tensors import Tensor
+from msacc_nb.tables import Tensor
 
 LOOKS_FOR = "Ascend GE dumps: TYPE.NAME.TASK.STREAM.TIME, their converted or statistics files, .pb and .quant goldens"
 

@@ -4,9 +4,8 @@ from functools import lru_cache
 from typing import Any
 
 from msacc_nb.containers.ge_codes import ge_format
-from msacc_nb.core.form import MAX_RANK, Shape
-from msacc_nb.core.layouts import layout_name
-from msacc_nb.readers.common.ops import Op, Output
+from msacc_nb.core import MAX_RANK, Shape, layout_name
+from msacc_nb.readers.common.graph import Op, Output
 from msacc_nb.readers.ge.graph_attributes import attributes_of, described_dtype, expanded_graphs
 from msacc_nb.readers.ge.names import unsliced
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from msacc_nb.containers.ge_codes import ge_dtype, runtime_dtype
-from msacc_nb.core.dtypes import dtype_name
+from msacc_nb.core import dtype_name
 
 MAX_NESTING = 16
 

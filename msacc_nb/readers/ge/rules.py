@@ -6,15 +6,10 @@ from itertools import chain
 from typing import Protocol
 
 from msacc_nb.readers.common.folder import Selection
-from msacc_nb.readers.common.model import Model
-from msacc_nb.readers.common.ops import CONSTANTS, Link
-from msacc_nb.readers.rules.candidates import Candidates, first_row
-from msacc_nb.readers.rules.pairs import NO_TENSOR, Absence, Pair, View
-from msacc_nb.readers.rules.rule import Needs, Rule
-from msacc_nb.readers.rules.side import Side
-from msacc_nb.tables.names import file_safe
+from msacc_nb.readers.common.graph import CONSTANTS, Link, Model
+from msacc_nb.readers.rules import NO_TENSOR, Absence, Candidates, Needs, Pair, Rule, Side, View, first_row
+from msacc_nb.tables import Relation, file_safe, producer_of
 from msacc_nb.tables.op_catalog import classes_of
-from msacc_nb.tables.vocabulary import Relation
 
 _FOREIGN_GRAPH = "the graph has none of the dumped ops, so fusion and edges are unknown. Pass this build's in graph="
 _STORAGE = (*CONSTANTS, "Data", "Variable")
@@ -109,9 +104,9 @@ class _Explainer:
         golden, model, row = self._golden, self._model, absence.row
         tensor, op, origin = golden.tensor[row], golden.op[row], golden.origin[row]
         is_output = golden.io[row] == "output"
-        stands_for = file_safe((origin.rpartition(":output:")[0] if is_output else "") or op)
+        stands_for = file_safe((producer_of(origin) if is_output else "") or op)
         link = self._targets.get(file_safe(origin or golden.name[row])) if is_output else None
-        if link and link.relation == "l1-fusion":  # its inner tensors never leave the chip's buffer
+        if link and link.relation == Relation.L1_FUSION:  # its inner tensors never leave the chip's buffer
             return None
         if link:
             name = tensor if origin or golden.run[row] else link.golden_tensor
@@ -136,7 +131,7 @@ class _Explainer:
     def _is_inside_fusion(self, row: int) -> bool:
         """Whether an input's producer, or its own op, was fused into an op of the actual side."""
         golden, producer = self._golden, file_safe(self._golden.origin[row])
-        if producer not in self._targets and producer.rpartition(":output:")[0] in self._fused:
+        if producer not in self._targets and producer_of(producer) in self._fused:
             return True
         origins = golden.origins[row]
         is_gone = origins is not None and self._model is not None and golden.op[row] not in self._model.ops

@@ -8,15 +8,12 @@ from dataclasses import replace
 from math import prod
 from typing import Any, NamedTuple
 
-from msacc_nb.containers.ge_dump import read_ge_header
-from msacc_nb.containers.ge_header import GeDump
-from msacc_nb.core.form import Form, Shape
-from msacc_nb.core.layouts import is_plain
-from msacc_nb.core.placement import fits
+from msacc_nb.containers.ge_dump import GeDump, read_ge_header
+from msacc_nb.core import Form, Shape, fits, is_plain
 from msacc_nb.errors import DumpError, explain
-from msacc_nb.readers.ge.binary import named_tensor, tensors_of
+from msacc_nb.readers.ge.files import named_tensor, tensors_of
 from msacc_nb.readers.ge.names import FFTS_TASK, DumpName, slice_number, unsliced
-from msacc_nb.tables.tensors import Tensor
+from msacc_nb.tables import Tensor
 
 _BAD_ATTRIBUTE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
 

@@ -5,18 +5,14 @@ from functools import lru_cache
 
 import orjson
 
-from msacc_nb.core.form import Form
-from msacc_nb.core.layouts import LETTERED, is_plain
-from msacc_nb.core.placement import fits
+from msacc_nb.core import LETTERED, Form, fits, is_plain
 from msacc_nb.errors import DumpError, some
-from msacc_nb.readers.common.model import Model
-from msacc_nb.readers.common.ops import Link, Op, Output
+from msacc_nb.readers.common.graph import Link, Model, Op, Output
 from msacc_nb.readers.ge.graph_attributes import is_bookkeeping
 from msacc_nb.readers.ge.names import unsliced
 from msacc_nb.readers.graphs.models import Models
-from msacc_nb.readers.rules.side import Side
-from msacc_nb.tables.names import file_safe, tensor_name
-from msacc_nb.tables.vocabulary import Relation
+from msacc_nb.readers.rules import Side
+from msacc_nb.tables import Relation, file_safe, tensor_name
 
 _MAX_ATTRIBUTE_LENGTH = 200
 

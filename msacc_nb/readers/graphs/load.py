@@ -12,13 +12,11 @@ from msacc_nb.containers import om
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.common.cells import cells, name_cells, text_cells, whole_name
 from msacc_nb.readers.common.gc_pause import collection_paused
-from msacc_nb.readers.common.ops import NotAGraphError, Op, Output, group_numbers, relations
+from msacc_nb.readers.common.graph import NotAGraphError, Op, Output, group_numbers, relations
 from msacc_nb.readers.common.text import PathLike, opened, read_json, read_text
 from msacc_nb.readers.ge.graph import ge_ops
 from msacc_nb.readers.ge.graph_attributes import MAX_NESTING
-from msacc_nb.tables.columns import frame
-from msacc_nb.tables.names import split_tensor_name
-from msacc_nb.tables.storage import as_shape
+from msacc_nb.tables import as_shape, frame, split_tensor_name
 
 Graph: TypeAlias = PathLike | pd.DataFrame
 

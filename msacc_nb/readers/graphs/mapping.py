@@ -9,14 +9,12 @@ import pandas as pd
 
 from msacc_nb.errors import DumpError, some
 from msacc_nb.readers.common.cells import cells, is_written_list, name_cells, text_cells, whole_name, written_list
-from msacc_nb.readers.common.ops import Link, NotAGraphError, Op, Output, group_numbers, link_outputs
+from msacc_nb.readers.common.graph import Link, NotAGraphError, Op, Output, group_numbers, link_outputs
 from msacc_nb.readers.common.sheet import Sheet, read_sheet
 from msacc_nb.readers.common.text import PathLike, column_key
 from msacc_nb.readers.ge.names import parse_dump_name
 from msacc_nb.readers.graphs.load import load_graph, suffix_of
-from msacc_nb.tables.columns import frame, optional_integers
-from msacc_nb.tables.names import file_safe, split_tensor_name
-from msacc_nb.tables.vocabulary import Relation
+from msacc_nb.tables import Relation, file_safe, frame, optional_integers, split_tensor_name
 
 NameMapping: TypeAlias = PathLike | pd.DataFrame | pd.Series | Mapping[Any, Any]
 
@@ -187,7 +185,7 @@ def _from_msaccucmp(sheet: Sheet, members: Sequence[str], truths: Sequence[str])
         for tensor in _tensors(index, ops):
             _, io, slot = split_tensor_name(tensor)
             golden = _golden_in_path(path, io, slot, origins, spellings)
-            if not golden and io == "output" and relation == "one-to-one":
+            if not golden and io == "output" and relation == Relation.ONE_TO_ONE:
                 golden = f"{origins[0]}:output:{slot}"
             rows[tensor] = {
                 "tensor": tensor,

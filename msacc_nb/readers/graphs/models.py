@@ -7,11 +7,10 @@ from typing import TypeAlias
 import pandas as pd
 
 from msacc_nb.errors import DumpError, explain
-from msacc_nb.readers.common.model import Model
-from msacc_nb.readers.common.ops import NotAGraphError
+from msacc_nb.readers.common.graph import Model, NotAGraphError
 from msacc_nb.readers.graphs.load import Graph, load_graph, suffix_of
 from msacc_nb.readers.graphs.mapping import SHEET_SUFFIXES, links_of_table, mapping_table
-from msacc_nb.tables.names import file_safe, natural_key
+from msacc_nb.tables import file_safe, natural_key
 
 _SUFFIXES = (".json", ".om", ".onnx", ".ir", ".txt")
 

@@ -8,15 +8,16 @@ from collections.abc import Iterator
 from itertools import pairwise
 from operator import attrgetter
 
-from msacc_nb.errors import joined
+from msacc_nb.containers.npy import read_npy_header
+from msacc_nb.errors import DumpError, explain, joined
 from msacc_nb.readers.common.folder import Folder
+from msacc_nb.readers.common.places import place_of
+from msacc_nb.readers.common.recorded import as_declared
 from msacc_nb.readers.mindspore.graph import RankGraph
 from msacc_nb.readers.mindspore.iteration import Iterations, read_iteration
 from msacc_nb.readers.mindspore.names import SIDE_FOLDERS, DumpedFile, locate, parse_name
 from msacc_nb.readers.mindspore.statistics import read_statistics
-from msacc_nb.readers.mindspore.tensor_dump import read_tensor_dumps
-from msacc_nb.tables.names import file_safe
-from msacc_nb.tables.tensors import Tensor
+from msacc_nb.tables import Tensor, file_safe
 
 LOOKS_FOR = (
     "MindSpore graph-mode dumps: TYPE.NAME.TASK.STREAM.TIME.IO.SLOT.FORMAT[.DTYPE].npy, statistic.csv, "
@@ -28,6 +29,9 @@ _GRAPH_FILE = re.compile(r"ms_(output_trace_code|(global_)?execution_order)_grap
 _RESTART_MICROSECONDS = 1_000_000
 _NO_TIMES = "these file names hold no time, so the ops are in the order of their -opN numbers"
 _RERUN = "{} seems to hold the files of several runs, and the oldest pair first. Remove the older files, or dump afresh"
+_NAME = re.compile(
+    r"(.+)_(bool|u?int(?:8|16|32|64)|bfloat16|float(?:16|32|64)|complex(?:64|128))_(0|[1-9][0-9]{0,17})\.npy", re.DOTALL
+)
 
 
 def read(folder: Folder) -> Iterator[Tensor]:
@@ -119,3 +123,37 @@ def _lacking_files(rows: list[DumpedFile], files: list[DumpedFile]) -> list[Dump
         if spare[row.op, row.io, row.slot] < 0 and not spare[row.op, "", 0]:
             lacking.append(row)
     return lacking
+
+
+def read_tensor_dumps(folder: Folder) -> Iterator[Tensor]:
+    """The count gives the order. It and the dtype stay out of the op's name, as they differ between runs."""
+    files = _files(folder.files)
+    if not files:
+        return
+    folder.take(file[0] for file in files)
+    scope, step, rank = place_of(folder)
+    if not folder.selection.has_place(step, rank):
+        return
+    for file in files:
+        op, dtype, count = file.groups()
+        if folder.selection.has_op(op, is_file_safe=True):
+            path = folder.join(file[0])
+            tensor = Tensor(op, "output", 0, None, path, 0, (int(count),), "", scope, step, rank, True)
+            tensor.extra = {"bare_name": file[0].removesuffix(".npy")}
+            try:
+                form, tensor.offset, tensor.note = read_npy_header(path)
+                tensor.form = as_declared(form, dtype) if dtype == "bfloat16" else form
+            except (DumpError, OSError) as error:
+                tensor.error = explain(path, error)
+            yield tensor
+
+
+def _files(names: list[str]) -> list[re.Match[str]]:
+    """People choose such names too, so all of a folder's arrays must have one, and no op may repeat a count."""
+    files = []
+    for name in names:
+        if name.endswith(".npy"):
+            if not (file := _NAME.fullmatch(name)):
+                return []
+            files.append(file)
+    return files if len({file.group(1, 3) for file in files}) == len(files) else []

@@ -12,9 +12,7 @@ import numpy as np
 from msacc_nb.containers.ge_dump import read_ge_header
 from msacc_nb.containers.npy import read_npy_header
 from msacc_nb.containers.payload import cut_short
-from msacc_nb.core.dtypes import dtype_name, dtype_of
-from msacc_nb.core.form import Form, Shape, row_major_strides
-from msacc_nb.core.layouts import LAYOUTS, is_plain, layout_name
+from msacc_nb.core import LAYOUTS, Form, Shape, dtype_name, dtype_of, is_plain, layout_name, row_major_strides
 from msacc_nb.errors import DumpError, explain
 from msacc_nb.readers.common.recorded import as_declared
 from msacc_nb.readers.mindspore.names import DumpedFile

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import orjson
 
-from msacc_nb.core.dtypes import dtype_name
+from msacc_nb.core import dtype_name
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.common.text import read_json, read_rows
 from msacc_nb.readers.mindspore.ir import Kernel, read_kernels
 from msacc_nb.readers.mindspore.names import split_number
-from msacc_nb.tables.names import file_safe
+from msacc_nb.tables import file_safe, grouped
 
 
 class OpIdentity(NamedTuple):
@@ -102,10 +102,7 @@ def _families(names: Iterable[str]) -> dict[str, list[str]]:
     numbered = sorted(
         (number, name, stem) for name in names for stem, number in [split_number(name)] if number is not None
     )
-    families: dict[str, list[str]] = {}
-    for _, name, stem in numbered:
-        families.setdefault(file_safe(stem), []).append(name)
-    return families
+    return grouped((file_safe(stem), name) for _, name, stem in numbered)
 
 
 def _sample_size(root: str) -> int | None:

@@ -7,16 +7,15 @@ from math import prod
 from operator import attrgetter
 from typing import Any
 
-from msacc_nb.core.form import Shape
+from msacc_nb.core import Shape
 from msacc_nb.errors import joined
 from msacc_nb.readers.common.folder import Selection
 from msacc_nb.readers.mindspore.files import opened, with_logical_shape
 from msacc_nb.readers.mindspore.graph import OpIdentity, RankGraph
 from msacc_nb.readers.mindspore.ir import ARGUMENT_NAMES, Kernel
 from msacc_nb.readers.mindspore.names import DumpedFile
+from msacc_nb.tables import Edges, Tensor, producer_of
 from msacc_nb.tables.op_catalog import classes_of
-from msacc_nb.tables.tensors import Tensor
-from msacc_nb.tables.vocabulary import Edges
 
 _ALIAS_RULE = "by the order of the -opN numbers in its scope, since MindSpore shifts them between builds"
 _SAMPLED = (
@@ -152,7 +151,7 @@ class DumpedEdges:
         nearest = self._nearest(feeding)
         if nearest is None:
             return {"upstream": list(own.values()), "edges": Edges.ORDER} if own else {}
-        has_gap = any(name not in self._dumped and self._behind.get(_op_of(name)) for name in feeding)
+        has_gap = any(name not in self._dumped and self._behind.get(producer_of(name)) for name in feeding)
         return {"upstream": [*own.values(), *nearest]} | ({"edges": Edges.BRIDGED} if has_gap else {})
 
     def _nearest(self, names: list[str]) -> list[str] | None:
@@ -160,12 +159,8 @@ class DumpedEdges:
         for name in names:
             # An updated parameter's file holds its new value, which is not what was read.
             is_dumped = name in self._dumped and name not in self._graph.writers
-            behind = [name] if is_dumped else self._behind.get(_op_of(name), [])
+            behind = [name] if is_dumped else self._behind.get(producer_of(name), [])
             if behind is None:
                 return None
             found += behind
         return list(dict.fromkeys(found))[:_MAX_FAN_IN]
-
-
-def _op_of(tensor: str) -> str:
-    return tensor.rpartition(":output:")[0]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from msacc_nb.core.form import Form
+from msacc_nb.core import Form
 from msacc_nb.readers.common.folder import Folder
 from msacc_nb.readers.common.places import Place, place_of
 from msacc_nb.readers.ge.names import parse_dump_name

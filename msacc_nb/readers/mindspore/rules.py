@@ -5,9 +5,8 @@ import re
 from functools import cached_property
 
 from msacc_nb.readers.common.folder import Selection
-from msacc_nb.readers.rules.pairs import Pair
-from msacc_nb.readers.rules.rule import Needs, Rule
-from msacc_nb.tables.names import file_safe
+from msacc_nb.readers.rules import Needs, Pair, Rule
+from msacc_nb.tables import file_safe
 
 _FAMILY = re.compile(r"(.*)/([0-9]+) of ([0-9]+):(?:in|out)put:[0-9]+", re.DOTALL)
 _NUMBERED = re.compile(r"(.*-op)([0-9]{1,9})", re.DOTALL)

@@ -5,8 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from msacc_nb.core.dtypes import dtype_name
-from msacc_nb.core.form import Form, check_shape
+from msacc_nb.core import Form, check_shape, dtype_name
 from msacc_nb.readers.common.recorded import statistic, statistics_columns
 from msacc_nb.readers.common.sheet import Sheet
 from msacc_nb.readers.common.text import column_key, read_rows

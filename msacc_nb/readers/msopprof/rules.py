@@ -1,7 +1,6 @@
 """A kernel's input and tiling files may lie among its goldens, and are not missing from its outputs."""
 
-from msacc_nb.readers.rules.pairs import Absence
-from msacc_nb.readers.rules.rule import Rule
+from msacc_nb.readers.rules import Absence, Rule
 
 
 class KernelOperands(Rule):

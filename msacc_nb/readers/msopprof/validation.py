@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Any, NamedTuple
 
-from msacc_nb.core.dtypes import DTYPES
-from msacc_nb.core.form import Shape
+from msacc_nb.core import DTYPES, Shape
 from msacc_nb.errors import DumpError
 
 MAX_CASE_BYTES = 10 << 20

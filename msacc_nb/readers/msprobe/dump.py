@@ -15,7 +15,7 @@ from msacc_nb.readers.common.text import read_json
 from msacc_nb.readers.msprobe.index import DATA_FOLDER, INDEX, SAVED_INDEX, is_index, read_calls
 from msacc_nb.readers.msprobe.ordering import FileLeaves, leaves_of_files
 from msacc_nb.readers.msprobe.process import Process
-from msacc_nb.tables.tensors import Tensor, passed_over
+from msacc_nb.tables import Tensor, passed_over
 
 LOOKS_FOR = "msprobe dumps: dump.json or debug.json, or files such as Functional.linear.0.forward.output.0.pt"
 

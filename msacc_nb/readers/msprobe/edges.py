@@ -4,8 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from math import isclose, prod
 
 from msacc_nb.readers.msprobe.names import Call, add_columns, parse_call
-from msacc_nb.tables.tensors import Tensor
-from msacc_nb.tables.vocabulary import Edges
+from msacc_nb.tables import Edges, Tensor
 
 _FIGURES = ("min", "max", "mean", "l2_norm", "nan_count", "checksum")
 _NORM_ROUNDING = 2.0**-7  # one step of bfloat16: another order of summing can tip a recorded norm that far

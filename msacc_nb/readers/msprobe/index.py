@@ -9,7 +9,7 @@ from typing import Any
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.common.text import read_json
 from msacc_nb.readers.msprobe.names import Leaf
-from msacc_nb.tables.names import natural_key
+from msacc_nb.tables import natural_key
 
 INDEX = "dump.json"
 SAVED_INDEX = "debug.json"

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
-from msacc_nb.core.form import Form
-from msacc_nb.readers.common.source_lines import users_line
-from msacc_nb.tables.tensors import Tensor
+from msacc_nb.core import Form
+from msacc_nb.readers.common.recorded import users_line
+from msacc_nb.tables import Tensor
 
 _MODULE = r"(?:Module|Cell)\..+?\.(?:(?:for|back)ward|parameters_grad)(?:\.[0-9]+)?"
 _API = r"[A-Za-z]\w*\..+?\.[0-9]+\.(?:for|back)ward"

@@ -11,7 +11,7 @@ from msacc_nb.readers.common.order import Order, in_turn, infer_order
 from msacc_nb.readers.msprobe.aclgraph import captured_leaves
 from msacc_nb.readers.msprobe.index import DATA_FOLDER, leaves, read_parents, read_stack_groups
 from msacc_nb.readers.msprobe.names import Leaf, parse_call, parse_leaf
-from msacc_nb.tables.names import natural_key
+from msacc_nb.tables import grouped, natural_key
 
 _Needs = dict[str, list[str]]
 """For each call, some that ended before it."""
@@ -23,9 +23,7 @@ def order_by_hierarchy(calls: Collection[str], home: str) -> list[str] | None:
     gradients = [call for call in calls if parse_call(call).direction == "parameters_grad"]
     if list(parents) == sorted(parents) or not parents.keys() >= set(calls).difference(gradients):
         return None
-    inside: _Needs = {}
-    for call, parent in parents.items():
-        inside.setdefault(parent or "", []).append(call)
+    inside = grouped((parent or "", call) for call, parent in parents.items())
     return _with_gradients([call for call in in_turn(parents, inside) if call in calls], gradients)
 
 

@@ -9,21 +9,13 @@ from typing import Any
 
 from msacc_nb.containers.npy import read_npy_header
 from msacc_nb.containers.pt import read_pt_header
-from msacc_nb.core.dtypes import dtype_name
-from msacc_nb.core.form import Form, check_shape
+from msacc_nb.core import Form, check_shape, dtype_name
 from msacc_nb.errors import DumpError, explain
 from msacc_nb.readers.common.folder import Selection
 from msacc_nb.readers.common.recorded import as_declared, statistics_columns
 from msacc_nb.readers.msprobe.aclgraph import as_eager, is_in_start_order
 from msacc_nb.readers.msprobe.edges import link, mended_parents
-from msacc_nb.readers.msprobe.index import (
-    INDEX,
-    SAVED_INDEX,
-    SortedCalls,
-    leaves,
-    read_parents,
-    read_stack_groups,
-)
+from msacc_nb.readers.msprobe.index import INDEX, SAVED_INDEX, SortedCalls, leaves, read_parents, read_stack_groups
 from msacc_nb.readers.msprobe.names import (
     ACL_GRAPH,
     Call,
@@ -41,7 +33,7 @@ from msacc_nb.readers.msprobe.ordering import (
     order_by_hierarchy,
     recovered_order,
 )
-from msacc_nb.tables.tensors import Tensor
+from msacc_nb.tables import Tensor
 
 _FIGURES = ("Min", "Max", "Mean", "Norm")
 _UNFILLED = "this buffer was sent, or was recorded before anything had arrived in it"

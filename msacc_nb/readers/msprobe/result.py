@@ -11,9 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from msacc_nb.core import masks
-from msacc_nb.core.dtypes import Limits, dtype_name, float_limits
-from msacc_nb.core.form import Form, check_shape
+from msacc_nb.core import Form, Limits, check_shape, dtype_name, float_limits, masks
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.common.recorded import statistic, statistics_columns
 from msacc_nb.readers.common.sheet import Sheet
@@ -27,11 +25,7 @@ from msacc_nb.readers.msprobe.names import (
     scalar_columns,
     source_of,
 )
-from msacc_nb.tables.columns import frame, texts
-from msacc_nb.tables.names import tensor_name
-from msacc_nb.tables.storage import form_columns
-from msacc_nb.tables.tensors import Tensor, tensor_table
-from msacc_nb.tables.vocabulary import Basis, Status
+from msacc_nb.tables import Basis, Status, Tensor, form_columns, frame, tensor_name, tensor_table, texts
 
 LOOKS_FOR = "msprobe's result (NPU Name, Bench Name)"
 

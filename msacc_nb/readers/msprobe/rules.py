@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from msacc_nb.readers.msprobe.names import ACL_GRAPH, parse_leaf
-from msacc_nb.readers.rules.pairs import Absence
-from msacc_nb.readers.rules.rule import Rule
-from msacc_nb.readers.rules.side import Side
-from msacc_nb.tables.names import natural_key
+from msacc_nb.readers.rules import Absence, Rule, Side
+from msacc_nb.tables import natural_key
 
 
 class InferredEdges(Rule):

@@ -6,9 +6,9 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from msacc_nb.core.dtypes import dtype_name
+from msacc_nb.core import dtype_name
 from msacc_nb.errors import DumpError
-from msacc_nb.readers.common.ops import Op, Output
+from msacc_nb.readers.common.graph import Op, Output
 from msacc_nb.readers.common.text import PathLike, read_bytes
 from msacc_nb.readers.ge.graph_attributes import shortest_float32
 

@@ -4,9 +4,7 @@ import re
 from collections.abc import Iterable
 
 from msacc_nb.readers.common.folder import Selection
-from msacc_nb.readers.rules.pairs import Absence
-from msacc_nb.readers.rules.rule import WHOLE_GOLDEN, Needs, Rule
-from msacc_nb.readers.rules.side import Side
+from msacc_nb.readers.rules import WHOLE_GOLDEN, Absence, Needs, Rule, Side
 
 _CLAMPS = ("Relu", "Clip")
 _INTEGER_KERNEL = re.compile("QLinear|QGemm")

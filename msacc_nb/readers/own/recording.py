@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from msacc_nb.containers.npy import read_npy_header
-from msacc_nb.core.dtypes import DTYPES
+from msacc_nb.core import DTYPES
 from msacc_nb.errors import DumpError, explain
 from msacc_nb.readers.common.folder import Folder
 from msacc_nb.readers.common.places import place_of
 from msacc_nb.readers.common.text import PathLike, read_json
-from msacc_nb.tables.tensors import Tensor
+from msacc_nb.tables import Tensor
 
 INDEX = "msacc_recording.json"
 VERSION = 1

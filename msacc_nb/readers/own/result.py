@@ -11,11 +11,9 @@ from msacc_nb.errors import DumpError, PathNotFoundError, explain
 from msacc_nb.readers.common.cells import written_list
 from msacc_nb.readers.common.sheet import Sheet
 from msacc_nb.readers.common.text import PathLike, column_key
-from msacc_nb.tables.columns import frame, optional_integers
+from msacc_nb.tables import as_shape, frame, optional_integers, split_tensor_name
 from msacc_nb.tables.formulas import unguarded
-from msacc_nb.tables.names import split_tensor_name
 from msacc_nb.tables.schema import STORED, Holds
-from msacc_nb.tables.storage import as_shape
 
 LOOKS_FOR = "our own table (tensor, status, rel_l2_error, ...)"
 

@@ -8,8 +8,7 @@ from typing import Any
 from msacc_nb.containers import memory
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.common.text import PathLike
-from msacc_nb.tables.names import split_tensor_name
-from msacc_nb.tables.tensors import Tensor
+from msacc_nb.tables import Tensor, split_tensor_name
 
 _LATER_RUN = re.compile(r"(.+)#[1-9][0-9]*")
 

@@ -11,8 +11,7 @@ from msacc_nb.errors import DumpError, explain
 from msacc_nb.readers.common.folder import Folder, Selection
 from msacc_nb.readers.common.places import place_of
 from msacc_nb.readers.common.strays import as_stray
-from msacc_nb.tables.names import file_safe
-from msacc_nb.tables.tensors import Tensor
+from msacc_nb.tables import Tensor, file_safe
 
 LOOKS_FOR = "NumPy files: NAME.OUTPUT.TIME.npy, or any NAME.npy"
 

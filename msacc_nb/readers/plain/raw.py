@@ -7,18 +7,16 @@ from typing import Any
 
 import pandas as pd
 
-from msacc_nb.core.dtypes import DTYPES, dtype_name
-from msacc_nb.core.form import Form, Shape, check_shape
-from msacc_nb.core.layouts import LAYOUTS, LETTERED, is_built_in, is_plain, layout_name
-from msacc_nb.core.placement import place
+from msacc_nb.core import DTYPES, LAYOUTS, LETTERED, Form, Shape, dtype_name, place
+from msacc_nb.core.form import check_shape
+from msacc_nb.core.layouts import is_built_in, is_plain, layout_name
 from msacc_nb.errors import DumpError, PathNotFoundError, explain
 from msacc_nb.readers.common.folder import Folder
 from msacc_nb.readers.common.places import place_of
 from msacc_nb.readers.common.strays import RAW_SUFFIXES
 from msacc_nb.readers.common.text import PathLike
 from msacc_nb.readers.msopprof.cases import SOLE_GOLDEN
-from msacc_nb.tables.names import split_tensor_name
-from msacc_nb.tables.tensors import Tensor, tensor_table
+from msacc_nb.tables import Tensor, split_tensor_name, tensor_table
 
 _BLOCK_ROWS = 16
 _BLOCK_BITS = 256  # a block's row is 32 bytes

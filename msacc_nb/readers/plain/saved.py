@@ -13,8 +13,7 @@ from msacc_nb.readers.common.folder import Folder
 from msacc_nb.readers.common.members import member_tensor, members_of
 from msacc_nb.readers.common.places import place_of
 from msacc_nb.readers.common.text import read_json
-from msacc_nb.tables.names import split_tensor_name
-from msacc_nb.tables.tensors import Tensor
+from msacc_nb.tables import Tensor, split_tensor_name
 
 LOOKS_FOR = "Saved tensors: NAME.pt, NAME.pth, NAME.safetensors or NAME.npz, or a sharded checkpoint with its index"
 

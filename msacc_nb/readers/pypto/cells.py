@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from msacc_nb.core.dtypes import dtype_name
-from msacc_nb.core.form import Shape, check_shape
+from msacc_nb.core import Shape, check_shape, dtype_name
 from msacc_nb.readers.common.sheet import Sheet
 
 _PASS_COLUMNS = ("passName", "PHASE_NAME", "B>PHASE_NAME")

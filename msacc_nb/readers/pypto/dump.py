@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from math import prod
 
-from msacc_nb.core.form import Form
+from msacc_nb.core import Form
 from msacc_nb.errors import DumpError, explain
 from msacc_nb.readers.common.folder import Folder
 from msacc_nb.readers.common.places import place_of
@@ -13,7 +13,7 @@ from msacc_nb.readers.common.text import read_rows
 from msacc_nb.readers.pypto.cells import parse_dtype, parse_shape
 from msacc_nb.readers.pypto.folders import find_verifications
 from msacc_nb.readers.pypto.tensors import fit_to_file, read_tensors
-from msacc_nb.tables.tensors import Tensor
+from msacc_nb.tables import Tensor
 
 LOOKS_FOR = (
     "PyPTO runs: rundata.json, a verify folder with its metadata CSV, a pass folder, or pass_verify_save's files"

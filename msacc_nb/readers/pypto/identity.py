@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from msacc_nb.core.form import Shape
+from msacc_nb.core import Shape
 from msacc_nb.readers.pypto.metadata import OpOutput
-from msacc_nb.tables.names import tensor_name
+from msacc_nb.tables import tensor_name
 
 _WRITERS = ("ASSEMBLE", "ASSEMBLE_SSA", "CONTRACT", "ATOMIC_RMW")
 _READERS = ("VIEW", "SLICE", "COPY_IN", "L1_TO_L0A", "L1_TO_L0B")

@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-from msacc_nb.core.form import Shape
+from msacc_nb.core import Shape
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.common.sheet import read_sheet
 from msacc_nb.readers.common.text import column_key

@@ -9,14 +9,10 @@ import pandas as pd
 
 from msacc_nb.errors import DumpError, joined
 from msacc_nb.readers.common.sheet import Sheet
-from msacc_nb.readers.pypto.brief import RESULT_TYPE, Check, check_rows, is_brief_header, read_checks
 from msacc_nb.readers.pypto.folders import BRIEF, FIRST_GRAPH, index_in
 from msacc_nb.readers.pypto.metadata import is_metadata_header
-from msacc_nb.readers.pypto.passes import read_brief
-from msacc_nb.tables.columns import frame
-from msacc_nb.tables.names import tensor_name
-from msacc_nb.tables.storage import form_columns
-from msacc_nb.tables.vocabulary import Status, Verdict
+from msacc_nb.readers.pypto.passes import RESULT_TYPE, Check, check_rows, is_brief_header, read_brief, read_checks
+from msacc_nb.tables import Status, Verdict, form_columns, frame, tensor_name
 
 LOOKS_FOR = "PyPTO's verification (passName, verifyResult)"
 
@@ -131,7 +127,7 @@ def _judgements(checks: list[Check], figures: dict[str, np.ndarray]) -> dict[str
     for row, check in enumerate(checks):
         output = (check.context, check.slot, check.run, check.pass_name == FIRST_GRAPH)
         verdict, words = Verdict.OK if check.result == "pass" and not nonfinite[row] else Verdict.UNKNOWN, ""
-        if verdict == "ok":
+        if verdict == Verdict.OK:
             last_good[output] = check.pass_name
             first_bad.pop(output, None)
         elif check.result in ("pass", "fail") and output in first_bad:

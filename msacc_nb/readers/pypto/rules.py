@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from msacc_nb.readers.rules.candidates import Candidates
-from msacc_nb.readers.rules.pairs import Pair, View
-from msacc_nb.readers.rules.rule import Rule
+from msacc_nb.readers.rules import Candidates, Pair, Rule, View
 
 
 class Tiles(Rule):

@@ -6,17 +6,14 @@ from collections.abc import Collection, Iterator
 from math import prod
 from typing import Any
 
-from msacc_nb.core.form import Form
-from msacc_nb.core.placement import LayoutError
-from msacc_nb.core.window import window
+from msacc_nb.core import Form, LayoutError, window
 from msacc_nb.errors import explain, some
 from msacc_nb.readers.common.folder import Selection
 from msacc_nb.readers.pypto.cells import Context, prefixes
 from msacc_nb.readers.pypto.folders import Verification, pass_folders
 from msacc_nb.readers.pypto.identity import Identity, identify, is_writer, shared_leaves
 from msacc_nb.readers.pypto.metadata import OpOutput, read_metadata
-from msacc_nb.tables.names import natural_key
-from msacc_nb.tables.tensors import Tensor, passed_over
+from msacc_nb.tables import Tensor, natural_key, passed_over
 
 NO_FILE = "PyPTO writes no file for an empty tensor"
 

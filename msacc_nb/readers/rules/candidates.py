@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msacc_nb.errors import some
 from msacc_nb.readers.rules.pairs import Pair, View
 from msacc_nb.readers.rules.side import Side
-from msacc_nb.tables.names import file_safe, split_tensor_name, tensor_name
+from msacc_nb.tables import file_safe, grouped, split_tensor_name, tensor_name
 
 Runs = dict[int, int]
 """The rows of one tensor, by run."""
@@ -55,10 +55,7 @@ class Candidates:
 
     @cached_property
     def _by_file_name(self) -> dict[str, list[Runs]]:
-        spelt: dict[str, list[Runs]] = {}
-        for name, runs in self.by_name.items():
-            spelt.setdefault(file_safe(name), []).append(runs)
-        return spelt
+        return grouped((file_safe(name), runs) for name, runs in self.by_name.items())
 
     @cached_property
     def _later_runs(self) -> dict[str, Runs]:
@@ -78,11 +75,7 @@ class Candidates:
     @cached_property
     def by_alias(self) -> dict[str, list[int]]:
         aliases = self._golden.aliases
-        found: dict[str, list[int]] = {}
-        for row in self.rows:
-            if aliases[row]:
-                found.setdefault(aliases[row], []).append(row)
-        return found
+        return grouped((aliases[row], row) for row in self.rows if aliases[row])
 
     def named(self, name: str, is_file_safe: bool, *, is_listed: bool = False) -> Runs | None:
         """Either side may be spelt as in a file name, which several real names can share."""
@@ -139,9 +132,5 @@ def _rival_spellings(actual: Side) -> dict[str, set[str]]:
     for model in set(actual.models.values()):
         names.update(link.golden_tensor for link in model.links.values())
     names -= actual.wanted.overruled
-    if len(set(map(file_safe, names))) == len(names):
-        return {}
-    spelt: dict[str, set[str]] = {}
-    for name in names:
-        spelt.setdefault(file_safe(name), set()).add(name)
-    return {spelling: rivals for spelling, rivals in spelt.items() if len(rivals) > 1}
+    spelt = grouped((file_safe(name), name) for name in names)
+    return {spelling: set(rivals) for spelling, rivals in spelt.items() if len(rivals) > 1}

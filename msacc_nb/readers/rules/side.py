@@ -7,13 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from msacc_nb.core.form import Form
-from msacc_nb.readers.common.model import Model
+from msacc_nb.core import Form
+from msacc_nb.readers.common.graph import Model
 from msacc_nb.readers.common.places import Place
-from msacc_nb.tables.columns import cells, words
-from msacc_nb.tables.names import split_tensor_name
-from msacc_nb.tables.storage import forms_of
-from msacc_nb.tables.vocabulary import Relation
+from msacc_nb.tables import Relation, cells, forms_of, grouped, split_tensor_name, words
 
 
 @dataclass
@@ -79,17 +76,11 @@ class Side:
 
     @cached_property
     def rows_by_place(self) -> dict[Place, list[int]]:
-        rows: dict[Place, list[int]] = {}
-        for row, place in enumerate(self.place):
-            rows.setdefault(place, []).append(row)
-        return rows
+        return grouped((place, row) for row, place in enumerate(self.place))
 
     @cached_property
     def rows_by_scope(self) -> dict[str, list[int]]:
-        rows: dict[str, list[int]] = {}
-        for place, members in self.rows_by_place.items():
-            rows.setdefault(place.scope, []).extend(members)
-        return rows
+        return grouped((place.scope, row) for place, rows in self.rows_by_place.items() for row in rows)
 
     @cached_property
     def wanted(self) -> WantedNames:

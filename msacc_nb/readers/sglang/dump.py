@@ -10,7 +10,7 @@ from msacc_nb.readers.common.folder import Folder
 from msacc_nb.readers.common.members import member_tensor, members_of
 from msacc_nb.readers.common.places import place_of
 from msacc_nb.readers.msprobe.names import slot_of
-from msacc_nb.tables.tensors import Tensor
+from msacc_nb.tables import Tensor
 
 LOOKS_FOR = "SGLang dumps: step=0___rank=0___dump_index=1___name=NAME.pt, or TP0_PP0_Rank0_pid1/Pass00000.pt"
 

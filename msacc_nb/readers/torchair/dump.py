@@ -10,7 +10,7 @@ from msacc_nb.errors import DumpError, explain
 from msacc_nb.readers.common.folder import Folder
 from msacc_nb.readers.common.places import Place, place_of
 from msacc_nb.readers.msprobe.names import Call, Leaf, caveat_of, slot_of
-from msacc_nb.tables.tensors import Tensor, passed_over
+from msacc_nb.tables import Tensor, passed_over
 
 LOOKS_FOR = "TorchAir FX dumps: NODE-TARGET.OUTPUT.0.TIME.npy"
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from msacc_nb.tables.names import split_tensor_name
+from msacc_nb.analysis.views.kinds import stem_of
+from msacc_nb.tables import split_tensor_name
 from msacc_nb.tables.schema import OP_NAME, columns_for
 from msacc_nb.widgets.columns import cell_text, cell_texts
 
@@ -22,12 +23,8 @@ _PATH = re.compile(rf"{_ROOT}(?:{_FOLDER})+")
 _REST = re.compile(r"""[^\s'"`,;]*""")
 
 
-def _stem(column: str) -> str:
-    return column.removesuffix("_before").removesuffix("_after")
-
-
 def _is_path_column(column: str) -> bool:
-    return _stem(column) == "path" or _stem(column).endswith("_path")
+    return stem_of(column) == "path" or stem_of(column).endswith("_path")
 
 
 def _folders_of(table: pd.DataFrame) -> set[str]:
@@ -55,10 +52,10 @@ class Scrubber:
     def table(self) -> pd.DataFrame:
         """Without the columns that say where files are, and with other text scrubbed."""
         table = self._table
-        dropped = [name for name in table if _is_path_column(name) or _stem(name).removeprefix("golden_") in _STORAGE]
+        dropped = [name for name in table if _is_path_column(name) or stem_of(name).removeprefix("golden_") in _STORAGE]
         cleaned = {}
         for name in table.columns.difference(dropped):
-            if table[name].dtype.kind not in "iufb" and _stem(name) not in _NAMES and "shape" not in name:
+            if table[name].dtype.kind not in "iufb" and stem_of(name) not in _NAMES and "shape" not in name:
                 cells = cell_texts(table[name])
                 changes = {cell: new for cell in set(cells) if (new := self.text(cell)) != cell}
                 if changes:
@@ -79,7 +76,7 @@ class Scrubber:
 
     def _op_names(self) -> set[str]:
         if self._names is None:
-            columns = [self._table[name].tolist() for name in self._table if _stem(name) in _NAMES]
+            columns = [self._table[name].tolist() for name in self._table if stem_of(name) in _NAMES]
             names = {name for cells in columns for cell in cells for name in _listed(cell) if name[:1] == "/"}
             self._names = {split_tensor_name(name)[0] for name in names}
         return self._names

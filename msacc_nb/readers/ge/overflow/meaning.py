@@ -3,16 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from msacc_nb.containers.overflow_record import (
-    AI_CORE,
-    DHA,
-    L2,
-    MAGIC,
-    UNIT_FIELDS,
-    Record,
-    status_words,
-    unit_name,
-)
+from msacc_nb.containers.overflow_record import AI_CORE, DHA, L2, MAGIC, UNIT_FIELDS, Record, status_words, unit_name
 
 IDS = ("task_id", "stream_id", "model_id", "context_id", "thread_id", "core_id", "block_id")
 

@@ -1,21 +1,24 @@
-"""One GE file as tensors: as the device wrote it, or as `msaccucmp convert` did."""
+"""One GE file as tensors: as the device wrote it, as its statistics, or as `msaccucmp convert` saved it."""
 
+import math
 import os
 import re
+from collections.abc import Sequence
 from typing import Any
 
-from msacc_nb.containers.ge_dump import read_ge_header
-from msacc_nb.containers.ge_header import GeDump, GeTensor
+from msacc_nb.containers.ge_dump import GeDump, GeTensor, read_ge_header, tensor_form
 from msacc_nb.containers.npy import read_npy_header
 from msacc_nb.containers.pt import read_pt_header
-from msacc_nb.core.dtypes import dtype_name
-from msacc_nb.core.form import Form
-from msacc_nb.core.layouts import is_plain, layout_name
+from msacc_nb.core import Form, dtype_name, is_plain, layout_name
 from msacc_nb.errors import DumpError, explain
+from msacc_nb.readers.common.recorded import statistic
+from msacc_nb.readers.common.sheet import Sheet
+from msacc_nb.readers.common.text import column_key, read_rows
 from msacc_nb.readers.ge.names import DumpName
-from msacc_nb.tables.tensors import Tensor
+from msacc_nb.tables import Tensor
 
 _SUFFIX = re.compile(r"\.(input|output)\.([0-9]{1,6})((?:\.[^.]*){0,3})\.(npy|pt|bin)", re.IGNORECASE)
+_NUMBERS = {"maxvalue": "max", "minvalue": "min", "avgvalue": "mean", "l2norm": "l2_norm", "nancount": "nan_count"}
 
 
 def named_tensor(path: str | None, name: DumpName, io: str = "output", slot: int = 0, error: str = "") -> Tensor:
@@ -149,3 +152,38 @@ def _in_layout(form: Form, spelling: str) -> Form:
     if is_plain(layout):
         return form._replace(layout=layout)
     return form._replace(layout=layout, shape=None, stored_shape=form.shape)
+
+
+def read_statistics(path: str, name: DumpName) -> list[Tensor]:
+    try:
+        sheet = Sheet(path, read_rows(path, _is_header, "the columns Input/Output and Index"))
+        if not sheet.rows:
+            raise DumpError(f"{path} has a header and no rows. Dump this step again.")
+        return [_tensor(name, sheet, sheet.named(row)) for row in sheet.rows]
+    except DumpError as error:
+        return [named_tensor(path, name, error=str(error))]
+    except (ValueError, KeyError, OverflowError) as error:
+        return [named_tensor(path, name, error=f"{path} has a damaged row ({error}). Dump this step again.")]
+
+
+def _is_header(row: Sequence[str]) -> bool:
+    return {"inputoutput", "index"} <= set(map(column_key, row))
+
+
+def _tensor(name: DumpName, sheet: Sheet, cells: dict[str, str]) -> Tensor:
+    io = cells["inputoutput"].lower()
+    if io not in ("input", "output"):
+        raise ValueError(f"{io!r} is neither Input nor Output")
+    tensor = named_tensor(None, name, io, int(sheet.number(cells["index"])) % (1 << 31))
+    stored = tuple(int(sheet.number(length)) for length in cells["shape"].lower().split("x") if length not in ("-", ""))
+    layout, size = layout_name(cells.get("format", "")), int(statistic(sheet, cells.get("datasize", "")) or 0)
+    tensor.form = tensor_form(dtype_name(cells["datatype"]), layout, stored, (), "", 1, size)
+
+    def number(key: str) -> float:
+        figure = statistic(sheet, cells.get(key, ""))
+        return math.nan if figure is None else figure
+
+    numbers = {column: number(key) for key, column in _NUMBERS.items()}
+    numbers["inf_count"] = number("negativeinfcount") + number("positiveinfcount")
+    tensor.extra = {**(tensor.extra or {}), **numbers}
+    return tensor

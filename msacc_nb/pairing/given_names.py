@@ -1,7 +1,9 @@
-"""Pairs that are listed by name: in `mapping=`, by a rule, or as two files given directly."""
+"""Goldens that are named for the rows: by `mapping=`, by `rename=`, by a rule, or as two files given directly."""
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +13,11 @@ from msacc_nb.readers.common.cells import cells, text_cells, whole_name
 from msacc_nb.readers.dump import Dump
 from msacc_nb.readers.graphs.mapping import NameMapping, describes_fusion, mapping_table
 from msacc_nb.readers.graphs.models import Graphs, Models
-from msacc_nb.readers.rules.side import Side
-from msacc_nb.tables.names import file_safe, split_tensor_name
-from msacc_nb.tables.vocabulary import Relation, Status
+from msacc_nb.readers.rules import Side
+from msacc_nb.tables import Relation, Status, file_safe, grouped, split_tensor_name, tensor_name
+
+_Rule = tuple[str | re.Pattern[str], str]
+Rename = Callable[[str], str] | Mapping[str, str] | _Rule | Iterable[_Rule] | None
 
 
 class ListedPairs:
@@ -26,9 +30,7 @@ class ListedPairs:
             if earlier and golden and earlier != golden:
                 raise DumpError(f"The mapping gives {name} two goldens, {earlier} and {golden}. Keep one.")
             self._goldens[name] = earlier or golden
-        self._spelt: dict[str, list[str]] = {}
-        for name in self._goldens:
-            self._spelt.setdefault(file_safe(name), []).append(name)
+        self._spelt = grouped((file_safe(name), name) for name in self._goldens)
 
     @classmethod
     def from_table(cls, table: pd.DataFrame) -> "ListedPairs":
@@ -136,3 +138,58 @@ def graphs_and_pairs(graph: Graphs | None, mapping: NameMapping | None) -> tuple
         return graphs, ListedPairs.from_table(table)
     graphs = graphs or Models(table)
     return graphs, ListedPairs.from_edits(table, graphs)
+
+
+def apply_renaming(side: Side, rules: Rename) -> None:
+    """Change the names that the rows want, and fix those that changed."""
+    ops = {*side.op, *(split_tensor_name(origin)[0] for origin in side.origin if origin)} if rules else set()
+    if not (rename := renamer(rules, ops)):
+        return
+    wanted = side.wanted
+    renamed = {
+        names: tuple(tensor_name(str(rename(op) or op), io, slot) for op, io, slot in map(split_tensor_name, names))
+        for names in set(wanted.names)
+    }
+    wanted.fixed.update(row for row, names in enumerate(wanted.names) if renamed[names] != names)
+    wanted.names = [renamed[names] for names in wanted.names]
+
+
+def renamer(rules: Rename, names: Collection[str]) -> Callable[[str], str] | None:
+    """A rule whose pattern is one of `names` renames just that op. Any other is a regular expression.
+
+    >>> rename = renamer({"conv1": "stem", r"^model\\.": ""}, {"conv1", "conv10"})
+    >>> rename("conv1"), rename("conv10"), rename("model.fc")
+    ('stem', 'conv10', 'fc')
+    """
+    if rules is None or callable(rules):
+        return rules
+    pairs = _pairs(rules)
+    exact = {pattern: new for pattern, new in pairs if pattern in names}
+    try:
+        patterns = [(re.compile(pattern), new) for pattern, new in pairs if pattern not in exact]
+        for pattern, new in patterns:
+            pattern.sub(new, "")
+    except (re.error, IndexError) as error:
+        raise DumpError(
+            f"A rename rule is neither an op's name nor a regular expression ({error}): {rules!r}."
+        ) from None
+
+    def rename(name: str) -> str:
+        if name in exact:
+            return exact[name]
+        for pattern, new in patterns:
+            name = pattern.sub(new, name)
+        return name
+
+    return rename
+
+
+def _pairs(rules: Any) -> list[_Rule]:
+    pairs = list(rules.items() if isinstance(rules, Mapping) else rules) if isinstance(rules, Iterable) else [rules]
+    if isinstance(rules, tuple | list) and len(pairs) == 2 and isinstance(pairs[0], str | re.Pattern):
+        pairs = [pairs]
+    for rule in pairs:
+        is_pair = isinstance(rule, tuple | list) and len(rule) == 2
+        if not (is_pair and isinstance(rule[0], str | re.Pattern) and (isinstance(rule[1], str) or callable(rule[1]))):
+            raise DumpError(f"rename= takes a function, or a dict or list of (pattern, replacement), not {rules!r}.")
+    return pairs
