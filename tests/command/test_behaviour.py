@@ -1,5 +1,6 @@
 """Exit codes, errors, safe writing, and the flags that msaccucmp lacks."""
 
+import os
 import subprocess
 import sys
 
@@ -168,3 +169,13 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run(words, capture_output=True, text=True, check=True)
     assert "--fusion_rule_file" in done.stdout
     assert "argparse" in done.stderr and not any(name in done.stderr for name in ("numpy", "pandas", "numba"))
+
+
+@pytest.mark.parametrize("flag", ["-out", "--save"])
+def test_a_folder_that_cannot_be_written_exits_3_before_any_work(command, chain, tmp_path, monkeypatch, flag):
+    line, locked = chain({"a": GOOD}), tmp_path / "locked"
+    locked.mkdir()
+    monkeypatch.setattr(os, "access", lambda path, _: path != locked)  # root may write anywhere
+    done = command(line, out="locked") if flag == "-out" else command(line, flag, locked / "table.csv")
+    assert (done.code, done.out) == (3, "")
+    assert f"{locked} is not a folder that you can write to. Pass another with {flag}." in done.err

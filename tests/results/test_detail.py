@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import msacc_nb as ma
-from msacc_nb.measuring import slabs
+from msacc_nb.measuring import loading
 from tests.support.ge import Dumped, write_dump
 from tests.support.tiling import fractal_nz
 
@@ -72,7 +72,7 @@ def test_coordinates_are_logical_and_padding_is_never_listed(tmp_path):
 def test_the_list_is_a_full_sort_whatever_the_slab_size(shape, size, n):
     actual, golden = np.random.default_rng(size).integers(0, 4, (2, *shape)).astype("float32")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(slabs, "SLAB_ELEMENTS", size)
+        patch.setattr(loading, "SLAB_ELEMENTS", size)
         found = worst(actual, golden, n)
     assert found["index"].tolist() == np.argsort(-np.abs(actual - golden).ravel(), kind="stable")[:n].tolist()
     assert [actual[place] for place in found["coordinates"]] == found["actual"].tolist()
