@@ -49,7 +49,7 @@ def read_pickle(data: bytes | BinaryIO) -> Pickle:
     """A file is left just after the pickle's end. Raise ValueError if the pickle is damaged.
 
     >>> read_pickle(b"cos\\nsystem\\nX\\x02\\x00\\x00\\x00ls\\x85R.").root
-    Call(function='os.system', arguments=('ls',))
+    Construction(function='os.system', arguments=('ls',))
     """
     machine = _Machine()
     try:

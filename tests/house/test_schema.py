@@ -64,7 +64,8 @@ def columns_named(node):
 
 
 def test_branches_that_seldom_run_name_only_declared_columns():
-    named = {name for tree in SOURCE.values() for node in ast.walk(tree) for name in columns_named(node)}
+    trees = [tree for path, tree in SOURCE.items() if path.parent.name != "overflow"]  # which has a table of its own
+    named = {name for tree in trees for node in ast.walk(tree) for name in columns_named(node)}
     assert len(named) > 60
     assert named - set(schema.COLUMNS) == set()
 

@@ -12,7 +12,7 @@ from msacc_nb.measuring.loading import Block
 
 def describe_worst(scan: Scan, squared_error: float) -> str:
     """
-    >>> from msacc_nb.analysis.diagnosis.probes.sample import scan_of_piece
+    >>> from msacc_nb.diagnosis.probes.sample import scan_of_piece
     >>> describe_worst(scan_of_piece(((4, 0), np.array([[1.0, 5.0]]), np.array([[1.0, 2.0]]))), 10)
     'the element at [4, 1] is 5 where the golden has 2, which explains 90% of the error'
     """
