@@ -2,5 +2,5 @@ name: msacc-nb
 channels:
   - conda-forge
 dependencies:
-  - python=3.12
+  - python=3.14
   - pip

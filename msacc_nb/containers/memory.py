@@ -20,7 +20,7 @@ class _Path(str):
 
     data: np.ndarray | None
 
-    def __deepcopy__(self, _: object) -> "_Path":
+    def __deepcopy__(self, _: object) -> _Path:
         return self
 
     def __reduce__(self) -> tuple[type, tuple[str]]:

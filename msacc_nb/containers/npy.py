@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterable
 from functools import lru_cache
 from io import BytesIO, FileIO
+from threading import Lock
 from tokenize import TokenError
 from typing import IO, NamedTuple
 
@@ -20,6 +21,7 @@ MAX_HEADER_BYTES = 10_000  # numpy's own limit
 
 # np.save writes ml_dtypes' types under these codes, and MindSpore writes '<h2' or '<E2'.
 _ASSUMED = {"V2": "bfloat16", "h2": "bfloat16", "E2": "bfloat16", "f1": "float8_e5m2"}
+_FILTERS = Lock()  # two threads inside catch_warnings at once could leave every warning ignored
 
 
 class NotNumbersError(DumpError):
@@ -70,7 +72,7 @@ def rewritten(source: Stored) -> str:
         return ""
     try:
         now = read_npy_header(source.path)
-    except (DumpError, OSError):
+    except DumpError, OSError:
         return ""  # reading its values will say why
     if (now.offset, now.form.byte_count) == (source.offset, form.byte_count):
         return ""
@@ -88,10 +90,10 @@ def _parse(head: bytes) -> tuple[NpyHeader, int]:
     major, _ = np.lib.format.read_magic(stream)
     read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
     try:
-        with warnings.catch_warnings():
+        with _FILTERS, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # numpy remarks on old headers that it reads well
             shape, fortran_order, dtype = read(stream)
-    except (SyntaxError, TokenError, TypeError, IndexError, RecursionError, MemoryError, OverflowError):
+    except SyntaxError, TokenError, TypeError, IndexError, RecursionError, MemoryError, OverflowError:
         raise ValueError("its header is damaged") from None
     if dtype.hasobject:
         raise NotNumbersError("it holds pickled Python objects (dtype object), which are never loaded")

@@ -56,7 +56,7 @@ def read_pickle(data: bytes | BinaryIO) -> Pickle:
         for opcode, argument, _ in pickletools.genops(data):
             machine.step(opcode.name, argument)
         return machine.result()
-    except (LookupError, AttributeError, TypeError, OverflowError):
+    except LookupError, AttributeError, TypeError, OverflowError:
         raise ValueError("its pickle is damaged") from None
 
 

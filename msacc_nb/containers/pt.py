@@ -61,7 +61,7 @@ def read_pt_members(path: str, *, before_key: str = "") -> list[Member]:
         try:
             saved = _open(file, before_key)
             members = [_member(path, keys, found, saved) for keys, found in saved.contents]
-        except (BadZipFile, struct.error, OverflowError):
+        except BadZipFile, struct.error, OverflowError:
             raise DumpError(
                 f"{path} is truncated, or was not written by torch.save. "
                 "If the run was interrupted or is still writing, dump or copy this step again."
@@ -89,7 +89,7 @@ def _member(path: str, keys: KeyPath, found: StorageView | Refusal, saved: _Save
 def _open(file: FileIO, before_key: str) -> _Saved:
     try:
         archive = Archive(file)
-    except (BadZipFile, struct.error):
+    except BadZipFile, struct.error:
         file.seek(0)
         if _LEGACY_MAGIC not in file.read(32):
             raise
@@ -141,7 +141,7 @@ def _open_legacy(file: FileIO) -> _Saved:
         for key in map(str.__str__, keys.root):
             spans[key] = position + 8, lengths[key]
             position += 8 + lengths[key]
-    except (LookupError, AttributeError, TypeError):
+    except LookupError, AttributeError, TypeError:
         raise ValueError("its list of storages is damaged") from None
     if position > size:
         raise BadZipFile

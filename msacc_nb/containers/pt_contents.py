@@ -106,7 +106,7 @@ def _view_or_refusal(call: Construction) -> StorageView | Refusal:
         return _view(call)
     except ValueError as error:
         return Refusal(str(error), True)
-    except (LookupError, AttributeError, TypeError, RecursionError):
+    except LookupError, AttributeError, TypeError, RecursionError:
         return Refusal("its pickle is damaged", True)
 
 

@@ -46,7 +46,7 @@ def read_safetensors_members(path: str) -> list[Member]:
             head = file.read(start)
     try:
         entries = orjson.loads(head[8:start]).items()
-    except (orjson.JSONDecodeError, AttributeError):
+    except orjson.JSONDecodeError, AttributeError:
         hint = "It is a Git LFS pointer: run git lfs pull." if b"git-lfs" in head[:64] else "Save or copy it again."
         raise DumpError(f"{path} has no safetensors header of up to 100 MB. {hint}") from None
     members = [_member(path, key, entry, start, size) for key, entry in entries if key != "__metadata__"]

@@ -18,7 +18,7 @@ def kernels() -> ModuleType:
     global uses_cache
     try:
         return _announced_import()
-    except (OSError, RuntimeError):  # numba finds no folder for its cache, or cannot write there after all
+    except OSError, RuntimeError:  # numba finds no folder for its cache, or cannot write there after all
         uses_cache = False
         return _announced_import()
 

@@ -35,7 +35,7 @@ class Placement:
         """Positions in the stored elements."""
         return sum((i * step for i, step in zip(self.locate(*index), self.strides, strict=True)), 0)
 
-    def transposed(self, axes: str) -> "Placement":
+    def transposed(self, axes: str) -> Placement:
         """The same elements with the lettered axes in another order."""
         order = [axes.index(letter) for letter in self.axes]
         return replace(
@@ -46,7 +46,7 @@ class Placement:
             row_major=self.row_major and axes == self.axes,
         )
 
-    def reshaped(self, shape: Shape) -> "Placement":
+    def reshaped(self, shape: Shape) -> Placement:
         """The same elements, in the same order, under another shape."""
         if shape == self.shape:
             return self
@@ -64,7 +64,7 @@ class Placement:
 
         return replace(self, shape=shape, axes="", locate=locate)
 
-    def with_lanes(self) -> "Placement":
+    def with_lanes(self) -> Placement:
         """Each element as two halves on a new last axis: a complex number as its pair of reals."""
         return replace(
             self,
@@ -175,7 +175,7 @@ def _placements(form: Form, shape: Shape, layout: Layout) -> Iterator[tuple[str,
     for reading, formula, picks, axes in _readings(form, len(shape), layout):
         try:
             tiling = formula(tuple(1 if axis is None else shape[axis] for axis in picks), form.disk_shape, form.groups)
-        except (ValueError, IndexError, ZeroDivisionError):  # the ranks or block sizes do not fit
+        except ValueError, IndexError, ZeroDivisionError:  # the ranks or block sizes do not fit
             continue
         # Some writers drop or add batch axes of 1.
         spell = _squeezed if len(tiling.shape) != len(form.disk_shape) else tuple

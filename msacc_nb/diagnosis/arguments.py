@@ -51,7 +51,7 @@ def parse_attributes(text: str) -> dict[str, Any] | None:
 
 def _same(first: Any, second: Any) -> bool:
     if isinstance(first, list) and isinstance(second, list):
-        return len(first) == len(second) and all(map(_same, first, second))
+        return len(first) == len(second) and all(map(_same, first, second, strict=True))
     if isinstance(first, int | float) and isinstance(second, int | float):
         return isclose(first, second, rel_tol=1e-6)  # one side may have stored it in float32
     return bool(first == second)

@@ -30,7 +30,6 @@ from msacc_nb.diagnosis.table_patterns import Clamp, clamp_of, describe_clamp
 from msacc_nb.errors import DumpError
 from msacc_nb.measuring.cores import error_by_core
 from msacc_nb.measuring.loading import pair_shape
-from msacc_nb.measuring.threads import Result
 
 SAMPLE = 1 << 16
 LARGEST_LOADED = 1 << 22
@@ -62,7 +61,7 @@ class Examiner:
         self.corner = lru_cache(_KEPT)(partial(Examiner._corner, proxy(self)))
         self._scans_left = max(_LEAST_SCANNED, 0.1 * np.nansum(signals["elements"]))
 
-    def read(self, row: int, probe: Callable[[Cells, Shape], Result]) -> Result | None:
+    def read[Result](self, row: int, probe: Callable[[Cells, Shape], Result]) -> Result | None:
         """The probe's answer, or None for a row whose values cannot be had."""
         if not self._read_files:
             return None

@@ -50,7 +50,7 @@ class DeviceKernel:
 
     name: str
     op_type: str
-    inputs: list["DeviceKernel"]
+    inputs: list[DeviceKernel]
     value: np.ndarray
     layout: str
     origins: list[str] = field(default_factory=list)

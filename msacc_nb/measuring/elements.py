@@ -23,7 +23,7 @@ class Errors(NamedTuple):
     abs_error: np.ndarray
     rel_error: np.ndarray
 
-    def worst(self, n: int, by: str) -> "Errors":
+    def worst(self, n: int, by: str) -> Errors:
         """The largest first, and of equal ones the earliest. A non-finite mismatch outranks all."""
         error = self.abs_error if by == "absolute" else np.nan_to_num(self.rel_error, nan=-1, posinf=np.inf)
         picks = np.arange(error.size)
@@ -33,7 +33,7 @@ class Errors(NamedTuple):
         picks = picks[np.lexsort((self.position[picks], -error[picks]))][:n]
         return Errors(*(column[picks] for column in self))
 
-    def joined(self, other: "Errors | None") -> "Errors":
+    def joined(self, other: Errors | None) -> Errors:
         """`other`, then these."""
         return self if other is None else Errors(*map(np.concatenate, zip(other, self, strict=True)))
 

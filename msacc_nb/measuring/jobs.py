@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 from math import prod
 from operator import mul
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from msacc_nb.core import Alignment, Box, Form, Grid, Shape, align, blocks, floa
 from msacc_nb.core.compiled import kernels
 
 _WHOLE = np.zeros(1, np.int64)
-_Open = TypeVar("_Open", bound="OpenPair")
 
 
 class Job(NamedTuple):
@@ -52,7 +51,7 @@ class Recipe:
 
     def add_to_fingerprints(self, box: Box, actual: np.ndarray, golden: np.ndarray, record: np.ndarray) -> None:
         if actual.size:
-            first = sum(map(mul, box.start, self.strides))
+            first = sum(map(mul, box.start, self.strides, strict=True))
             starts = _WHOLE if self.only_box else _run_starts(box.shape, self.grid.shape)
             kernels().fingerprint(actual.view(np.uint32), golden.view(np.uint32), actual.size, first, starts, record)
 
@@ -85,7 +84,7 @@ class OpenPair:
             self._actual.close()
             raise
 
-    def __enter__(self: _Open) -> _Open:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -18,7 +18,7 @@ from msacc_nb.core import Box, LayoutError, Placement, Shape, align, as_stored, 
 from msacc_nb.errors import DumpError, explain
 from msacc_nb.measuring.fingerprints import check_unchanged
 from msacc_nb.measuring.jobs import Job, OpenPair, recipe_for
-from msacc_nb.measuring.threads import Result, in_shares
+from msacc_nb.measuring.threads import in_shares
 from msacc_nb.tables import Row, Status, stored_in_row
 
 Window = Sequence[slice] | None
@@ -70,7 +70,7 @@ def pair_shape(row: Row | pd.DataFrame) -> Shape:
         return recipe_for(job).grid.shape
 
 
-def scan_pair(
+def scan_pair[Result](
     row: Row | pd.DataFrame, scan: Callable[[Iterator[Block]], Result], *, window: Window = None
 ) -> list[Result]:
     """`scan` of each share of a pair's blocks, which are of bounded size. A large pair's shares run on threads.

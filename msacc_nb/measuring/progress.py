@@ -13,7 +13,7 @@ class Progress:
         self._due = time.monotonic() + PATIENCE_SECONDS if enabled else float("inf")
         self._bar: Any = None
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Progress:
         return self
 
     def __exit__(self, *_: object) -> None:

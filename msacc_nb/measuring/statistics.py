@@ -104,7 +104,7 @@ def _misfit(actual: Form, golden: Form) -> LayoutError | None:
     return None
 
 
-def _apply_checksums(actual: "_Side", golden: "_Side", columns: dict[str, np.ndarray], outcome: np.ndarray) -> None:
+def _apply_checksums(actual: _Side, golden: _Side, columns: dict[str, np.ndarray], outcome: np.ndarray) -> None:
     comparable = np.array(
         [
             bool(mine) and len(mine) == len(theirs) and _same_bytes_expected(first.form, second.form)
@@ -143,7 +143,7 @@ class _Side:
         self.is_python = np.isnan(self.numbers[:, _RECORDED.index("l2_norm")])
         """Of a row with a `value`: it is a Python number, in full digits, and no printed 0-d tensor."""
 
-    def measure_values(self, other: "_Side", faults: list[str]) -> None:
+    def measure_values(self, other: _Side, faults: list[str]) -> None:
         """Where this side has values, work out what the other side recorded. A file that fails goes into `faults`."""
         rows = [
             row
@@ -173,7 +173,7 @@ class _Side:
         self.numbers[rows, :3] = (self.numbers[rows, :3] - offset[rows, None]) * scale[rows, None]
         self.numbers[rows, 3] = np.nan
 
-    def figures(self, other: "_Side") -> Figures:
+    def figures(self, other: _Side) -> Figures:
         forms = [stored.form for stored in self.stored]
         padded = [
             _is_padded(mine) or _is_padded(theirs) for mine, theirs in zip(self.stored, other.stored, strict=True)

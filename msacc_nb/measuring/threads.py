@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import takewhile
 from threading import Event
-from typing import TypeVar
 
 from msacc_nb.core import Box
 from msacc_nb.memory_cap import is_tight
@@ -15,15 +14,12 @@ MAX_THREADS = 16
 _MOST_SHARES = 4  # a scan's NumPy temporaries are several times a thread's buffers
 _FEWEST_BOXES = 2
 
-Result = TypeVar("Result")
-
 
 def thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, MAX_THREADS)
+    return min(os.process_cpu_count() or 1, MAX_THREADS)
 
 
-def in_shares(scan: Callable[[Iterator[Box]], Result], boxes: Sequence[Box]) -> list[Result]:
+def in_shares[Result](scan: Callable[[Iterator[Box]], Result], boxes: Sequence[Box]) -> list[Result]:
     """`scan` of each of a few runs of the boxes, in order. The runs do not depend on the number of cores."""
     count = min(_MOST_SHARES, len(boxes) // _FEWEST_BOXES)
     if count < 2:

@@ -38,7 +38,7 @@ def find_upstream(side: Side) -> Upstream:
     return upstream, edges
 
 
-def _trace(side: Side, rows: list[int], ancestors: "_Ancestors", found: Upstream) -> None:
+def _trace(side: Side, rows: list[int], ancestors: _Ancestors, found: Upstream) -> None:
     upstream, edges = found
     inputs = grouped(((side.op[row], side.run[row]), side.tensor[row]) for row in rows if side.io[row] == "input")
     latest: dict[str, str] = {}  # of an op that runs several times, the last run so far is the producer

@@ -33,14 +33,14 @@ class ListedPairs:
         self._spelt = grouped((file_safe(name), name) for name in self._goldens)
 
     @classmethod
-    def from_table(cls, table: pd.DataFrame) -> "ListedPairs":
+    def from_table(cls, table: pd.DataFrame) -> ListedPairs:
         names, goldens = text_cells(table, "tensor"), text_cells(table, "golden_tensor")
         # In a table from pair() or compare(), a missing row's name is a golden's.
         rows = zip(names, goldens, text_cells(table, "status"), strict=True)
         return cls([(name, golden) for name, golden, status in rows if name and status != Status.MISSING])
 
     @classmethod
-    def from_edits(cls, table: pd.DataFrame, graphs: Models) -> "ListedPairs":
+    def from_edits(cls, table: pd.DataFrame, graphs: Models) -> ListedPairs:
         """The pairs that the graphs do not imply. For the rest, the rules for device and quantised goldens apply."""
         implied = {(name, link.golden_tensor) for model in graphs.all for name, link in model.links.items()}
         names, goldens = (map(whole_name, text_cells(table, column)) for column in ("tensor", "golden_tensor"))

@@ -54,7 +54,9 @@ def run_grid(table: pd.DataFrame, metric: str) -> RunGrid:
         "colorbar": {"tickvals": np.log10(ticks).tolist(), "ticktext": labels, "thickness": 8, "outlinewidth": 0},
     }
     places = list(range(0, len(rows), 1 + len(rows) // _MOST_LABELS))
-    titles = [", ".join(map("{} {}".format, names, distinct[place * down])) or "this run" for place in places]
+    titles = [
+        ", ".join(map("{} {}".format, names, distinct[place * down], strict=True)) or "this run" for place in places
+    ]
     # plotly would make up ranges when the explorer's filters leave no cell.
     title, width = f"{height_label(table, metric)} of each tensor, in execution order", rows.shape[1] * int(across)
     settings = {

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain
 from numbers import Integral
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ from msacc_nb.tables import Tensor, as_tensor_table, stored_of, tensor_table, te
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".7z", ".rar")
 _NOT_UTF8 = "{} has a name that is not UTF-8, as in a zip from Windows. Rename it, for example with convmv."
 
-Dump: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[Any, Any] | np.ndarray
+type Dump = str | os.PathLike[str] | pd.DataFrame | Mapping[Any, Any] | np.ndarray
 Numbers = int | Iterable[int] | None
 Patterns = str | Iterable[str] | None
 

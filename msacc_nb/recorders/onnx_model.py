@@ -132,13 +132,9 @@ class ExternalWeights:
             raise DumpError(f"The weight {tensor.name!r} is in {path}, outside the model's folder. Copy it in.")
         location.value = os.path.relpath(real, home)
         try:
-            length = external_data_helper.ExternalDataInfo(tensor).length or 0
             external_data_helper.load_external_data_for_tensor(tensor, home)
-            if len(tensor.raw_data) < length:  # older releases of onnx take what there is
-                raise ValueError("it is cut short")
         except (OSError, ValueError, ValidationError) as error:
             raise DumpError(f"{path} cannot be read ({error}). Copy or export it again.") from None
-        tensor.ClearField("data_location")  # older releases of onnx leave it set
 
 
 def _tensors(graph: Any) -> Iterator[Any]:

@@ -59,9 +59,8 @@ def _unwrapped(module: Any) -> Any:
 
 
 def _eagerly() -> AbstractContextManager[Any]:
-    """Hooks cannot run inside a compiled part. PyTorch has had this switch since 2.6, and it is slow to import."""
-    may_compile = "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance")
-    return torch.compiler.set_stance("force_eager") if may_compile else nullcontext()
+    """Hooks cannot run inside a compiled part. The compiler is slow to import, so it is asked only if it is in use."""
+    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
 
 
 @dataclass
@@ -185,7 +184,7 @@ def _by_parameter(module: torch.nn.Module, args: Any, kwargs: Any) -> dict[Any, 
     """In the order of `forward`'s parameters, so that slots do not depend on how the call was written."""
     try:
         return dict(inspect.signature(module.forward).bind_partial(*args, **kwargs).arguments)
-    except (TypeError, ValueError):  # the call is about to fail with a better message, or forward is built in
+    except TypeError, ValueError:  # the call is about to fail with a better message, or forward is built in
         return {**dict(enumerate(args)), **kwargs}
 
 

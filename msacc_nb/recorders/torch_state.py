@@ -29,7 +29,7 @@ def copied_arguments(inputs: Any, model: torch.nn.Module) -> tuple[Any, Any]:
             return value
         try:
             return copy.deepcopy(value, clones)
-        except (TypeError, RuntimeError, pickle.PicklingError):  # it holds a lock or an open file
+        except TypeError, RuntimeError, pickle.PicklingError:  # it holds a lock or an open file
             return value
 
     return tree_map(copied, call)

@@ -1,6 +1,7 @@
 """What was found about a row, as codes with numbers. Code asks for these, and never reads a message."""
 
 from collections.abc import Collection, Iterable
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,15 +11,15 @@ import pandas as pd
 from msacc_nb.core import ShapeError
 from msacc_nb.errors import DumpError
 from msacc_nb.tables.columns import cells, has, words
-from msacc_nb.tables.schema import Status, Word
+from msacc_nb.tables.schema import Status
 
 
-class Cause(Word):
+class Cause(StrEnum):
     SHAPES_DIFFER, CHECKSUM_DIFFERS = "shapes_differ", "checksum_differs"
     WEIGHTS_DIFFER, INPUTS_DIFFER, SETTING_DIFFERS = "weights_differ", "inputs_differ", "setting_differs"
     LOOKS_QUANTISED, UNREACHED, TOP_CLASS_CHANGED = "looks_quantised", "unreached", "top_class_changed"
 
-    def given(self, **numbers: Any) -> "Clue":
+    def given(self, **numbers: Any) -> Clue:
         return Clue(self, numbers)
 
 
@@ -95,5 +96,5 @@ def causes_in(table: pd.DataFrame) -> list[Collection[str]]:
 def _codes(cell: str) -> list[str]:
     try:
         return [entry["cause"] for entry in orjson.loads(cell)]
-    except (ValueError, TypeError, LookupError):
+    except ValueError, TypeError, LookupError:
         raise DumpError(f"The table's `causes` cell {cell[:80]!r} is damaged. Drop that column.") from None

@@ -1,13 +1,14 @@
 """Read and write a table's columns. An absent one reads as empty, and one that the schema lacks is an error."""
 
 from collections.abc import Mapping, Sequence
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from msacc_nb.containers.memory import owners
-from msacc_nb.tables.schema import COLUMNS, Word, declared
+from msacc_nb.tables.schema import COLUMNS, declared
 
 _PATHS = ("path", "golden_path")
 _COLUMN_OF = {column.words: name for name, column in COLUMNS.items() if column.words}
@@ -36,7 +37,7 @@ def is_among(table: pd.DataFrame, name: str, *values: object) -> np.ndarray:
     return table[name].isin(values).to_numpy(bool, copy=True) if declared(name) in table else np.zeros(len(table), bool)
 
 
-def has(table: pd.DataFrame, *wanted: Word) -> np.ndarray:
+def has(table: pd.DataFrame, *wanted: StrEnum) -> np.ndarray:
     """The rows that have one of these words, all of one column."""
     (name,) = {_COLUMN_OF[type(word)] for word in wanted}
     return is_among(table, name, *(word.value for word in wanted))
@@ -75,7 +76,7 @@ def _column(name: str, values: Any) -> Any:
     if not isinstance(values, list):
         return values
     if plain := _PLAIN.get(name):
-        values = list(map(plain.get, values, values))
+        values = list(map(plain.get, values, values, strict=True))
     first = next((value for value in values if value is not None), None)
     if first is None or isinstance(first, tuple | list | dict):
         return pd.Series(np.fromiter(values, object, len(values)), dtype=object)

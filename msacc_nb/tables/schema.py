@@ -1,6 +1,6 @@
 """Every column of a tensor or comparison table, declared once: what it holds, what it means and who uses it."""
 
-from enum import Enum, Flag, auto
+from enum import Enum, Flag, StrEnum, auto
 from typing import NamedTuple
 
 from msacc_nb.core.metrics import FACTS, FLAGS, METRICS
@@ -10,38 +10,33 @@ Holds = Enum("Holds", "TEXT OPTIONAL_TEXT FLOAT INTEGER OPTIONAL_INTEGER FLAG SH
 TEXT, OPTIONAL_TEXT, FLOAT, INTEGER, OPTIONAL_INTEGER, FLAG, SHAPE, NAMES, ANYTHING = Holds
 
 
-class Word(str, Enum):
-    __str__ = str.__str__
-    __format__ = str.__format__  # type: ignore[assignment]
-
-
-class Status(Word):
+class Status(StrEnum):
     COMPARED, UNMATCHED, MISSING, ERROR = "compared", "unmatched", "missing", "error"
 
 
-class Verdict(Word):
+class Verdict(StrEnum):
     OK, AFFECTED, SUSPECT, UNKNOWN = "ok", "affected", "suspect", "unknown"
 
 
-class Basis(Word):
+class Basis(StrEnum):
     VALUES, STATISTICS, CHECKSUM, ARGUMENT, RESULT = "values", "statistics", "checksum", "argument", "result"
 
 
-class Edges(Word):
+class Edges(StrEnum):
     GRAPH, BRIDGED, INPUTS, ORDER, NONE = "graph", "bridged", "inputs", "order", "none"
 
 
-class OrderedBy(Word):
+class OrderedBy(StrEnum):
     COUNTER, GRAPH, GOLDEN = "counter", "graph", "golden"
     TIMES, NUMBERS, UNKNOWN = "times", "numbers", "unknown"
 
 
-class Relation(Word):
+class Relation(StrEnum):
     ONE_TO_ONE, MANY_TO_ONE, ONE_TO_MANY, MANY_TO_MANY = "one-to-one", "many-to-one", "one-to-many", "many-to-many"
     L1_FUSION, INSERTED, GIVEN, NOT_RUN = "l1-fusion", "inserted", "given", "not-run"
 
 
-class Change(Word):
+class Change(StrEnum):
     REGRESSED, IMPROVED, SAME, ADDED, REMOVED = "regressed", "improved", "same", "added", "removed"
 
 
@@ -65,7 +60,7 @@ class Column(NamedTuple):
     holds: Holds
     meaning: str
     use: Use = Use(0)
-    words: type[Word] | None = None
+    words: type[StrEnum] | None = None
 
 
 _DECLARED = (

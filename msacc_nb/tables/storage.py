@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -18,7 +18,7 @@ FORM_COLUMNS = ("dtype", "shape", "layout", "storage")
 
 _SHAPE = re.compile(r"[\[(]\s*([0-9]{1,18}(\s*[,;]\s*|\s+|(?=[\])]))){0,32}[\])]")
 
-Row: TypeAlias = Mapping[str, Any] | pd.Series
+type Row = Mapping[str, Any] | pd.Series
 
 
 def as_shape(value: Any) -> Shape | None:
@@ -55,20 +55,20 @@ def _form(dtype: str, shape: Shape | None, layout: str, storage: str) -> Form:
     try:
         details = {name: _frozen(value) for name, value in json.loads(storage or "{}").items()}
         return Form(dtype, shape, layout or "ND", **details)
-    except (ValueError, TypeError, AttributeError):
+    except ValueError, TypeError, AttributeError:
         raise DumpError(f"The table's `storage` cell {storage!r} is damaged. Read the dump again.") from None
 
 
 def forms_of(table: pd.DataFrame, prefix: str = "") -> list[Form]:
     """Each row's form; with the prefix "golden_", its golden's."""
     dtypes, layouts, storages = (texts(table[prefix + name]) for name in ("dtype", "layout", "storage"))
-    return list(map(_form, dtypes, map(as_shape, table[prefix + "shape"].tolist()), layouts, storages))
+    return list(map(_form, dtypes, map(as_shape, table[prefix + "shape"].tolist()), layouts, storages, strict=True))
 
 
 def stored_of(table: pd.DataFrame, prefix: str = "") -> list[Stored]:
     """Where each row's tensor is. The path is "" for a row with no values."""
     offsets = table[prefix + "offset"].to_numpy("int64", na_value=0).tolist()
-    return list(map(Stored, texts(table[prefix + "path"]), offsets, forms_of(table, prefix)))
+    return list(map(Stored, texts(table[prefix + "path"]), offsets, forms_of(table, prefix), strict=True))
 
 
 def stored_in_row(row: Row, prefix: str = "") -> Stored:

@@ -54,7 +54,7 @@ class Component(anywidget.AnyWidget, State):
     _static = t.Unicode().tag(sync=True)
     view = t.Enum(VIEWS, "order").tag(sync=True)
 
-    def __init__(self, table: "TableLike | Component", **traits: Any) -> None:
+    def __init__(self, table: TableLike | Component, **traits: Any) -> None:
         self._open = table._contents if isinstance(table, Component) else Contents(ShownTable(table))
         sheet = self._sheet
         self._group: list[Component] = [self]

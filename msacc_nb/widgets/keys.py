@@ -20,7 +20,7 @@ class Key(NamedTuple):
     tensor: str
 
     @classmethod
-    def of(cls, scope: Any, step: Any, rank: Any, tensor: Any) -> "Key":
+    def of(cls, scope: Any, step: Any, rank: Any, tensor: Any) -> Key:
         step, rank = (None if pd.isna(number) else int(number) for number in (step, rank))
         return cls("" if pd.isna(scope) else str(scope), step, rank, str(tensor))
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ NOTE, DISMISSED = "user_note", "dismissed"
 OP_CLASS = "op_class"
 """A filter, though no column: an op can be of several classes."""
 
-TableLike: TypeAlias = pd.DataFrame | str | os.PathLike[str]
+type TableLike = pd.DataFrame | str | os.PathLike[str]
 Filters = Mapping[str, Any]
 
 _NEEDED = frozenset(("op", "op_type", "status", "verdict", "reason", "upstream", "order", "rel_l2_error"))

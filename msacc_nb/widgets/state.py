@@ -18,11 +18,11 @@ SHARED = ("selected", "search", "filters", "sort", "notes", "dismissed", "_revis
 
 
 # The browser knows a row by its place in the widget's own copy of the table, which never changes.
-def _to_row(key: Key | None, state: "State") -> int | None:
+def _to_row(key: Key | None, state: State) -> int | None:
     return state._sheet.keys.row_of(key)
 
 
-def _to_key(row: int | None, state: "State") -> Key | None:
+def _to_key(row: int | None, state: State) -> Key | None:
     return None if row is None else state._sheet.keys.chosen(row)
 
 
@@ -34,12 +34,12 @@ def rows_of(keys: Iterable[Key], sheet: ShownTable) -> list[int]:
     return sorted(row for row in map(sheet.keys.row_of, keys) if row is not None)
 
 
-def _notes_from_browser(notes: dict[str, str], state: "State") -> dict[Key, str]:
+def _notes_from_browser(notes: dict[str, str], state: State) -> dict[Key, str]:
     elsewhere = {key: note for key, note in state.notes.items() if _to_row(key, state) is None}
     return elsewhere | {state._sheet.keys.at(int(row)): note for row, note in notes.items()}
 
 
-def _dismissed_from_browser(rows: list[int], state: "State") -> frozenset[Key]:
+def _dismissed_from_browser(rows: list[int], state: State) -> frozenset[Key]:
     return frozenset(
         [*(key for key in state.dismissed if _to_row(key, state) is None), *map(state._sheet.keys.at, rows)]
     )

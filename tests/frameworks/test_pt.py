@@ -139,8 +139,6 @@ def test_an_object_with_no_tensor_is_listed_and_fails_no_check(torch, tmp_path):
 
 
 def test_float4_pairs_lie_along_the_contiguous_axis(torch, tmp_path):
-    if not hasattr(torch, "float4_e2m1fn_x2"):
-        pytest.skip("needs PyTorch 2.8")
     codes = torch.tensor([[0x21, 0x43], [0x65, 0xF7]], dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
     torch.save({"whole": codes, "turned": codes.t(), "row": codes[1]}, tmp_path / "x.pt")
     whole, turned, row = (ma.load_tensor(row).astype(float) for row in ma.read_dump(tmp_path).itertuples())

@@ -106,7 +106,7 @@ class _Share:
                 self.firsts.append(int(_flat_index(block, np.argmax(where), values)))
             self.profiles.add(block, where)
 
-    def merge(self, later: "_Share") -> None:
+    def merge(self, later: _Share) -> None:
         self.cells.merge(later.cells)
         self.profiles.merge(later.profiles)
         self.samples += later.samples
@@ -185,7 +185,7 @@ class _Cells:
         for kept, side in zip((self.error, *self.sides), (block.error, *block.sides), strict=True):
             kept[cells][better] = side.ravel()[positions]
 
-    def merge(self, later: "_Cells") -> None:
+    def merge(self, later: _Cells) -> None:
         better = later._rank > self._rank
         for kept, found in zip(self._grids(), later._grids(), strict=True):
             kept[better] = found[better]
@@ -228,7 +228,7 @@ class _Profiles:
         if broken is not None:
             self._fold(np.add, broken.astype(np.float32), block, self._broken)
 
-    def merge(self, later: "_Profiles") -> None:
+    def merge(self, later: _Profiles) -> None:
         for axis in range(len(self._steps)):
             self._sums[axis] += later._sums[axis]
             self._broken[axis] += later._broken[axis]

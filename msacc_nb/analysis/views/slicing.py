@@ -25,7 +25,7 @@ class Slicing(NamedTuple):
     def shape(self) -> Shape:
         return tuple(stop - start for start, stop in self.ranges)
 
-    def around(self, coordinates: Sequence[int], shape: Shape) -> "Slicing":
+    def around(self, coordinates: Sequence[int], shape: Shape) -> Slicing:
         """A part so small that each element has a cell, centred on these coordinates.
 
         >>> slicing_of((4, 100, 100)).around((2, 0, 50), (4, 100, 100)).ranges

@@ -12,7 +12,7 @@ from msacc_nb.core import MAX_BLOCK_ELEMENTS, Grid, Shape
 from msacc_nb.errors import DumpError
 from msacc_nb.measuring.elements import exact_difference, mask_positions
 from msacc_nb.measuring.loading import load_pair, load_tensor, one_row, pair_shape, scan_pair
-from msacc_nb.measuring.threads import Result, in_shares
+from msacc_nb.measuring.threads import in_shares
 from msacc_nb.tables import Row, Status, as_shape
 
 
@@ -47,7 +47,7 @@ class Values:
         self.dtypes = [probe.dtype if self.is_wide_integer else np.dtype("float64") for probe in probes]
         self._has_masks = bool(pd.notna(row.get("masked")) and row.get("masked"))
 
-    def scan(self, slicing: Slicing, function: Callable[[Iterator[ErrorBlock]], Result]) -> list[Result]:
+    def scan[Result](self, slicing: Slicing, function: Callable[[Iterator[ErrorBlock]], Result]) -> list[Result]:
         """`function` of each share of the blocks, in order."""
         if self.has_golden and not self.is_wide_integer:
             return scan_pair(

@@ -59,7 +59,7 @@ def describe_one_tensor(options: Namespace, table: pd.DataFrame, graphs: ChosenO
 def _aligned(lines: list[str]) -> str:
     rows = [line.replace("\t", "").split(",") for line in lines]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
+    return "\n".join("  ".join(map(str.rjust, row, widths, strict=True)) for row in rows)
 
 
 class SingleOp:

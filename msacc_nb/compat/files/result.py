@@ -99,6 +99,7 @@ def result_columns(
             *(texts(table[name]) for name in ("op", "status", "reason")),
             np.nan_to_num(numbers(table, "nonfinite_mismatches")).tolist(),
             causes_in(table),
+            strict=True,
         )
     )
     return [

@@ -9,7 +9,6 @@ import numpy as np
 from msacc_nb.core import Shape, masks
 from msacc_nb.measuring.jobs import recipe_for
 from msacc_nb.measuring.loading import Block, job_of, scan_pair
-from msacc_nb.measuring.threads import Result
 
 Cells = dict[str, Any]
 """A row of the table."""
@@ -52,14 +51,14 @@ def read_corner(row: Cells, shape: Shape, start: tuple[int, ...]) -> Sample:
             target = tuple(slice(a - b, a - b + n) for a, b, n in zip(at, start, actual.shape, strict=True))
             pair[0, ...][target], pair[1, ...][target] = actual, golden
 
-    scan_pair(row, fill, window=tuple(map(slice, start, shape)))
+    scan_pair(row, fill, window=tuple(map(slice, start, shape, strict=True)))
     return Sample(pair[0, ...], pair[1, ...], start, shape)
 
 
 class Scan(Protocol):
     """Applies a function to each share of some blocks."""
 
-    def __call__(self, function: Callable[[Iterator[Block]], Result], /) -> list[Result]: ...
+    def __call__[Result](self, function: Callable[[Iterator[Block]], Result], /) -> list[Result]: ...
 
 
 def scan_of_piece(block: Block) -> Scan:

@@ -52,7 +52,10 @@ def products(inputs: list[np.ndarray], output: np.ndarray) -> Iterator[Formula]:
             if a.shape[-1] == b.shape[-2] <= _LONGEST_SUM and (a.shape[-2], b.shape[-1]) == output.shape[-2:]:
                 probe = (a[..., :_PROBED_ROWS, :] @ b).ravel(), output[..., :_PROBED_ROWS, :].ravel()
                 if abs(np.corrcoef(*probe)[0, 1]) > _STRAIGHT:
-                    yield Formula((i, j), partial(lambda flips, *sides: np.matmul(*map(_flipped, sides, flips)), flips))
+                    yield Formula(
+                        (i, j),
+                        partial(lambda flips, *sides: np.matmul(*map(_flipped, sides, flips, strict=True)), flips),
+                    )
 
 
 def _flipped(matrices: np.ndarray, flip: bool) -> np.ndarray:
@@ -100,7 +103,7 @@ def _aligned(shape: Shape, target: Shape) -> Shape | None:
 def _combined(
     combine: Callable[..., np.ndarray], shapes: list[Shape], target: Shape, *inputs: np.ndarray
 ) -> np.ndarray:
-    return np.broadcast_to(combine(*map(np.reshape, inputs, shapes)), target)
+    return np.broadcast_to(combine(*map(np.reshape, inputs, shapes, strict=True)), target)
 
 
 def _normalisers(output: np.ndarray) -> Iterator[Callable[[np.ndarray], np.ndarray]]:

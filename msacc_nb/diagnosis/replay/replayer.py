@@ -145,7 +145,7 @@ class Replayer:
             covered = np.isfinite(low)
             expected = np.where(covered, np.clip(output.actual, low, high), output.actual)
             own = _rms(output.actual - expected)
-            return _Fit({rows[i] for i in used}, expected, own, is_literal, covered.mean() > _LEAST_COVERED)
+            return _Fit({rows[i] for i in used}, expected, own, is_literal, float(covered.mean()) > _LEAST_COVERED)
 
         goldens = [sample.golden for sample in samples]
         may_multiply = is_product(signals, row) or not signals.text("op_type")[row]
@@ -179,7 +179,11 @@ class Replayer:
             axis: output.start[axis] for axis, (a, b) in enumerate(zip(shape, output.shape, strict=False)) if a == b
         }
         start = tuple(shared.get(axis, 0) for axis in range(len(shape)))
-        return self._examiner.corner(row, start) if 0 < prod(map(sub, shape, start)) <= _MOST_REDUCED else None
+        return (
+            self._examiner.corner(row, start)
+            if 0 < prod(map(sub, shape, start, strict=True)) <= _MOST_REDUCED
+            else None
+        )
 
 
 def _rms(values: np.ndarray) -> float:

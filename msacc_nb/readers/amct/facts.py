@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,8 +33,8 @@ _MESSAGES = {
 _NAN = float("nan")
 _BLANK = {"op_type": "", "scale_d": _NAN, "offset_d": _NAN}
 _LISTS = ("scale_w", "offset_w", "origins", "golden_tensors", "inputs")
-_Source: TypeAlias = PathLike | pd.DataFrame | Mapping[str, Any]
-Quant: TypeAlias = _Source | Sequence[_Source]
+type _Source = PathLike | pd.DataFrame | Mapping[str, Any]
+type Quant = _Source | Sequence[_Source]
 
 
 _BY_CHANNEL = "Factors for each channel are not supported: apply them to load_tensor(row), and compare that array."
@@ -176,7 +176,7 @@ class QuantFacts:
         self.by_layer.update(_factors(table, "layer", "scale_d", "offset_d"))
         texts = (text_cells(table, name) for name in ("layer", "op_type"))
         lists = (name_cells(table, name) for name in ("inputs", "origins", "golden_tensors"))
-        self.layers |= {layer.name: layer for layer in map(Layer, *texts, *lists) if layer.golden_tensors}
+        self.layers |= {layer.name: layer for layer in map(Layer, *texts, *lists, strict=True) if layer.golden_tensors}
 
 
 def _as_table(source: _Source) -> pd.DataFrame:
@@ -209,7 +209,7 @@ def _factors(table: pd.DataFrame, key: str, scales: str, offsets: str) -> Iterat
             raise DumpError(f"quant= gives {name} several scales or offsets. {_BY_CHANNEL}")
         try:
             factors = float(scale), 0.0 if offset is None else float(offset)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             factors = math.nan, math.nan
         if not (factors[0] and all(map(math.isfinite, factors))):
             raise DumpError(

@@ -222,7 +222,7 @@ def _described(op: _Op, inside: list[str], place: Place) -> Iterator[Tensor]:
 def _attributes(path: str) -> str:
     try:
         return _flat_json(read_bytes(path, _MAX_PARAMETER_BYTES))
-    except (ValueError, RecursionError):  # they only add to the evidence
+    except ValueError, RecursionError:  # they only add to the evidence
         return ""
 
 

@@ -31,7 +31,7 @@ def opened(path: PathLike) -> Iterator[BinaryIO]:
         raise PathNotFoundError(explain(name, error)) from None
     except IsADirectoryError:
         raise DumpError(f"{name} is a folder. Pass the file in it.") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile):
+    except EOFError, zlib.error, gzip.BadGzipFile:
         raise DumpError(f"{name} is not a whole gzip file. Copy it again.") from None
     except OSError as error:
         raise DumpError(explain(name, error)) from None

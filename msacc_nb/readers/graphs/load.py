@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, BinaryIO, TypeAlias, TypeVar
+from typing import Any, BinaryIO
 
 import pandas as pd
 
@@ -18,7 +18,7 @@ from msacc_nb.readers.ge.graph import ge_ops
 from msacc_nb.readers.ge.graph_attributes import MAX_NESTING
 from msacc_nb.tables import as_shape, frame, split_tensor_name
 
-Graph: TypeAlias = PathLike | pd.DataFrame
+type Graph = PathLike | pd.DataFrame
 
 _GE_EDGE = re.compile(r"(.+):(-1|[0-9]{1,9})", re.DOTALL)
 _MAX_OUTPUTS = 4096
@@ -26,8 +26,6 @@ MAX_PROTO_TEXT_BYTES = 128 << 20
 
 _WHAT_TO_PASS = "Pass an .om file, the JSON that atc makes of it, a ge_proto_*_Build.txt, an .onnx or an .ir file."
 _GRAPH_FIELD = re.compile(r"^\s{0,8}graph\s*:?\s*[{<]|[\"}]\s{0,8}graph\s*[{<]", re.MULTILINE)
-
-_Result = TypeVar("_Result")
 
 
 def read_graph(path: Graph) -> pd.DataFrame:
@@ -82,6 +80,7 @@ def _ops_of_table(table: pd.DataFrame) -> list[Op]:
             map(bool, cells(table, "made_up")),
             text_cells(table, "relation"),
             map(tuple, name_cells(table, "subgraphs")),
+            strict=True,
         )
     )
 
@@ -173,6 +172,6 @@ def _parse(path: PathLike) -> list[Op]:
     return ge_ops([model_from_text(text)]) if _GRAPH_FIELD.search(text) else []
 
 
-def _with_file(path: PathLike, read: Callable[[BinaryIO], _Result]) -> _Result:
+def _with_file[Result](path: PathLike, read: Callable[[BinaryIO], Result]) -> Result:
     with opened(path) as file:
         return read(file)

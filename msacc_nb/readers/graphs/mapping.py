@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -16,7 +16,7 @@ from msacc_nb.readers.ge.names import parse_dump_name
 from msacc_nb.readers.graphs.load import load_graph, suffix_of
 from msacc_nb.tables import Relation, file_safe, frame, optional_integers, split_tensor_name
 
-NameMapping: TypeAlias = PathLike | pd.DataFrame | pd.Series | Mapping[Any, Any]
+type NameMapping = PathLike | pd.DataFrame | pd.Series | Mapping[Any, Any]
 
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
 _ACTUAL = ("tensor", "actualtensor", "devicetensor", "actual", "device", "npu", "npudump", "leftop", "actualop", "op")

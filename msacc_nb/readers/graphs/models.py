@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TypeAlias
 
 import pandas as pd
 
@@ -16,7 +15,7 @@ _SUFFIXES = (".json", ".om", ".onnx", ".ir", ".txt")
 
 
 class Models:
-    def __init__(self, graphs: "Graphs") -> None:
+    def __init__(self, graphs: Graphs) -> None:
         self._is_by_scope: bool = isinstance(graphs, Mapping)
         self.all: list[Model]
         if isinstance(graphs, Models):
@@ -52,7 +51,7 @@ class Models:
         return model
 
 
-Graphs: TypeAlias = Graph | Sequence[Graph] | Mapping[str, Graph] | Models
+type Graphs = Graph | Sequence[Graph] | Mapping[str, Graph] | Models
 
 
 def _refuse_rivals(models: list[Model], scope: str, spelt: set[str]) -> None:

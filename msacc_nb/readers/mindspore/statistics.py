@@ -52,7 +52,7 @@ def _keys(header: Sequence[str]) -> list[str]:
 def _time(sheet: Sheet, cell: str) -> int:
     try:
         return int(statistic(sheet, cell) or 0)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return 0
 
 

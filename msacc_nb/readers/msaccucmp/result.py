@@ -53,7 +53,7 @@ def read(sheet: Sheet) -> pd.DataFrame:
         "golden_dtype": _dtypes(sheet, 1),
         "shape": shapes,
         "origins": [text.split(",") if text and text != NO_OP else [] for text in origins],
-        "status": list(map(_status, measured.tolist(), reasons, ops, origins)),
+        "status": list(map(_status, measured.tolist(), reasons, ops, origins, strict=True)),
         "reason": [joined(*parts) for parts in zip(reasons, notes, strict=True)],
         "basis": np.where(measured, Basis.RESULT, "").tolist(),
         "overflow": [cell.upper() == "YES" for cell in sheet.cells("OverFlow")],

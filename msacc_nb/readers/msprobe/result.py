@@ -54,7 +54,7 @@ def read(sheet: Sheet) -> pd.DataFrame:
         sheet, [theirs if _is_absent(mine) else mine for mine, theirs in zip(names, golden_names, strict=True)], actual
     )
     table = tensor_table(tensors).drop(columns=["file_safe", "error", "note"])
-    states = list(map(_state, names, golden_names, actual, golden))
+    states = list(map(_state, names, golden_names, actual, golden, strict=True))
     columns = {
         "golden_tensor": [None if _is_absent(name) else _tensor_name(_leaf(name)) for name in golden_names],
         **form_columns([form for form, _ in golden], "golden_"),
@@ -172,7 +172,7 @@ def _measurements(sheet: Sheet, table: pd.DataFrame) -> dict[str, Any]:
     for mine, theirs in ((sides[f"actual_{name}"], sides[f"golden_{name}"]) for name in ("min", "max")):
         measured &= (mine == theirs) | ~(np.isinf(mine) | np.isinf(theirs))
     limits = [[float_limits(dtype) or _EXACT for dtype in texts(table[name])] for name in ("dtype", "golden_dtype")]
-    lowest = -np.min([[limit.largest for limit in side] for side in limits], axis=0)
+    lowest = np.array([[-limit.largest for limit in side] for side in limits]).max(axis=0)
     # A mask constant against its cast swamps msprobe's metrics, so the statistics decide there too.
     is_masked = masks.are_at_floor(sides["actual_min"], sides["golden_min"], lowest)
     measured &= ~(is_masked & (largest > 0) & ~(cosine < _SAME_MASK))

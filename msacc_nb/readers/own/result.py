@@ -36,7 +36,7 @@ def read(sheet: Sheet) -> pd.DataFrame:
         if title and not title.startswith("Unnamed: ") and name not in columns:
             columns[name] = _READERS.get(STORED.get(name), _inferred)(sheet, position)
     if "op" in columns:
-        columns["op"] = list(map(_op_name, columns["tensor"], columns["op"]))
+        columns["op"] = list(map(_op_name, columns["tensor"], columns["op"], strict=True))
     for prefix in ("", "golden_"):
         if f"{prefix}storage" in columns and f"{prefix}dtype" in columns:  # only a row with no form has None here
             cells = zip(columns[f"{prefix}storage"], columns[f"{prefix}dtype"], strict=True)
@@ -79,7 +79,7 @@ def _each(parse: Callable[[str], Any], expected: str) -> Callable[[Sheet, int], 
         for cell in dict.fromkeys(sheet.cells(position)):
             try:
                 parsed[cell] = parse(unguarded(cell))
-            except (KeyError, SyntaxError, ValueError):
+            except KeyError, SyntaxError, ValueError:
                 raise sheet.bad_cell(position, cell, expected) from None
         return [parsed[cell] for cell in sheet.cells(position)]
 

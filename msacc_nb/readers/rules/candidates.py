@@ -32,7 +32,7 @@ class Spellings(NamedTuple):
     is_all_file_safe: bool
 
     @classmethod
-    def of(cls, actual: Side, golden: Side) -> "Spellings":
+    def of(cls, actual: Side, golden: Side) -> Spellings:
         is_all_file_safe = all(golden.file_safe) and not any("." in op or " " in op for op in golden.op)
         return cls(_rival_spellings(actual) if any(golden.file_safe) else {}, is_all_file_safe)
 

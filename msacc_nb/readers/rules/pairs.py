@@ -46,10 +46,10 @@ class Pair(NamedTuple):
     def golden_row(self) -> int:
         return self.golden.row if self.golden else -1
 
-    def noting(self, note: str) -> "Pair":
+    def noting(self, note: str) -> Pair:
         return self._replace(note=joined(self.note, note))
 
-    def refused(self, why: str, rivals: tuple[int, ...] | None = None) -> "Pair":
+    def refused(self, why: str, rivals: tuple[int, ...] | None = None) -> Pair:
         return Pair(self.actual, note=why, rivals=rivals)
 
 

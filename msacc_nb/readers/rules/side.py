@@ -45,7 +45,7 @@ class Side:
         for row in (row for row, run in enumerate(self.run) if run):
             self.name[row] = f"{self.op[row]}:{self.io[row]}:{self.slot[row]}"
         self.file_safe: list[bool] = table["file_safe"].tolist()
-        self.place = list(map(Place, self.texts("scope"), self.cells("step"), self.cells("rank")))
+        self.place = list(map(Place, self.texts("scope"), self.cells("step"), self.cells("rank"), strict=True))
         self.form: list[Form] = forms_of(table)
         self.origin = self.texts("origin")
         """The tensor of the original model that the row stands for, where a header or a graph says."""
