@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from msacc_nb.containers.ge_codes import ge_format, runtime_dtype
 from msacc_nb.containers.payload import cut_short
-from msacc_nb.core import LETTERED, Form, Shape, check_shape, is_plain
+from msacc_nb.core import BLOCK_ROWS, LETTERED, Form, Shape, block_widths, check_shape, dtype_of, is_plain
 from msacc_nb.errors import DumpError
 
 MAGIC = b"$Version="
 
 _END = b"$End=1\n"
 _MAX_HEADER_BYTES = 1024
-_BLOCK_ROWS = 16
 
 
 class AtbRecord(NamedTuple):
@@ -66,8 +65,8 @@ def atb_form(dtype: str, layout: str, dims: Shape) -> Form:
     if is_plain(layout):
         return Form(dtype, dims, layout if layout in LETTERED and len(layout) == len(dims) else "ND")
     if layout.startswith("FRACTAL_NZ") and len(dims) == 2:  # a weight, by its logical shape
-        width = int(layout.partition("C0_")[2] or max(256 // Form(dtype, ()).disk_type.bits, 16))
-        return Form(dtype, dims, layout, (-(-dims[1] // width), -(-dims[0] // _BLOCK_ROWS), _BLOCK_ROWS, width))
-    if layout.startswith("FRACTAL_NZ") and len(dims) == 4 and not dims[2] % _BLOCK_ROWS:
-        dims = (*dims[:2], dims[2] // _BLOCK_ROWS, _BLOCK_ROWS, dims[3])  # ATB does not split the rows into blocks
+        width = block_widths(layout, dtype_of(dtype).bits)[0]
+        return Form(dtype, dims, layout, (-(-dims[1] // width), -(-dims[0] // BLOCK_ROWS), BLOCK_ROWS, width))
+    if layout.startswith("FRACTAL_NZ") and len(dims) == 4 and not dims[2] % BLOCK_ROWS:
+        dims = (*dims[:2], dims[2] // BLOCK_ROWS, BLOCK_ROWS, dims[3])  # ATB does not split the rows into blocks
     return Form(dtype, None, layout, dims)

@@ -10,6 +10,8 @@ from msacc_nb.core.form import Shape
 Index = Any  # an int, or integer arrays that broadcast against each other
 Locate = Callable[..., Sequence[Index]]
 
+BLOCK_ROWS = 16
+
 
 class LayoutError(ValueError):
     """A tensor's logical form cannot be recovered from what is known."""
@@ -157,6 +159,12 @@ LETTERED: dict[str, tuple[str, ...]] = {
 def is_plain(layout: str) -> bool:
     """Whether the layout stores every element once, in row-major order, with no padding."""
     return layout == "ND" or layout in LETTERED
+
+
+def block_widths(layout: str, bits: int) -> list[int]:
+    """For elements of this size, the usual first. A block's row is 32 bytes, or on some chips at least 16 elements."""
+    stated = "4" if layout == "NC1HWC0_C04" else layout.removeprefix("FRACTAL_NZ_C0_")
+    return [int(stated)] if stated.isdecimal() else sorted({max(256 // bits, 16), 256 // bits}, reverse=True)
 
 
 def is_built_in(layout: str) -> bool:

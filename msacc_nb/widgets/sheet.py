@@ -12,7 +12,7 @@ from msacc_nb.analysis.views.kinds import COMPARISON, DUMP, kind_of, positions, 
 from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError, some
 from msacc_nb.pipeline.results import read_result
-from msacc_nb.tables import as_shape, completed, texts
+from msacc_nb.tables import as_shape, completed, grouped, texts
 from msacc_nb.tables.op_catalog import classes_of, weight_label
 from msacc_nb.widgets.columns import cell_texts, is_number, ranked
 from msacc_nb.widgets.keys import Key, Keys
@@ -69,11 +69,8 @@ class ShownTable:
     @cached_property
     def classes(self) -> dict[str, list[str]]:
         """The op types of each class that the table has."""
-        found: dict[str, list[str]] = {}
-        for op_type in self.table["op_type"].dropna().unique() if "op_type" in self.table else ():
-            for name in classes_of(op_type):
-                found.setdefault(name, []).append(op_type)
-        return dict(sorted(found.items()))
+        op_types = self.table["op_type"].dropna().unique() if "op_type" in self.table else ()
+        return dict(sorted(grouped((name, op_type) for op_type in op_types for name in classes_of(op_type)).items()))
 
     @cached_property
     def aliases(self) -> list[str]:

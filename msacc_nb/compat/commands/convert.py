@@ -17,7 +17,8 @@ from msacc_nb.compat.plugins.converters import Converters
 from msacc_nb.containers.ge_codes import GE_FORMATS
 from msacc_nb.containers.ge_dump import read_ge_header
 from msacc_nb.containers.payload import Payload
-from msacc_nb.core import LAYOUTS, LETTERED, Form, LayoutError, Shape, is_plain, layout_name, place
+from msacc_nb.core import Form, Shape, place
+from msacc_nb.core.layouts import BLOCK_ROWS, LAYOUTS, LETTERED, LayoutError, block_widths, is_plain, layout_name
 from msacc_nb.errors import DumpError, PathNotFoundError, explain, some
 from msacc_nb.measuring.loading import SLAB_ELEMENTS, in_numpy_type, load_tensor, slab_windows
 from msacc_nb.readers.common.folder import Selection, walk
@@ -28,7 +29,6 @@ from msacc_nb.tables import Row, as_shape, file_safe, form_columns, stored_in_ro
 from msacc_nb.writers.console import complain, say
 from msacc_nb.writers.folders import output_folder
 
-_BLOCK = (16, 16)  # msaccucmp tiles every type in these
 _FAILED_LIST = "convert_failed_file_list.txt"
 _UNNAMED = DumpName("", "", 0, None, 0, None, None, None, None, "")
 
@@ -89,17 +89,12 @@ def _tiled(array: np.ndarray, axes: str, layout: str, groups: int) -> Converted:
     else:
         raise LayoutError("No formula leads there from these axes. Supply a plug-in with -c.")
     try:
-        tiling = formula(array.shape, _block(layout), groups)
+        tiling = formula(array.shape, (BLOCK_ROWS, *block_widths(layout, 16)), groups)  # msaccucmp's, for any type
     except ValueError as error:
         raise LayoutError(f"Its shape does not fit ({error}).") from None
     tiles = np.zeros(tiling.split_shape or tiling.shape, array.dtype)
     tiles[tuple(tiling.locate(*np.indices(array.shape, sparse=True)))] = array
     return Converted(tiling.shape, layout, [tiles])
-
-
-def _block(layout: str) -> Shape:
-    stated = "4" if layout == "NC1HWC0_C04" else layout.removeprefix("FRACTAL_NZ_C0_")
-    return (_BLOCK[0], int(stated)) if stated.isdecimal() else _BLOCK
 
 
 def save_tensor(folder: Path, name: str, row: Row, array: Converted, kind: str, *, names_shape: bool = False) -> Path:

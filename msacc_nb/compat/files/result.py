@@ -153,10 +153,7 @@ def fused_groups(ops: list[Op]) -> Groups:
 def list_lines(table: pd.DataFrame, groups: Groups, *, each_undumped: bool = False) -> list[Line]:
     """A fused group with no dump gets one line, or one a member if `each_undumped`."""
     ops, statuses = texts(table["op"]), texts(table["status"])
-    rows_of: dict[str, list[int]] = {}
-    for row, (op, status) in enumerate(zip(ops, statuses, strict=True)):
-        if status != Status.MISSING:
-            rows_of.setdefault(op, []).append(row)
+    rows_of = grouped((op, row) for row, op in enumerate(ops) if statuses[row] != Status.MISSING)
     lines: list[Line] = []
     explained: set[str] = set()
     for group, members in groups.items():

@@ -175,11 +175,8 @@ class Model:
 
     @cached_property
     def _users(self) -> dict[str, list[Op]]:
-        found: dict[str, list[Op]] = {}
-        for op in self.op_list:
-            if op.inputs and not is_conversion(op):
-                found.setdefault(self.source(op.inputs[0])[-1], []).append(op)
-        return found
+        users = (op for op in self.op_list if op.inputs and not is_conversion(op))
+        return grouped((self.source(op.inputs[0])[-1], op) for op in users)
 
     def knows(self, name: str) -> bool:
         return file_safe(name) in self.known_names

@@ -8,7 +8,7 @@ from operator import gt, le
 from statistics import median
 from typing import Any, NamedTuple
 
-from msacc_nb.tables import OrderedBy, Tensor, natural_key
+from msacc_nb.tables import OrderedBy, Tensor, grouped, natural_key
 
 _WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
 _FIRST_NUMBER = re.compile("([^0-9]*)([0-9]{1,30})")
@@ -127,10 +127,8 @@ def _is_nearly_by_name(timed: list[str]) -> bool:
 
 def _is_shuffled(timed: list[str], names: list[str]) -> bool:
     """Layers run in turn, forwards or backwards, so names that differ only in their numbers should too."""
-    families: dict[str, list[int]] = {}
     places = {name: place for place, name in enumerate(names)}
-    for name in timed:
-        families.setdefault(name.translate(_WITHOUT_DIGITS), []).append(places[name])
+    families = grouped((name.translate(_WITHOUT_DIGITS), places[name]) for name in timed)
     telling = [family for family in families.values() if len(family) > 2]
     in_order = sum(family in (sorted(family), sorted(family, reverse=True)) for family in telling)
     return len(families) > 1 and 2 * in_order < len(telling)

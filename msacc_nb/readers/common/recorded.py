@@ -1,11 +1,11 @@
-"""What a framework records about a tensor beside its values, or in their place: statistics, dtype and source line."""
+"""What a framework records about a tensor beside its values, or in their place: statistics, form and source line."""
 
 import math
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-from msacc_nb.core import DTYPES, Form, dtype_of
+from msacc_nb.core import DTYPES, Form, dtype_of, is_plain, layout_name
 from msacc_nb.readers.common.sheet import BLANKS, Sheet
 
 
@@ -61,3 +61,12 @@ def users_line(frames: Iterable[tuple[str, str, str]]) -> str:
         if "site-packages" not in file and "dist-packages" not in file:
             return f"{file}:{line}: {code.strip()}"
     return ""
+
+
+@lru_cache(maxsize=4096)
+def in_layout(form: Form, spelling: str) -> Form:
+    """A blocked tensor's file gives only its stored shape."""
+    layout = "ND" if spelling.lower() in ("channelfirst", "channellast") else layout_name(spelling)
+    if is_plain(layout):
+        return form._replace(layout=layout)
+    return form._replace(layout=layout, shape=None, stored_shape=form.shape)

@@ -9,9 +9,9 @@ from typing import Any
 from msacc_nb.containers.ge_dump import GeDump, GeTensor, read_ge_header, tensor_form
 from msacc_nb.containers.npy import read_npy_header
 from msacc_nb.containers.pt import read_pt_header
-from msacc_nb.core import Form, dtype_name, is_plain, layout_name
+from msacc_nb.core import Form, dtype_name, layout_name
 from msacc_nb.errors import DumpError, explain
-from msacc_nb.readers.common.recorded import statistic
+from msacc_nb.readers.common.recorded import in_layout, statistic
 from msacc_nb.readers.common.sheet import Sheet
 from msacc_nb.readers.common.text import column_key, read_rows
 from msacc_nb.readers.ge.names import DumpName
@@ -134,7 +134,7 @@ def read_converted(path: str, name: DumpName) -> list[Tensor]:
         else:
             form, tensor.offset, tensor.note = read_npy_header(path)
             # The one optional field is a layout, or a shape such as 1x3x4.
-            tensor.form = _in_layout(form, fields[0]) if fields and fields[0][:1].isalpha() else form
+            tensor.form = in_layout(form, fields[0]) if fields and fields[0][:1].isalpha() else form
     except (DumpError, OSError) as error:
         tensor.error = explain(path, error)
     return [tensor]
@@ -144,14 +144,7 @@ def _raw_form(path: str, fields: list[str]) -> Form:
     if len(fields) != 3 or not re.fullmatch(r"([0-9]+(_[0-9]+)*)?", fields[0]):
         raise DumpError(f"{path} has no SHAPE.DTYPE.FORMAT in its name. Convert it again, or use the original dump.")
     shape = tuple(int(length) for length in fields[0].split("_") if length)
-    return _in_layout(Form(dtype_name(fields[1]), shape), fields[2])
-
-
-def _in_layout(form: Form, spelling: str) -> Form:
-    layout = layout_name(spelling)
-    if is_plain(layout):
-        return form._replace(layout=layout)
-    return form._replace(layout=layout, shape=None, stored_shape=form.shape)
+    return in_layout(Form(dtype_name(fields[1]), shape), fields[2])
 
 
 def read_statistics(path: str, name: DumpName) -> list[Tensor]:

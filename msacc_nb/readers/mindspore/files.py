@@ -12,9 +12,9 @@ import numpy as np
 from msacc_nb.containers.ge_dump import read_ge_header
 from msacc_nb.containers.npy import read_npy_header
 from msacc_nb.containers.payload import cut_short
-from msacc_nb.core import LAYOUTS, Form, Shape, dtype_name, dtype_of, is_plain, layout_name, row_major_strides
+from msacc_nb.core import LAYOUTS, Form, Shape, dtype_name, dtype_of, is_plain, row_major_strides
 from msacc_nb.errors import DumpError, explain
-from msacc_nb.readers.common.recorded import as_declared
+from msacc_nb.readers.common.recorded import as_declared, in_layout
 from msacc_nb.readers.mindspore.names import DumpedFile
 
 _STORED_RANKS = {"NC1HWC0": 5, "NC1HWC0_C04": 5, "NDC1HWC0": 6, "C1HWNCoC0": 6, "FRACTAL_Z": 4, "FRACTAL_Z_3D": 4}
@@ -90,15 +90,6 @@ def _raw_form(entry: DumpedFile, path: str) -> Form:
     if size < form.byte_count:
         raise cut_short(path, form.byte_count, size)
     return form
-
-
-@lru_cache(maxsize=4096)
-def in_layout(form: Form, spelling: str) -> Form:
-    """A blocked tensor's file gives only its stored shape."""
-    layout = "ND" if spelling.lower() in ("channelfirst", "channellast") else layout_name(spelling)
-    if is_plain(layout):
-        return form._replace(layout=layout)
-    return form._replace(layout=layout, shape=None, stored_shape=form.shape)
 
 
 @lru_cache(maxsize=4096)

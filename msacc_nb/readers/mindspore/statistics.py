@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from msacc_nb.core import Form, check_shape, dtype_name
-from msacc_nb.readers.common.recorded import statistic, statistics_columns
+from msacc_nb.readers.common.recorded import in_layout, statistic, statistics_columns
 from msacc_nb.readers.common.sheet import Sheet
 from msacc_nb.readers.common.text import column_key, read_rows
-from msacc_nb.readers.mindspore.files import in_layout
 from msacc_nb.readers.mindspore.names import DumpedFile
 
 _SYNONYMS = {

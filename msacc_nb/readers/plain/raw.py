@@ -7,9 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from msacc_nb.core import DTYPES, LAYOUTS, LETTERED, Form, Shape, dtype_name, place
-from msacc_nb.core.form import check_shape
-from msacc_nb.core.layouts import is_built_in, is_plain, layout_name
+from msacc_nb.core import DTYPES, Form, Shape, check_shape, dtype_name, place
+from msacc_nb.core.layouts import BLOCK_ROWS, LAYOUTS, LETTERED, block_widths, is_built_in, is_plain, layout_name
 from msacc_nb.errors import DumpError, PathNotFoundError, explain
 from msacc_nb.readers.common.folder import Folder
 from msacc_nb.readers.common.places import place_of
@@ -18,8 +17,6 @@ from msacc_nb.readers.common.text import PathLike
 from msacc_nb.readers.msopprof.cases import SOLE_GOLDEN
 from msacc_nb.tables import Tensor, split_tensor_name, tensor_table
 
-_BLOCK_ROWS = 16
-_BLOCK_BITS = 256  # a block's row is 32 bytes
 LOOKS_FOR = "Raw values: NAME.bin, typed by the other side of a comparison or by read_raw()"
 
 
@@ -108,18 +105,9 @@ def _tilings(form: Form, c0: int | None) -> Iterator[Form]:
         form = form._replace(axes=axes if axes in LETTERED else "")
     if formula is None or len(shape) < 2 or not is_built_in(form.layout):
         raise ValueError(f"shape {list(shape)} does not say how {form.layout} is stored. Pass stored_shape=.")
-    for width in [c0] if c0 else _usual_widths(form):
-        rows = width if form.layout == "FRACTAL_ZZ" else _BLOCK_ROWS
+    for width in [c0] if c0 else block_widths(form.layout, form.disk_type.bits):
+        rows = width if form.layout == "FRACTAL_ZZ" else BLOCK_ROWS
         yield form._replace(stored_shape=formula(shape, (rows, width), form.groups).shape)
-
-
-def _usual_widths(form: Form) -> list[int]:
-    if form.layout == "NC1HWC0_C04":
-        return [4]
-    if form.layout.startswith("FRACTAL_NZ_C0_"):
-        return [int(form.layout.rpartition("_")[2])]
-    natural = _BLOCK_BITS // form.disk_type.bits
-    return [natural] if natural >= 16 else [16, natural]
 
 
 def read(folder: Folder) -> Iterator[Tensor]:

@@ -13,7 +13,7 @@ from msacc_nb.readers.common.folder import Folder
 from msacc_nb.readers.common.members import member_tensor, members_of
 from msacc_nb.readers.common.places import place_of
 from msacc_nb.readers.common.text import read_json
-from msacc_nb.tables import Tensor, split_tensor_name
+from msacc_nb.tables import Tensor, grouped, split_tensor_name
 
 LOOKS_FOR = "Saved tensors: NAME.pt, NAME.pth, NAME.safetensors or NAME.npz, or a sharded checkpoint with its index"
 
@@ -74,13 +74,10 @@ def _format(folder: Folder, name: str) -> str:
 def _read_index(path: str) -> dict[str, list[str]]:
     """The tensors of each shard."""
     index = read_json(path)
-    shards: dict[str, list[str]] = {}
     weights = index.get("weight_map") if isinstance(index, dict) else None
     if not (isinstance(weights, dict) and all(isinstance(name, str) and "\0" not in name for name in weights.values())):
         raise DumpError(f"{path} is damaged: it has no `weight_map` of tensors and files. Copy it again, or remove it.")
-    for key, name in weights.items():
-        shards.setdefault(os.path.basename(name), []).append(key)
-    return shards
+    return grouped((os.path.basename(name), key) for key, name in weights.items())
 
 
 def _as_listed(path: str, members: list[Member], keys: list[str]) -> list[Member]:
