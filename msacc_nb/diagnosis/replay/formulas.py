@@ -52,10 +52,11 @@ def products(inputs: list[np.ndarray], output: np.ndarray) -> Iterator[Formula]:
             if a.shape[-1] == b.shape[-2] <= _LONGEST_SUM and (a.shape[-2], b.shape[-1]) == output.shape[-2:]:
                 probe = (a[..., :_PROBED_ROWS, :] @ b).ravel(), output[..., :_PROBED_ROWS, :].ravel()
                 if abs(np.corrcoef(*probe)[0, 1]) > _STRAIGHT:
-                    yield Formula(
-                        (i, j),
-                        partial(lambda flips, *sides: np.matmul(*map(_flipped, sides, flips, strict=True)), flips),
-                    )
+                    yield Formula((i, j), partial(_product, flips))
+
+
+def _product(flips: tuple[bool, bool], left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return _flipped(left, flips[0]) @ _flipped(right, flips[1])
 
 
 def _flipped(matrices: np.ndarray, flip: bool) -> np.ndarray:

@@ -179,11 +179,8 @@ class Replayer:
             axis: output.start[axis] for axis, (a, b) in enumerate(zip(shape, output.shape, strict=False)) if a == b
         }
         start = tuple(shared.get(axis, 0) for axis in range(len(shape)))
-        return (
-            self._examiner.corner(row, start)
-            if 0 < prod(map(sub, shape, start, strict=True)) <= _MOST_REDUCED
-            else None
-        )
+        elements = prod(map(sub, shape, start, strict=True))
+        return self._examiner.corner(row, start) if 0 < elements <= _MOST_REDUCED else None
 
 
 def _rms(values: np.ndarray) -> float:

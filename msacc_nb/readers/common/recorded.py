@@ -66,7 +66,7 @@ def users_line(frames: Iterable[tuple[str, str, str]]) -> str:
 @lru_cache(maxsize=4096)
 def in_layout(form: Form, spelling: str) -> Form:
     """A blocked tensor's file gives only its stored shape."""
-    layout = "ND" if spelling.lower() in ("channelfirst", "channellast") else layout_name(spelling)
+    layout = layout_name(spelling)
     if is_plain(layout):
         return form._replace(layout=layout)
     return form._replace(layout=layout, shape=None, stored_shape=form.shape)

@@ -12,7 +12,7 @@ import numpy as np
 from msacc_nb.containers.ge_dump import read_ge_header
 from msacc_nb.containers.npy import read_npy_header
 from msacc_nb.containers.payload import cut_short
-from msacc_nb.core import LAYOUTS, Form, Shape, dtype_name, dtype_of, is_plain, row_major_strides
+from msacc_nb.core import BLOCK_ROWS, LAYOUTS, Form, Shape, dtype_name, dtype_of, is_plain, row_major_strides
 from msacc_nb.errors import DumpError, explain
 from msacc_nb.readers.common.recorded import as_declared, in_layout
 from msacc_nb.readers.mindspore.names import DumpedFile
@@ -34,7 +34,7 @@ def opened(entry: DumpedFile) -> list[DumpedFile]:
             if form.shape == () and entry.io == "input" and not form.big_endian:
                 for value in np.fromfile(entry.path, form.disk_type.numpy, 1, offset=entry.offset):
                     entry.extra["value"] = str(value).lower()
-        entry.form = in_layout(as_declared(form, dtype_name(entry.dtype)), entry.layout)
+        entry.form = in_dumped_layout(as_declared(form, dtype_name(entry.dtype)), entry.layout)
         if entry.container == "npy" and not entry.dtype and _is_tiled_under_its_logical_shape(entry.form):
             entry.form = _tiled(entry.form, entry.path, os.path.getsize(entry.path) - entry.offset)
     except (DumpError, OSError) as error:
@@ -56,7 +56,8 @@ def _tiled(form: Form, path: str, size: int) -> Form:
     formulas += [(layout.named, shape if len(shape) > 3 else (1, *shape, 1, 1, 1)[:4])]
     for (formula, axes), width in product(formulas, (32, 16) if form.disk_type.bits == 8 else (16,)):
         with suppress(ValueError):  # the formula is for another rank
-            if formula and form.disk_type.byte_count(prod(stored := formula(axes, (16, width), 1).shape)) == size:
+            stored = formula(axes, (BLOCK_ROWS, width), 1).shape if formula else None
+            if stored and form.disk_type.byte_count(prod(stored)) == size:
                 # With strides of its own, the form is not checked against the header again.
                 return form._replace(shape=shape, stored_shape=stored, strides=row_major_strides(stored))
     if len(shape) == 1 and size == form.byte_count:  # a sample
@@ -90,6 +91,10 @@ def _raw_form(entry: DumpedFile, path: str) -> Form:
     if size < form.byte_count:
         raise cut_short(path, form.byte_count, size)
     return form
+
+
+def in_dumped_layout(form: Form, spelling: str) -> Form:
+    return in_layout(form, "ND" if spelling.lower() in ("channelfirst", "channellast") else spelling)
 
 
 @lru_cache(maxsize=4096)

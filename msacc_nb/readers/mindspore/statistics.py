@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from msacc_nb.core import Form, check_shape, dtype_name
-from msacc_nb.readers.common.recorded import in_layout, statistic, statistics_columns
+from msacc_nb.readers.common.recorded import statistic, statistics_columns
 from msacc_nb.readers.common.sheet import Sheet
 from msacc_nb.readers.common.text import column_key, read_rows
+from msacc_nb.readers.mindspore.files import in_dumped_layout
 from msacc_nb.readers.mindspore.names import DumpedFile
 
 _SYNONYMS = {
@@ -72,7 +73,7 @@ def _fill(entry: DumpedFile, sheet: Sheet, cells: dict[str, str]) -> None:
     shape = tuple(map(int, re.findall("[0-9]+", cells["shape"])))
     check_shape(shape)
     entry.dtype = dtype_name(cells.get("datatype") or "undefined")
-    entry.form = in_layout(Form(entry.dtype, shape), cells.get("format", ""))
+    entry.form = in_dumped_layout(Form(entry.dtype, shape), cells.get("format", ""))
     if entry.dtype.startswith("unsupported"):
         entry.extra["excuse"] = f"MindSpore computes no statistics for its data type, {entry.dtype}"
         return
