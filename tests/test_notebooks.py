@@ -54,7 +54,8 @@ FINDINGS = {
     """,
     "record_torch": """
         assert ma.diagnose(healthy).empty
-        assert suspects["tensor"].tolist() == ["block2.project:input:0"]
+        assert suspects["op"].tolist() == ["block2"]
+        assert row["tensor"] == "block2.project:input:0"
         assert "self.attend" in row["source"]
     """,
 }

@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.analysis.lookup import output_rows
-from msacc_nb.diagnosis.signals import is_missing
-from msacc_nb.diagnosis.summary import finding
+from msacc_nb.diagnosis.gate import gate
+from msacc_nb.diagnosis.summary import finding_with
 from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError, some
 from msacc_nb.measuring.loading import load_pair, load_tensor
 from msacc_nb.pipeline.comparison import compare, metrics
 from msacc_nb.readers.dump import Dump, read_dump
-from msacc_nb.tables import Status, Verdict, has
 
 _FAR_WORSE = 4.0
 
@@ -30,17 +29,27 @@ class Reproduction(NamedTuple):
         return self.evidence
 
 
-def assert_healthy(actual: Dump, golden: Dump | None = None, *, allow_missing: bool = False, **options: Any) -> None:
+def assert_healthy(
+    actual: Dump,
+    golden: Dump | None = None,
+    *,
+    allow_missing: bool = False,
+    min_coverage: float | None = None,
+    **options: Any,
+) -> None:
     """Fail a test, with the finding as its message, unless the run matches its golden.
 
-    It fails on a suspect, on inherited error, on a tensor that cannot be read, and if nothing could be judged.
+    It fails on a suspect, on error that has built up, on a tensor, step or rank that is unreadable or absent, and if
+    under 90% of the tensors could be judged.
 
     Parameters
     ----------
     actual, golden
         Two dumps, as for `compare`; or one comparison table.
     allow_missing
-        Pass although the run lacks some of the golden's tensors, as when only part of it was dumped.
+        Pass although the run lacks some of the golden's tensors, steps or ranks, as when only part was dumped.
+    min_coverage
+        The share of tensors that must have been judged. If it is given, missing ones only count against it.
     **options
         For `compare`.
 
@@ -50,10 +59,10 @@ def assert_healthy(actual: Dump, golden: Dump | None = None, *, allow_missing: b
     if golden is None and options:
         raise DumpError(f"{some(options)} can only apply to two dumps. Pass the golden too, or use judge().")
     table = assessed(actual) if golden is None else compare(actual, golden, **{"progress": False, **options})
-    unchecked = has(table, Status.ERROR) | (is_missing(table) & (not allow_missing))
-    is_flagged = has(table, Verdict.SUSPECT, Verdict.AFFECTED)
-    if is_flagged.any() or unchecked.any() or not has(table, Verdict.OK).any():
-        raise AssertionError(finding(table))
+    if min_coverage is not None and not 0 <= min_coverage <= 1:
+        raise DumpError(f"min_coverage is a share from 0 to 1, not {min_coverage!r}.")
+    if (result := gate(table, allow_missing=allow_missing, min_coverage=min_coverage)).failures:
+        raise AssertionError(finding_with(table, result))
 
 
 def check_reproduction(table: pd.DataFrame, undumped: Any, tensor: str | None = None) -> Reproduction:

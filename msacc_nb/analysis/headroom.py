@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.core import dtype_name, dtype_of, float_limits, masks
-from msacc_nb.diagnosis.probes.nonfinite import golden_peak
+from msacc_nb.diagnosis.forms.examiner import golden_peak
 from msacc_nb.diagnosis.signals import is_broken
 from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError

@@ -33,6 +33,11 @@ def _share(text: str) -> float:
     return share
 
 
+def _precision(text: str) -> tuple[str, str]:
+    pattern, _, dtype = text.rpartition("=")
+    return pattern or "*", dtype
+
+
 def _comparing(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("pairing").add_argument
     add("-f", "--fusion_rule_file", metavar="GRAPH", help="the model's graph (JSON, text or .om), or a folder of them")
@@ -52,8 +57,13 @@ def _comparing(parser: ArgumentParser) -> None:
     add("--atol", type=float, help="absolute tolerance of mismatch_ratio (default: by dtype)")
     add("--baseline", metavar="RESULT", help="a known-good run's result, as the noise level")
     add("--sensitivity", type=float, help="above 1 flags more, below 1 fewer")
-    add("--check", action="store_true", help="exit 1 on a suspect, an unreadable tensor or low coverage")
-    about = "the share of tensors that must be compared; implies --check (default: 0.9)"
+    about = "narrow arithmetic that the dtypes do not show, such as int8 or '*_proj=float8_e4m3fn'; repeatable"
+    add("--precision", action="append", type=_precision, metavar="[PATTERN=]DTYPE", help=about)
+    add(
+        "--check", action="store_true", help="exit 1 on a suspect, on what is unreadable or missing, or on low coverage"
+    )
+    add("--allow_missing", "--allow-missing", action="store_true", help="let the run lack tensors, steps or ranks")
+    about = "the share of tensors that must be judged, missing ones included; implies --check (default: 0.9)"
     add("--min_coverage", "--min-coverage", type=_share, metavar="SHARE", help=about)
     add("--save", metavar="FILE", help="also save the whole table, as .parquet or .csv")
 

@@ -13,16 +13,14 @@ import pandas as pd
 
 import msacc_nb
 from msacc_nb.containers.atomic import refuse_inside
-from msacc_nb.diagnosis.signals import is_stray, is_unordered
-from msacc_nb.diagnosis.summary import finding
+from msacc_nb.diagnosis.gate import gate
+from msacc_nb.diagnosis.summary import finding_with
 from msacc_nb.errors import DumpError, PathNotFoundError, explain
 from msacc_nb.readers.dump import Dump
-from msacc_nb.tables import Relation, Status, Verdict
+from msacc_nb.tables import Verdict
 from msacc_nb.writers.console import in_flags, say
 from msacc_nb.writers.folders import output_folder
 from msacc_nb.writers.result import SUFFIXES, write_result
-
-_DEFAULT_FLOOR = 0.9
 
 
 def check_paths(options: Namespace) -> None:
@@ -65,6 +63,7 @@ def side(options: Namespace, path: str) -> Dump:
 def compared(options: Namespace, actual: Dump, golden: Dump, arguments: dict[str, Any]) -> pd.DataFrame:
     with _executor(options.scheduler) as executor:
         settings = {"rtol": options.rtol, "atol": options.atol, "checkpoint": options.checkpoint}
+        settings["precision"] = dict(options.precision) if options.precision else None
         settings["progress"] = sys.stderr.isatty()  # a CI log has no use for a bar
         return judged(options, msacc_nb.compare(actual, golden, executor=executor, **settings, **arguments))
 
@@ -100,40 +99,16 @@ def _executor(scheduler: str | None) -> Iterator[Executor | None]:
 
 
 def conclude(options: Namespace, table: pd.DataFrame) -> int:
-    say(in_flags(finding(table)))
+    result = gate(table, allow_missing=options.allow_missing, min_coverage=options.min_coverage)
+    say(in_flags(finding_with(table, result)))
     lacks_producers = options.ops or (getattr(options, "op_name", None) and not options.fusion_rule_file)
     if lacks_producers and (table["verdict"] == Verdict.SUSPECT).any():
         say("Only the chosen ops were read, so a suspect may have inherited its error from one that was left out.")
     if not options.check and options.min_coverage is None:
         return 0
-    floor = _DEFAULT_FLOOR if options.min_coverage is None else options.min_coverage
-    done, due = _coverage(table)
-    blames_left_out_op = ~table["error_source"].isin(["", *table["tensor"]])
-    is_broken = (table["verdict"] == Verdict.AFFECTED) & ((table["nonfinite_mismatches"] > 0) | blames_left_out_op)
-    counts = {
-        "suspect": (table["verdict"] == Verdict.SUSPECT).sum(),
-        "unreadable or of another shape": (table["status"] == Status.ERROR).sum(),
-        "broken by an earlier op": is_broken.sum(),
-        "off, in an unknown order": ((table["verdict"] == Verdict.AFFECTED) & is_unordered(table) & ~is_broken).sum(),
-    }
-    failures = [f"{count:,} {'tensor' if count == 1 else 'tensors'} {what}" for what, count in counts.items() if count]
-    covered = f"{done:,} of {due:,} tensors were judged"
-    if not done or done / due < floor:
-        failures.append(f"only {covered}, under the floor of {floor * 100:g}% (--min_coverage)")
-    say(f"Check failed: {'; '.join(failures)}." if failures else f"Check passed: {covered}.")
-    return 1 if failures else 0
-
-
-def _coverage(table: pd.DataFrame) -> tuple[int, int]:
-    """What has no counterpart in any run, such as a weight, does not count against it."""
-    is_compared, is_unmatched = table["status"] == Status.COMPARED, table["status"] == Status.UNMATCHED
-    is_excused = is_unmatched & (table["io"] == "input") | is_stray(table)
-    if "relation" in table:
-        is_member = table["relation"].isin([Relation.ONE_TO_MANY, Relation.MANY_TO_MANY])
-        groups = table["origins"][is_member].map(tuple)
-        is_inner = groups.isin(set(groups[is_compared])).reindex(table.index, fill_value=False)
-        is_excused |= is_unmatched & (is_inner | table["relation"].isin([Relation.INSERTED, Relation.L1_FUSION]))
-        is_excused |= table["relation"] == Relation.NOT_RUN
-    is_expected_to_differ = is_compared & (table["verdict"] == Verdict.UNKNOWN) & table["rel_l2_error"].notna()
-    done = is_compared & (table["verdict"] != Verdict.UNKNOWN)
-    return int(done.sum()), int((~is_excused & ~is_expected_to_differ).sum())
+    say(
+        f"Check failed: {'; '.join(result.failures)}."
+        if result.failures
+        else f"Check passed: {result.judged:,} of {result.due:,} tensors were judged."
+    )
+    return 1 if result.failures else 0

@@ -20,13 +20,16 @@ _FINITE = {"reassoc", "contract", "nnan", "ninf", "nsz"}
 _PAIRS = ("f4[::1], f4[::1], none", "f8[::1], f8[::1], f8[::1]")
 
 _CHUNK = 4096
+_SHORTEST_ROW = 32
+_PICKED = 31  # lanes, evenly spread, that a median is taken over
+_SMALLEST_LANE = 16
 _TILE_ROWS, _TILE_COLUMNS = 16, 256
 _ZERO_GOLDEN = 2.0**-52  # msaccucmp gives no relative error at or below this
 _MAGNITUDE = 2**63 - 1
 _KL_FLOOR = 2.0**-23
 _SPREAD = 0x9E3779B1  # gives each position a key far from its neighbours'
 
-for _rule in (masks.level, masks.is_cast, masks.is_shared):
+for _rule in (masks.level, masks.is_cast, masks.is_shared, masks.may_be_constants):
     register_jitable(inline="always")(_rule)
 
 
@@ -105,19 +108,23 @@ def fingerprint(
 
     The hash is the sum of (word + position * _SPREAD)², so it does not depend on how the tensor is cut.
     Results store it: a change here makes every stored row's files look rewritten.
+    It also counts the mantissa bits in use, which means something for float32 words only.
     """
     _use_widest_vectors()
     for side, words in enumerate((actual, golden)):
-        length, total = words.size // starts.size, np.uint64(0)
+        length, total, used = words.size // starts.size, np.uint64(0), np.uint32(0)
         for run in range(starts.size):
             part = words[run * length : (run + 1) * length]
             key = np.uint32((first + starts[run]) * (words.size // count) * _SPREAD)
             for i in range(part.size):
                 mixed = np.uint64(np.uint32(part[i] + key))
                 total += mixed * mixed
+                used = np.uint32(used | part[i])
                 key = np.uint32(key + _SPREAD)
         out[r.HASH_HIGH + side] += total >> np.uint64(32)
         out[r.HASH_LOW + side] += np.uint32(total)
+        while np.uint32(used << (9 + np.int64(out[r.ACTUAL_BITS + side]))) and out[r.ACTUAL_BITS + side] < 23:
+            out[r.ACTUAL_BITS + side] += 1
 
 
 @njit([f"UniTuple(i8, 2)({pair}, f8, f8, f8[::1])" for pair in _PAIRS], **_OPTIONS)
@@ -154,6 +161,8 @@ def screen(
                     out[r.GOLDEN_INF] += abs(y) == high
                 if masks.is_cast(x, y, lowest_a, lowest_g):
                     out[r.MASKED] += 1
+                    if masks.level(y, lowest_g) == 1:
+                        out[r.MASK_LOW], out[r.MASK_HIGH] = min(out[r.MASK_LOW], y), max(out[r.MASK_HIGH], y)
                     continue
                 if not finite:
                     if x != y and (x == x or y == y):
@@ -328,7 +337,7 @@ def second_pass(
         _add(out, r.DIFFERING, (float(differing), float(at_extreme), float(underflows)))
 
         if out[r.GOLDEN_MIN] < masks.SOFT:  # otherwise all is signal
-            signal_ee = signal_gg = 0.0
+            signal_ee = signal_gg = mask_rel = mask_count = 0.0
             for i in range(first, stop):
                 g = np.float64(golden[i])
                 error = _difference(np.float64(actual[i]), g, residual, i)
@@ -336,25 +345,113 @@ def second_pass(
                 signal_e, signal_g = (0.0 if masked else error * e_unit), (0.0 if masked else g * e_unit)
                 signal_ee += signal_e * signal_e
                 signal_gg += signal_g * signal_g
-            _add(out, r.SIGNAL_EE, (signal_ee, signal_gg))
+                mask_rel += (error / g) ** 2 if masked else 0.0
+                mask_count += masked
+            _add(out, r.SIGNAL_EE, (signal_ee, signal_gg, mask_rel, mask_count))
 
 
-@njit([f"void(f{n}[::1], f{n}[::1], f8, f8[:, ::1], f8[:, ::1])" for n in (4, 8)], fastmath={"reassoc"}, **_OPTIONS)
-def sum_rows_and_columns(
-    actual: np.ndarray, golden: np.ndarray, scale: float, by_row: np.ndarray, by_column: np.ndarray
+@njit(**_OPTIONS)
+def _add_to_axes(
+    totals: np.ndarray, box: np.ndarray, axes: np.ndarray, first: int, stop: int, sums: np.ndarray
 ) -> None:
-    """Sum error², golden² and error · golden over each row and each column of a flat matrix, times `scale`."""
-    width = by_column.shape[1]
-    errors, goldens, products = by_column[0], by_column[1], by_column[2]
+    """`totals` has both sums for each position of the box's axes from `first` to `stop`."""
+    inner = totals.shape[1]
+    for axis in range(first, stop):
+        start, length = box[0, axis], box[1, axis]
+        inner //= length
+        base, shift, position = axes[0, axis], axes[2, axis], 0
+        while position < totals.shape[1] and axes[1, axis]:
+            for index in range(start, start + length):
+                s_ee = s_gg = 0.0
+                for i in range(position, position + inner):
+                    s_ee += totals[0, np.uint64(i)]
+                    s_gg += totals[1, np.uint64(i)]
+                lane = np.uint64(base + (index >> shift))
+                sums[0, lane] += s_ee
+                sums[1, lane] += s_gg
+                position += inner
+
+
+@njit(
+    [f"void(f{n}[::1], f{n}[::1], i8[:, ::1], i8[:, ::1], b1, f8[:, ::1])" for n in (4, 8)],
+    fastmath={"reassoc"},
+    **_OPTIONS,
+)
+def add_lanes(
+    actual: np.ndarray, golden: np.ndarray, box: np.ndarray, axes: np.ndarray, has_masks: bool, sums: np.ndarray
+) -> None:
+    """See `LanePlan.add`. The box is summed once as a matrix, and each axis is then among its rows or its columns."""
+    _use_widest_vectors()
+    cut, width = box.shape[1], 1
+    while cut > 0 and width < _SHORTEST_ROW:
+        cut -= 1
+        width *= box[1, cut]
+    by_row, by_column = np.empty((2, actual.size // width)), np.zeros((2, width))
+    errors, goldens = by_column[0], by_column[1]
     for row in range(by_row.shape[1]):
         a, g = actual[row * width : (row + 1) * width], golden[row * width : (row + 1) * width]
-        s_ee = s_gg = s_eg = 0.0
+        s_ee = s_gg = 0.0
         for i in range(a.size):
-            e, y = (np.float64(a[i]) - g[i]) * scale, g[i] * scale
+            y = np.float64(g[i])
+            e = a[i] - y
+            if has_masks and not (abs(e) < np.inf and not masks.may_be_constants(a[i], y)):
+                e = y = np.float64(0)
             errors[i] += e * e
             goldens[i] += y * y
-            products[i] += e * y
             s_ee += e * e
             s_gg += y * y
-            s_eg += e * y
-        by_row[0, row], by_row[1, row], by_row[2, row] = s_ee, s_gg, s_eg
+        by_row[0, row], by_row[1, row] = s_ee, s_gg
+    _add_to_axes(by_row, box, axes, 0, cut, sums)
+    _add_to_axes(by_column, box, axes, cut, box.shape[1], sums)
+
+
+@njit(**_OPTIONS)
+def _median(values: np.ndarray, count: int) -> float:
+    """Of the first `count`, which it puts in order. They are too few to be worth compiling numba's sort."""
+    for i in range(1, count):
+        value, place = values[i], i
+        while place > 0 and values[place - 1] > value:
+            values[place] = values[place - 1]
+            place -= 1
+        values[place] = value
+    return values[count // 2]
+
+
+@njit("void(f8[:, ::1], i8[:, ::1], f8[::1])", fastmath={"reassoc"}, **_OPTIONS)
+def weigh_lanes(sums: np.ndarray, axes: np.ndarray, out: np.ndarray) -> None:
+    """Set each lane's error against its own size, and keep the figures of docs/metrics.md, squared."""
+    picked = np.empty(_PICKED)
+    for axis in range(axes.shape[1]):
+        first, count = axes[0, axis], axes[1, axis]
+        errors, goldens = sums[0, first : first + count], sums[1, first : first + count]
+        step, kept = count // _PICKED + 1, 0
+        for i in range(0, count, step):
+            picked[kept] = goldens[i]
+            kept += goldens[i] > 0
+        if not kept:
+            continue
+        usual, elements = _median(picked, kept), out[r.ELEMENTS] / count
+        # A lane that is nearly zero, by chance or by a rectifier, has no size of its own to go by.
+        least = usual / (_SMALLEST_LANE if elements >= _SMALLEST_LANE else 1)
+        total = emptied = 0.0
+        worst, used, kept = np.int64(0), 0, 0
+        for i in range(count):
+            ratio = errors[i] / max(goldens[i], least)
+            total += ratio
+            used += goldens[i] > 0
+            worst = max(worst, np.float64(ratio).view(np.int64))
+            emptied += goldens[i] * (errors[i] == goldens[i])
+        for i in range(0, count, step):
+            picked[kept] = errors[i] / max(goldens[i], least)
+            kept += goldens[i] > 0
+        is_channel = axes[3, axis]
+        if elements < 2:  # of single elements, only the usual one is steady enough
+            out[r.TYPICAL_TOKEN + is_channel] = _median(picked, kept) if kept >= _SMALLEST_LANE else np.nan
+            continue
+        out[r.WORST_TOKEN + is_channel] = np.fmax(out[r.WORST_TOKEN + is_channel], _unrank(worst))
+        out[r.EMPTIED] = np.fmax(out[r.EMPTIED], emptied / elements)
+        if is_channel:
+            out[r.TYPICAL_CHANNEL] = np.fmax(out[r.TYPICAL_CHANNEL], _median(picked, kept))
+        else:
+            out[r.BY_TOKEN] = np.fmax(out[r.BY_TOKEN], total / used)
+            out[r.TYPICAL_TOKEN], out[r.TOKEN_SIZE] = _median(picked, kept), usual / elements

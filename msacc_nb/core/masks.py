@@ -39,6 +39,20 @@ def is_shared(error: Any, golden: Any) -> Any:
     return (golden < SOFT) & (np.abs(error) < -0.02 * golden)
 
 
+def may_be_constants(actual: Any, golden: Any) -> Any:
+    """Both are low enough. Sums by token and by channel leave such values out; the whole tensor's error has them."""
+    return (actual < SOFT) & (golden < SOFT)
+
+
+def is_one_mask(lowest: Any, highest: Any, largest: Any) -> Any:
+    """Whether golden values from `lowest` to `highest` are one constant, or two added up, far from the `largest`.
+
+    >>> is_one_mask(np.array([-2e9, -7e9, -2e9]), np.array([-1e9, -1e9, -2e9]), np.array([5, 5, 1e9])).tolist()
+    [True, False, False]
+    """
+    return (np.abs(np.abs(lowest / highest - 1.5) - 0.5) < 0.02) & (largest < -highest / 100)
+
+
 def are_at_floor(actual: Any, golden: Any, lowest: Any) -> Any:
     """Two recorded extremes are both constants, and at or below `lowest`, the floor of the narrower type."""
     return (np.maximum(actual, golden) <= lowest) & (level(actual, lowest) > 0) & (level(golden, lowest) > 0)

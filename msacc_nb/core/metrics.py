@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from msacc_nb.core import masks
 from msacc_nb.core import record as r
 
 METRICS = (
@@ -12,11 +13,24 @@ METRICS = (
 )
 """What `metrics` returns. docs/metrics.md defines these and the facts."""
 
+_FROM_LANES = {
+    "token_error": r.BY_TOKEN,
+    "typical_token_error": r.TYPICAL_TOKEN,
+    "worst_token_error": r.WORST_TOKEN,
+    "channel_error": r.TYPICAL_CHANNEL,
+    "worst_channel_error": r.WORST_CHANNEL,
+    "token_size": r.TOKEN_SIZE,
+    "emptied_size": r.EMPTIED,
+}
+LANE_FACTS = tuple(_FROM_LANES)
+
 FACTS = (
     *("signal_error", "mean_error", "fit_scale", "fit_offset", "correlation"),
     *("actual_min", "actual_max", "golden_min", "golden_max"),
     *("actual_nan", "actual_inf", "golden_nan", "golden_inf", "first_nonfinite"),
     *("masked", "differing", "clipped", "underflowed"),
+    *("actual_bits", "golden_bits"),
+    *LANE_FACTS,
 )
 """What the same pass learns about the error's structure."""
 
@@ -32,6 +46,8 @@ _COUNTS = {
     "golden_inf": r.GOLDEN_INF,
     "clipped": r.AT_EXTREME,
     "underflowed": r.UNDERFLOWS,
+    "actual_bits": r.ACTUAL_BITS,
+    "golden_bits": r.GOLDEN_BITS,
 }
 _RANGES = {
     "actual_min": r.ACTUAL_MIN,
@@ -44,11 +60,14 @@ _UNDERFLOW_SHARE = 0.01
 
 def summarise(records: np.ndarray, largest: np.ndarray) -> dict[str, np.ndarray]:
     """METRICS, FACTS and FLAGS for each record. `largest` is the most that each actual type holds."""
-    total = np.ascontiguousarray(records.T)
+    total = records.T.copy()
+    with np.errstate(all="ignore"):
+        is_real = ~masks.is_one_mask(*total[[r.MASK_LOW, r.MASK_HIGH, r.GOLDEN_MAX]]) & (total[r.MASK_LOW] < 0)
+        columns = _from_sums(total)
+    for field, sign in ((r.NONFINITE_MISMATCHES, 1), (r.OVERFLOWS, 1), (r.MASKED, -1)):
+        total[field] += sign * total[r.MASKED] * is_real  # values that only looked like a mask's, one by one
     broken = total[r.NONFINITE_MISMATCHES] > 0
     nothing_kept = total[r.KEPT] == 0
-    with np.errstate(all="ignore"):
-        columns = _from_sums(total)
     for values in columns.values():
         values[nothing_kept] = 0.0
     for name in ("cosine", "fit_scale", "correlation"):
@@ -57,10 +76,11 @@ def summarise(records: np.ndarray, largest: np.ndarray) -> dict[str, np.ndarray]
         values[nothing_kept & broken] = np.nan
     columns |= {name: total[field] for name, field in _COUNTS.items()}
     columns |= {name: np.where(nothing_kept, np.nan, total[field]) for name, field in _RANGES.items()}
+    columns |= {name: np.sqrt(total[field]) for name, field in _FROM_LANES.items()}
     columns["max_abs_error"] = np.where(broken, np.inf, total[r.MAX_ABS])
     columns["mismatch_ratio"] = (total[r.MISMATCHES] + total[r.NONFINITE_MISMATCHES]) / np.maximum(total[r.ELEMENTS], 1)
     columns["differing"] = total[r.DIFFERING] + total[r.NONFINITE_MISMATCHES]
-    columns["first_nonfinite"] = np.where(broken, total[r.FIRST_NONFINITE], np.nan)
+    columns["first_nonfinite"] = np.where(total[r.FIRST_NONFINITE] < np.inf, total[r.FIRST_NONFINITE], np.nan)
     columns["overflow"] = _overflowed(total, largest)
     columns["underflow"] = total[r.UNDERFLOWS] > _UNDERFLOW_SHARE * total[r.ELEMENTS]
     return {name: columns[name] for name in (*METRICS, *FACTS, *FLAGS)}
@@ -79,6 +99,7 @@ def _from_sums(total: np.ndarray) -> dict[str, np.ndarray]:
     rel_l2[(a_rms == 0) & (g_rms > 0)] = 1  # the two norms are summed differently, and would miss it by a digit
     slope = np.where(g_var > 0, covariance / g_var, a_mean / g_mean)
     has_signal = (total[r.SIGNAL_GG] > 0) | (total[r.SIGNAL_EE] > 0)
+    signal = np.where(has_signal, np.sqrt(total[r.SIGNAL_EE] / total[r.SIGNAL_GG]), rel_l2)
     return {
         "cosine": np.clip(cosine, -1, 1),
         "rel_l2_error": rel_l2,
@@ -96,7 +117,7 @@ def _from_sums(total: np.ndarray) -> dict[str, np.ndarray]:
         "actual_std": np.sqrt(a_var) / a_unit,
         "golden_mean": g_mean / g_unit,
         "golden_std": np.sqrt(g_var) / g_unit,
-        "signal_error": np.where(has_signal, np.sqrt(total[r.SIGNAL_EE] / total[r.SIGNAL_GG]), rel_l2),
+        "signal_error": np.fmax(signal, np.sqrt(total[r.SHARED_REL] / total[r.SHARED])),
         "mean_error": total[r.SUM_E] / n / e_unit,
         "fit_scale": slope * (g_unit / a_unit),
         "fit_offset": (a_mean - slope * g_mean) / a_unit,

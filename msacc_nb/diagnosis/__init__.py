@@ -1,1 +1,1 @@
-"""Judge a comparison: where error starts, and why."""
+"""The verdict in three stages: how much error starts here (`size`), its form (`forms`), where it goes (`spread`)."""

@@ -1,18 +1,21 @@
 """The measured rows whose error can reach each row, across whatever the dump left out."""
 
+from functools import cached_property
 from itertools import chain, pairwise
 
 import numpy as np
+import pandas as pd
 
-from msacc_nb.diagnosis.signals import ROUNDING_RMS, Signals, is_byte
-from msacc_nb.diagnosis.traits import SOURCE_TYPES, weight_name
+from msacc_nb.diagnosis import thresholds
+from msacc_nb.diagnosis.roles import SOURCE_TYPES, is_gradient, weight_name
+from msacc_nb.diagnosis.rounding import noise_of_type
+from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.tables import Basis, Edges, Status, has, is_among
 
 WINDOW = 12
 """With no edges, an op may read any of this many earlier outputs: a residual skips over the ops between."""
 
 _MAX_BRIDGED = 32
-_INT8_NOISE = 0.02  # 255 steps across values whose largest is eight times their root mean square
 
 Links = tuple[np.ndarray, np.ndarray]
 """Rows, and the parent of each."""
@@ -22,7 +25,7 @@ class Lineage:
     """Needs the rows of each scope, step and rank together, in execution order.
 
     `guessed` marks the rows whose parents come from that order, and `bridged` those with undumped ops before them.
-    `is_fed` marks those that nothing in the table is known to produce.
+    `is_fed` marks those that nothing in the table is known to produce, and `is_copy` those with a parent's very error.
     """
 
     def __init__(self, signals: Signals) -> None:
@@ -34,6 +37,8 @@ class Lineage:
             has_listed & ~has(table, Edges.ORDER, Edges.NONE)
         )
         self.is_source = signals.is_output & (is_among(table, "op_type", *SOURCE_TYPES) | (known & ~has_listed))
+        for row in np.flatnonzero(signals.differs & ~known & is_among(table, "op_type", "")).tolist():
+            self.is_source[row] = signals.is_output[row] and bool(weight_name(signals, row))
         self.is_fed = self.is_source | (~signals.is_output & ~has_listed)
         self.guessed = ~known & ~self.is_source
         for row in np.flatnonzero(signals.differs & ~signals.is_output & ~has_listed).tolist():
@@ -42,7 +47,9 @@ class Lineage:
             self.guessed[row] = _closes_a_module(signals, row)
         self.hidden_noise = np.zeros(signals.size)
         self.bridged = has(table, Edges.BRIDGED)
-        self.argument = ~signals.is_output & ~has_listed & (signals["elements"] == 1) & ~self._grads()
+        self.argument = ~signals.is_output & ~has_listed & (signals["elements"] == 1)
+        for row in np.flatnonzero(self.argument).tolist():
+            self.argument[row] = not is_gradient(signals, row)
         self.argument |= has(table, Basis.ARGUMENT)
         self.consumed = np.bincount(listed[1], minlength=signals.size) > 0
         direct = self._across_gaps(tuple(side[known[listed[0]]] for side in listed))
@@ -57,6 +64,12 @@ class Lineage:
         self._parents = parents[keep][by_row]
         self._starts = np.searchsorted(rows[keep][by_row], np.arange(signals.size + 1))
         self.has_parents = np.diff(self._starts) > 0
+        rows, parents = rows[keep], parents[keep]
+        is_same = np.isclose(signals.error[rows], signals.error[parents], 1e-6, 0) & (
+            signals.broken[rows] <= signals.broken[parents]
+        )
+        is_same &= ~(signals["elements"][rows] < signals["elements"][parents]) & signals.differs[parents]
+        self.is_copy = np.bincount(rows[is_same], minlength=signals.size) > 0
         self.has_children = np.bincount(self._parents, minlength=signals.size) > 0
 
     def parents(self, row: int) -> list[int]:
@@ -72,6 +85,25 @@ class Lineage:
             feeding = [other for other in ran if signals.text("status")[other] != Status.MISSING][:1]
         return next((other for other in feeding if signals.text("status")[other] == Status.UNMATCHED), None)
 
+    def host(self, row: int) -> int:
+        """The first output of the module whose own code made this row, or the row itself."""
+        signals, parents = self._signals, self.parents(row)
+        if self.bridged[row] and parents:
+            last = max(parents)
+            call = signals.text("parent")[last] if signals.is_output[last] else _call_of(signals, last)
+        elif self.guessed[row] and not signals.is_output[row]:
+            call = signals.text("parent")[row]
+        else:
+            return row
+        is_own = signals.is_output[row] and call == _call_of(signals, row)
+        return row if is_own or not call else self._first_outputs.get((signals.place[row], call), row)
+
+    @cached_property
+    def _first_outputs(self) -> dict[tuple[int, str], int]:
+        signals = self._signals
+        rows = reversed(np.flatnonzero(signals.is_output & signals.measured).tolist())
+        return {(signals.place[row], _call_of(signals, row)): row for row in rows}
+
     def worst(self, values: np.ndarray) -> np.ndarray:
         """For each row, the greatest of its parents' values; 0 if it has none."""
         worst = np.zeros(self._signals.size)
@@ -84,14 +116,6 @@ class Lineage:
         rows = np.flatnonzero(self.guessed & self.has_parents)
         likeliest[rows] = np.fmax(values[self._parents[self._starts[rows]]], 0)
         return likeliest
-
-    def _grads(self) -> np.ndarray:
-        """A backward call's inputs are gradients, never settings."""
-        signals = self._signals
-        grads = np.zeros(signals.size, bool)
-        for row in np.flatnonzero(~signals.is_output & (signals["elements"] == 1)):
-            grads[row] = ".backward" in signals.text("op")[row]
-        return grads
 
     def _across_gaps(self, links: tuple[np.ndarray, ...]) -> Links:
         """Replace a parent that was not measured by its own parents."""
@@ -140,8 +164,31 @@ class Lineage:
         parents = pool[np.maximum(positions, 0)]
         rows = np.broadcast_to(rows[:, None], parents.shape)
         call = np.cumsum(np.append(True, (op[1:] != op[:-1]) | (run[1:] != run[:-1])))
-        keep = (positions >= 0) & (signals.place[parents] == signals.place[rows]) & (call[parents] != call[rows])
-        return [(rows[keep], parents[keep]), self._worst_so_far()]
+        # A decoding step starts afresh: the first op runs again, and its error is no larger than it was.
+        first = pool[np.searchsorted(signals.place[pool], signals.place).clip(max=len(pool) - 1)]
+        is_fresh = computed & (op == op[first]) & (signals.error <= 2 * signals.error[first])
+        part = np.cumsum(is_fresh & (run > 0)) + signals.place
+        keep = (positions >= 0) & (part[parents] == part[rows]) & (call[parents] != call[rows])
+        # So does a decoder, with tokens of its own, once it is a few ops past an embedding that holds only rounding.
+        tokens = pd.factorize(pd.Series([shape[-2:-1] for shape in signals.shapes]))[0]
+        is_rounded = signals.differs & (
+            signals.error < thresholds.ROUNDINGS_PER_OP * thresholds.ROUNDING_RMS * signals.epsilon
+        )
+        is_start = is_rounded[parents] & (tokens[parents] == tokens[rows]) & (np.arange(WINDOW) >= 2) & keep
+        keep &= (tokens[parents] == tokens[rows]) | ~np.logical_or.accumulate(is_start, 1)
+        return [(rows[keep], parents[keep]), self._of_like_length(pool), self._worst_so_far()]
+
+    def _of_like_length(self, pool: np.ndarray) -> Links:
+        """However far back, the last output with as many tokens: a decoder reads its encoder's."""
+        shapes, links = self._signals.shapes, []
+        latest: dict[tuple[int, ...], int] = {}
+        for position, row in enumerate(pool.tolist()):
+            if len(shapes[row]) == 3:
+                key = (self._signals.place[row], *shapes[row][:-1])
+                if self.guessed[row] and position - latest.get(key, position) > 2:
+                    links.append((row, pool[latest[key]]))
+                latest[key] = position
+        return _as_links(links)
 
     def _worst_so_far(self) -> Links:
         """An input with no known producer may come from any earlier row."""
@@ -149,15 +196,27 @@ class Lineage:
         links = []
         wanted = self.guessed & ~signals.is_output
         if wanted.any():
-            carried, place, worst = np.where(self.argument, 0, signals.carried).tolist(), signals.place.tolist(), 0
+            carried, place, worst = (
+                np.where(self.argument, 0, signals.level + 1e9 * signals.broken).tolist(),
+                signals.place.tolist(),
+                0,
+            )
             for row in np.flatnonzero(signals.differs).tolist():
                 same_place = place[worst] == place[row]
                 if wanted[row] and same_place and worst < row and signals.differs[worst]:
                     links.append((row, worst))
                 if not same_place or carried[row] > carried[worst]:
                     worst = row
-        pairs = np.array(links, np.intp).reshape(-1, 2)
-        return pairs[:, 0], pairs[:, 1]
+        return _as_links(links)
+
+
+def _as_links(pairs: list[tuple[int, int]]) -> Links:
+    rows, parents = np.array(pairs, np.intp).reshape(-1, 2).T
+    return rows, parents
+
+
+def _call_of(signals: Signals, row: int) -> str:
+    return signals.text("tensor")[row].rsplit(":", 2)[0]
 
 
 def _closes_a_module(signals: Signals, row: int) -> bool:
@@ -169,8 +228,7 @@ def _closes_a_module(signals: Signals, row: int) -> bool:
 
 def _rounding_of(signals: Signals, row: int) -> float:
     """What a tensor that has no golden loses to its dtype, as a quantiser's or a cast's output does."""
-    dtype = signals.text("dtype")[row]
-    return _INT8_NOISE if is_byte(dtype) else ROUNDING_RMS * np.nan_to_num(signals.epsilon[row])
+    return noise_of_type(signals.text("dtype")[row])
 
 
 def _listed_links(signals: Signals) -> Links:

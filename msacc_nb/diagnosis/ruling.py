@@ -19,6 +19,7 @@ def ruled(table: pd.DataFrame, sensitivity: float = 1, excesses: tuple[np.ndarra
     error, broken = error_of(table), is_broken(table)
     caveats, remarks = words(table, "caveat"), words(table, "remark")
     is_excused = np.array(caveats, bool) & ((error > 0) | broken)
+    broken &= (numbers(table, "excess") != 0) | (numbers(table, "inherited_excess") != 0)  # else a mask's constant
     unknown = np.isnan(excess) | ~has(table, Status.COMPARED) | is_excused
     is_high, unordered = excess * sensitivity >= 1, is_unordered(table)
     # With no order, only what stood alone when the table was made can be blamed.

@@ -1,19 +1,28 @@
-"""A comparison table's columns as arrays, with each row's error and the rounding that its dtype explains."""
+"""A comparison table's columns as arrays, with each row's error."""
 
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from msacc_nb.core import dtype_of, float_limits, masks
-from msacc_nb.tables import Basis, Edges, OrderedBy, Relation, Status, group_codes, has, is_among, numbers, words
+from msacc_nb.core import Shape, float_limits, masks
+from msacc_nb.tables import (
+    Basis,
+    Edges,
+    OrderedBy,
+    Relation,
+    Status,
+    as_shape,
+    cells,
+    group_codes,
+    has,
+    is_among,
+    numbers,
+    words,
+)
 
-ROUNDING_RMS = 0.21
-"""Rounding to nearest leaves this root-mean-square relative error, in units of the type's epsilon."""
-
-_SIX_DECIMALS = 1e-3  # the least error that a cosine printed to six decimals can show
-_AGAINST_ZERO = 1e12  # stands for the infinite relative error against a golden of zeros
-_MOST_UNDERFLOW = 0.03  # past this share, values lost below a 16-bit type's range are a fault, not rounding
+AGAINST_ZERO = 1e12
+"""Stands for the infinite relative error against a golden of zeros."""
 
 
 def error_of(table: pd.DataFrame) -> np.ndarray:
@@ -29,8 +38,9 @@ def error_of(table: pd.DataFrame) -> np.ndarray:
 
 
 def is_broken(table: pd.DataFrame) -> np.ndarray:
-    """A NaN or an infinity that the other side lacks."""
-    return (numbers(table, "nonfinite_mismatches") > 0) | np.isinf(numbers(table, "max_abs_error"))
+    """A NaN or an infinity that the other side lacks, at a position that counts."""
+    is_in_padding = (numbers(table, "padded") > 0) & np.isfinite(numbers(table, "signal_error"))
+    return ((numbers(table, "nonfinite_mismatches") > 0) | np.isinf(numbers(table, "max_abs_error"))) & ~is_in_padding
 
 
 def is_missing(table: pd.DataFrame) -> np.ndarray:
@@ -49,7 +59,11 @@ def is_unordered(table: pd.DataFrame) -> np.ndarray:
 
 
 class Signals:
-    """`signals["rmse"]` is that column as floats, and `signals.text("op")` a list."""
+    """`signals["rmse"]` is that column as floats, and `signals.text("op")` a list.
+
+    `error` is over the whole tensor. `level` is the worst of that and the error by token and by channel, so that
+    large values hide nothing. `local` is the error of the worst token, channel or element.
+    """
 
     def __init__(self, table: pd.DataFrame) -> None:
         self.table, self.size = table, len(table)
@@ -58,12 +72,10 @@ class Signals:
         self.broken = is_broken(table)
         error = error_of(table)
         self.measured = has(table, Status.COMPARED) & (self.broken | ~np.isnan(error))
-        self.excused = np.zeros(self.size, bool)
         if "caveat" in table:  # it may differ in a healthy run, so it is neither blamed nor an explanation
-            self.excused = np.array(self.text("caveat"), bool) & (self.broken | (error > 0))
-        self.measured &= ~self.excused
+            self.measured &= ~(np.array(self.text("caveat"), bool) & (self.broken | (error > 0)))
         self.broken &= self.measured
-        error = np.where(_is_clamped_constant(self), 0, np.minimum(error, _AGAINST_ZERO))
+        error = np.where(_is_clamped_constant(self), 0, np.minimum(error, AGAINST_ZERO))
         self.error = np.where(self.measured & ~np.isnan(error), error, 0)
         self.differs = self.measured & (
             (self.error > 0) | self.broken | (has(table, Basis.CHECKSUM) & (self["differing"] > 0))
@@ -80,6 +92,14 @@ class Signals:
         self._read_dtypes()
         # A wrong index is wholly wrong, however near its value.
         self.error = np.where(self.exact & (self["mismatch_ratio"] > 0), np.sqrt(self["mismatch_ratio"]), self.error)
+        self.magnitude = np.fmax(np.abs(self["golden_min"]), np.abs(self["golden_max"]))
+        by_lane = np.fmax(self["token_error"], self["channel_error"])
+        peak = np.where(self.masked | self.summarised, 0, self["max_abs_error"] / self.magnitude)
+        worst = np.fmax.reduce([self["worst_token_error"], self["worst_channel_error"], peak])
+        is_sized = self.differs & ~self.exact & (self.error < AGAINST_ZERO)
+        self.level = np.fmax(self.error, np.where(is_sized & np.isfinite(by_lane), by_lane, 0))
+        self.local = np.fmax(self.level, np.where(is_sized & np.isfinite(worst), worst, self.differs & self.exact))
+        self.restated = np.zeros(self.size, bool)
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._numbers:
@@ -92,18 +112,18 @@ class Signals:
         return self._words[name]
 
     @cached_property
+    def shapes(self) -> list[Shape]:
+        return [as_shape(cell) or () for cell in cells(self.table, "shape")]
+
+    def restate(self, rows: list[int], error: float, local: float) -> None:
+        """For rows whose elements do not correspond one to one, so that the table's figures mislead."""
+        self.error[rows], self.level[rows], self.local[rows] = error, error, local
+        self.broken[rows], self.differs[rows], self.restated[rows] = False, error > 0, True
+
+    @cached_property
     def carried(self) -> np.ndarray:
-        """The error that a row hands to its consumers."""
-        return np.where(self.broken, np.inf, self.error)
-
-    @cached_property
-    def magnitude(self) -> np.ndarray:
-        return np.fmax(np.abs(self["golden_min"]), np.abs(self["golden_max"]))
-
-    @cached_property
-    def peak(self) -> np.ndarray:
-        """The worst element's error, as a share of the largest golden value."""
-        return np.where(self["max_abs_error"] > 0, self["max_abs_error"] / self.magnitude, 0)
+        """The error that a row hands to its consumers. Read it only once every row has been restated."""
+        return np.where(self.broken, np.inf, self.level)
 
     @cached_property
     def norm_ratio(self) -> np.ndarray:
@@ -133,24 +153,12 @@ class Signals:
 
     def _read_dtypes(self) -> None:
         mine, theirs = (_dtype_facts(self.table, name) for name in ("dtype", "golden_dtype"))
-        step = np.nan_to_num(np.abs(self["quant_scale"]))
+        self.step = np.nan_to_num(np.abs(self["quant_scale"]))
         self.epsilon, self.golden_epsilon = np.fmax(mine[0], theirs[0]), theirs[0]
-        self.smallest, self.largest = np.fmax(mine[1], step / 50), mine[2]
-        self.quantised = step > 0
+        self.smallest, self.largest = np.fmax(mine[1], theirs[1]), mine[2]
+        self.quantised = self.step > 0
         self.integer = (mine[3] > 0) & ~self.quantised
         self.exact = self.integer & (theirs[3] > 0)
-        underflow = np.nan_to_num(np.fmax(mine[1], theirs[1]) / 12**0.5 / self.rms, posinf=0)
-        underflow = np.minimum(underflow, np.fmax(_MOST_UNDERFLOW, 3 * self.epsilon))
-        # A step far coarser than the golden's range needs is a fault of calibration, not rounding.
-        needed = np.where(
-            is_among(self.table, "dtype", "int8", "uint8"), self["golden_max"] - self["golden_min"], np.nan
-        )
-        step = np.where(self["elements"] > 256, np.fmin(step, needed / 64), step)
-        steps = np.nan_to_num(step / 12**0.5 / self.rms, posinf=0)
-        noise = np.hypot(ROUNDING_RMS * self.epsilon, np.hypot(underflow, steps))
-        only_cosine = np.isnan(self["rel_l2_error"]) & ~self.checksummed
-        noise = np.where(np.isnan(noise) | only_cosine, np.fmax(noise, _SIX_DECIMALS), noise)
-        self.noise = np.where(self.exact, 0, noise)
 
 
 def _is_clamped_constant(signals: Signals) -> np.ndarray:
@@ -173,8 +181,3 @@ def _dtype_facts(table: pd.DataFrame, column: str) -> np.ndarray:
         else:
             facts.append((0, 0, np.inf, 1) if name else (np.nan,) * 4)
     return np.array(facts, float)[codes].T
-
-
-def is_byte(dtype: str) -> bool:
-    """Whether it is an integer type that quantised models compute in."""
-    return dtype_of(dtype).kind == "int" and dtype_of(dtype).bits <= 8

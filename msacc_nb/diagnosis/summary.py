@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from msacc_nb.diagnosis.signals import error_of, is_missing, is_stray, is_unordered
-from msacc_nb.diagnosis.suspects import diagnose, suspect_rows
+from msacc_nb.diagnosis.gate import Gate, gate, is_fused_away
+from msacc_nb.diagnosis.signals import AGAINST_ZERO, error_of, is_missing, is_stray, is_unordered
+from msacc_nb.diagnosis.suspects import cause_numbers, diagnose, recurrence, suspect_rows
 from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.tables import Cause, OrderedBy, Status, Verdict, causes_in, has, is_among, words
 
@@ -31,24 +32,38 @@ def finding(table: pd.DataFrame) -> str:
     Every compared tensor is within what rounding explains.
     """
     table = assessed(table)
+    return finding_with(table, gate(table))
+
+
+def finding_with(table: pd.DataFrame, result: Gate) -> str:
     suspects = diagnose(table)
+    causes = cause_numbers(suspect_rows(table))
     lines = [f"{headline(table)}."]
-    for number, row in enumerate(suspects.head(_MOST_LISTED).to_dict("records"), 1):
+    for cause in range(min(causes.max(initial=-1) + 1, _MOST_LISTED)):
+        row = suspects[causes == cause].iloc[0].to_dict()
         about = ", ".join(filter(None, (row["op_type"], place_of(row))))
-        lines.append(f"{number}. {row['op']}{f' ({about})' if about else ''}: {row['kind']}. {row['evidence']}.")
+        lines.append(f"{cause + 1}. {row['op']}{f' ({about})' if about else ''}: {row['kind']}. {row['evidence']}.")
+        if repeats := recurrence(suspects[causes == cause]):
+            lines.append(f"   The same fault is in {repeats}.")
         lines.append(f"   Next: {row['next_step']}")
-    if len(suspects) > _MOST_LISTED:
-        lines.append(f"diagnose() lists {len(suspects) - _MOST_LISTED:,} more.")
-    return "\n".join([*lines, *remarks(table), *_not_judged(table)])
+    if unlisted := (causes >= _MOST_LISTED).sum():
+        lines.append(f"diagnose() lists {unlisted:,} more.")
+    return "\n".join([*lines, *remarks(table, result), *_not_judged(table)])
 
 
-def remarks(table: pd.DataFrame) -> list[str]:
+def remarks(table: pd.DataFrame, result: Gate) -> list[str]:
     """What the list of suspects does not say: why it is empty, what order it rests on, and what else to know."""
-    table = assessed(table)
     has_suspects = has(table, Verdict.SUSPECT).any()
     told = dict.fromkeys(line for text in words(table, "passed_over") for line in text.splitlines())
     skipped = [f"Passed over, {line}." for line in told]
-    return [*([] if has_suspects else _without_suspects(table)), *_on_order(table), *_changed_outputs(table), *skipped]
+    gaps = [f"Too much is unchecked for the run to pass: {'; '.join(result.gaps)}."] * bool(result.gaps)
+    return [
+        *([] if has_suspects else _without_suspects(table)),
+        *gaps,
+        *_on_order(table),
+        *_changed_outputs(table),
+        *skipped,
+    ]
 
 
 def _on_order(table: pd.DataFrame) -> list[str]:
@@ -78,7 +93,9 @@ def _without_suspects(table: pd.DataFrame) -> list[str]:
     if len(affected):
         worst = int(np.argmax(np.nan_to_num(error_of(affected), nan=np.inf)))
         subject = f"{len(affected):,} tensors inherit" if len(affected) > 1 else "1 tensor inherits"
-        size = f"{affected['tensor'].iloc[worst]}, with a relative error of {error_of(affected)[worst]:.3g}"
+        error = error_of(affected)[worst]
+        size = f"with a relative error of {error:.3g}" if error < AGAINST_ZERO else "whose error has no finite size"
+        size = f"{affected['tensor'].iloc[worst]}, {size}"
         if is_unordered(affected).any():
             return [f"{len(affected):,} of them differ by more than rounding explains. The worst is {size}."]
         return [f"No op here stands out, but {subject} error. The worst is {size}."]
@@ -89,7 +106,8 @@ def _without_suspects(table: pd.DataFrame) -> list[str]:
 
 
 def _changed_outputs(table: pd.DataFrame) -> list[str]:
-    is_changed = np.array([Cause.TOP_CLASS_CHANGED in causes for causes in causes_in(table)], bool)
+    changes = {Cause.TOP_CLASS_CHANGED, Cause.TOKEN_CHANGED}
+    is_changed = np.array([not changes.isdisjoint(causes) for causes in causes_in(table)], bool)
     rows = table[is_changed & ~has(table, Verdict.SUSPECT)].head(_MOST_LISTED)
     return [f"{tensor}: {remark}." for tensor, remark in zip(words(rows, "tensor"), words(rows, "remark"), strict=True)]
 
@@ -97,10 +115,14 @@ def _changed_outputs(table: pd.DataFrame) -> list[str]:
 def _not_judged(table: pd.DataFrame) -> list[str]:
     groups = {
         "could not be compared": (has(table, Status.ERROR), "reason", _MOST_LISTED),
-        "missing from the run": (is_missing(table), "reason", 1),
-        "with no golden": (has(table, Status.UNMATCHED) & ~is_stray(table), "reason", 1),
+        "missing from the run": (is_missing(table) & ~is_fused_away(table), "reason", 1),
+        "with no golden": (has(table, Status.UNMATCHED) & ~is_stray(table) & ~is_fused_away(table), "reason", 1),
         "not read as an op's tensor": (is_stray(table), "reason", _MOST_LISTED),
-        "expected to differ": (has(table, Status.COMPARED) & has(table, Verdict.UNKNOWN), "evidence", 1),
+        "expected to differ, or not settled": (
+            has(table, Status.COMPARED) & has(table, Verdict.UNKNOWN),
+            "evidence",
+            1,
+        ),
     }
     lines = []
     for label, (chosen, column, count) in groups.items():

@@ -1,13 +1,18 @@
 """`diagnose`: the ops where error starts, most likely first."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from msacc_nb.diagnosis.advice import next_step
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.diagnosis.verdicts import assessed
-from msacc_nb.tables import Verdict, causes_in, group_codes, has, is_among
+from msacc_nb.errors import some
+from msacc_nb.tables import Cause, Verdict, causes_in, group_codes, has, is_among, words
 
+# A number that is followed by a part of the layer, or that counts a word for a layer.
+_LAYER_NUMBER = re.compile(r"[0-9]+(?=[./_-][^0-9])|(?:(?<=layer)|(?<=layers)|(?<=block)|(?<=blocks))[./_-]?[0-9]+")
 _KEPT = ("op", "tensor", "op_type", "scope", "step", "rank", "score", "kind", "evidence")
 
 
@@ -45,3 +50,30 @@ def suspect_rows(table: pd.DataFrame) -> pd.DataFrame:
     # An op is ranked by its best row, and shown by its output, whose evidence also names a differing argument.
     shown = pd.Series(is_among(rows, "io", "input")).groupby(call).idxmin().to_numpy()
     return rows.take(shown).reset_index(drop=True).assign(score=rows["score"].groupby(call).max().to_numpy())
+
+
+def cause_numbers(suspects: pd.DataFrame) -> np.ndarray:
+    """Number `suspect_rows` so that one fault has one number, in whichever layers, steps and ranks it recurs."""
+    are_parted = [Cause.WEIGHTS_PARTED in causes for causes in causes_in(suspects)]  # all by the same optimiser
+    roles = [
+        "" if is_parted else _LAYER_NUMBER.sub("#", op)
+        for op, is_parted in zip(words(suspects, "op"), are_parted, strict=True)
+    ]
+    first_kinds: dict[tuple[str, ...], str] = {}
+    numbers: dict[tuple[str, ...], int] = {}
+    found = []
+    for *role, kind in zip(
+        roles, words(suspects, "op_type"), words(suspects, "scope"), words(suspects, "kind"), strict=True
+    ):
+        first = first_kinds.setdefault(tuple(role), kind)
+        # Behind the first layer's error, the same fault often shows no form.
+        found.append(numbers.setdefault((*role, first if kind == "unknown" or not role[0] else kind), len(numbers)))
+    return np.array(found, int)
+
+
+def recurrence(suspects: pd.DataFrame) -> str:
+    """For the rows of one cause: such as "30 layers and 4 steps", or "" for a single row."""
+    counts = {noun: suspects[name].nunique() for name, noun in (("op", "layers"), ("step", "steps"), ("rank", "ranks"))}
+    counts["calls"] = len(suspects) if max(counts.values()) <= 1 else 0
+    names = f" ({some(suspects['op'].unique())})" * (counts["layers"] > 1)
+    return " and ".join(f"{count:,} {noun}{names * (noun == 'layers')}" for noun, count in counts.items() if count > 1)

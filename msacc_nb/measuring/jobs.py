@@ -12,6 +12,7 @@ from msacc_nb.containers.box_reader import FLOAT64, BoxReader
 from msacc_nb.containers.payload import Stored, open_payload
 from msacc_nb.core import Alignment, Box, Form, Grid, Shape, align, blocks, float_limits, plan_grid, row_major_strides
 from msacc_nb.core.compiled import kernels
+from msacc_nb.core.lanes import LanePlan
 
 _WHOLE = np.zeros(1, np.int64)
 
@@ -25,6 +26,8 @@ class Job(NamedTuple):
     atol: float = 0.0
     quant: tuple[float, float] | None = None
     """(scale, offset): the actual's values are (q - offset) * scale."""
+    counted: np.ndarray | None = None
+    """Booleans that broadcast to the pair's shape. Elsewhere both sides are read as NaN, which no sum includes."""
 
 
 class Recipe:
@@ -38,6 +41,7 @@ class Recipe:
         self.box_count = prod(self.grid.counts)
         self.only_box = self.grid.boxes()[0] if self.box_count == 1 else None
         self.elements = prod(self.grid.shape)
+        self.lanes = LanePlan(self.grid.shape)
         self.strides = row_major_strides(self.grid.shape)
         self.narrow = self.actual.fits_float32 and self.golden.fits_float32
         limits = [float_limits(form.dtype) for form in (actual, golden)]
@@ -112,7 +116,7 @@ class OpenPair:
         if record is not None:
             recipe.add_to_fingerprints(box, actual, golden, record)
         if self.is_narrow:
-            return actual, golden, None
+            return *self._without_padding(box, actual, golden), None
         wide_actual, wide_golden = recipe.actual.widened(actual), recipe.golden.widened(golden)
         rounded_off = 0.0 if self._quant else _rounded_off(actual, wide_actual) - _rounded_off(golden, wide_golden)
         residual = (
@@ -121,7 +125,14 @@ class OpenPair:
         if self._quant:
             wide_actual -= self._quant[1]
             wide_actual *= self._quant[0]
-        return wide_actual, wide_golden, residual
+        return *self._without_padding(box, wide_actual, wide_golden), residual
+
+    def _without_padding(self, box: Box, actual: np.ndarray, golden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.job.counted is not None:
+            is_padding = ~np.broadcast_to(self.job.counted, self.recipe.grid.shape)[box.slices]
+            for side in (actual, golden):
+                np.copyto(side.reshape(box.shape), np.nan, where=is_padding)
+        return actual, golden
 
 
 @cache

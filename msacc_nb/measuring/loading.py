@@ -98,7 +98,7 @@ def job_of(row: Row | pd.DataFrame) -> Job:
         raise DumpError("This is not a row of a comparison table. Use load_tensor() for one tensor.")
     scale, offset = row.get("quant_scale", np.nan), row.get("quant_offset", np.nan)
     quant = None if pd.isna(scale) else (float(scale), 0.0 if pd.isna(offset) else float(offset))
-    return Job(_source(row, ""), _source(row, "golden_"), quant=quant)
+    return Job(_source(row, ""), _source(row, "golden_"), quant=quant, counted=row.get("counted"))
 
 
 def one_row(row: Any) -> Row:

@@ -17,7 +17,7 @@ from msacc_nb.core.compiled import kernels
 from msacc_nb.errors import explain
 from msacc_nb.measuring.jobs import Job, recipe_for
 from msacc_nb.measuring.progress import Progress
-from msacc_nb.measuring.tasks import Outcome, measure_part, measure_whole, most_held
+from msacc_nb.measuring.tasks import Outcome, end_first_pass, measure_part, measure_whole, most_held
 from msacc_nb.measuring.threads import thread_count
 
 PART_ELEMENTS = 1 << 22
@@ -124,12 +124,14 @@ class _Run:
             outcomes[start] = outcome
             if len(outcomes) < len(parts):
                 return
-            records = np.concatenate([outcomes[part.start][0] for part in parts])
-            errors = next((errors for _, errors in outcomes.values() if errors), {})
-            if errors or first_pass is not None:
-                self._store([number], (r.merge_second_pass(records)[None], errors))
+            if failed := next((outcome for outcome in outcomes.values() if outcome[1]), None):
+                self._store([number], failed)
+                return
+            records = np.concatenate([outcomes.pop(part.start)[0] for part in parts])
+            if first_pass is not None:
+                self._store([number], (r.merge_second_pass(records)[None], {}))
             else:
-                self._queue.extendleft(self._parts(number, lane, r.merge_first_pass(records)))
+                self._queue.extendleft(self._parts(number, lane, end_first_pass(job, records)))
 
         cost = recipe.elements // len(parts) // 2
         return [

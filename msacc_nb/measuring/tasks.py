@@ -6,11 +6,11 @@ from math import prod
 import numpy as np
 
 from msacc_nb.containers.box_reader import FLOAT32, scratch
-from msacc_nb.core import Box, LayoutError
+from msacc_nb.core import Box, LayoutError, masks
 from msacc_nb.core import record as r
 from msacc_nb.core.compiled import kernels
 from msacc_nb.errors import DumpError, explain
-from msacc_nb.measuring.jobs import Job, OpenPair
+from msacc_nb.measuring.jobs import Job, OpenPair, recipe_for
 from msacc_nb.measuring.threads import thread_count
 from msacc_nb.memory_cap import is_tight
 
@@ -29,10 +29,12 @@ def measure_whole(jobs: Sequence[Job], part_elements: int, _call: str = "") -> O
         try:
             with _Passes(job, may_hold=True) as passes:
                 if box := passes.recipe.only_box:  # most tensors are small, and would spend longer on what follows
-                    passes.second(passes.first(box, records[number]), records[number])
+                    record, sums = records[number], np.zeros((2, passes.recipe.lanes.size))
+                    passes.second(passes.first(box, record, sums), record)
+                    kernels().weigh_lanes(sums, passes.recipe.lanes.axes, record)
                     continue
                 parts = passes.recipe.parts(part_elements)
-                ranges = r.merge_first_pass(np.array([passes.over(part, None) for part in parts]))
+                ranges = end_first_pass(job, np.array([passes.over(part, None) for part in parts]))
                 records[number] = r.merge_second_pass(np.array([passes.over(part, ranges) for part in parts]))
         except _BAD_INPUT as error:
             errors[number] = _why(job, error)
@@ -45,6 +47,13 @@ def measure_part(job: Job, part: range, ranges: np.ndarray | None, _call: str = 
             return passes.over(part, ranges)[None], {}
     except _BAD_INPUT as error:
         return r.blank(1), {0: _why(job, error)}
+
+
+def end_first_pass(job: Job, parts: np.ndarray) -> np.ndarray:
+    """One record from those of a tensor's parts, with the lanes' figures in place of their sums."""
+    record, sums = np.split(r.merge_first_pass(parts), [r.SIZE])
+    kernels().weigh_lanes(sums.reshape(2, -1), recipe_for(job).lanes.axes, record)
+    return record
 
 
 def most_held() -> int:
@@ -61,20 +70,25 @@ class _Passes(OpenPair):
 
     def over(self, part: range, ranges: np.ndarray | None) -> np.ndarray:
         """One pass over some of the boxes: the first, or the second if given the whole job's first."""
-        record = r.blank(1)[0] if ranges is None else ranges.copy()
+        record = r.blank(1, self.recipe.lanes.size)[0] if ranges is None else ranges.copy()
+        sums = record[r.SIZE :].reshape(2, -1)
         for box in self.recipe.grid.boxes(part.start, part.stop):
             if ranges is not None:
                 self.second(self._held.get(box) or self._read_again(box, record), record)
             elif self._room is None:
-                self.first(box, record)
+                self.first(box, record, sums)
             else:
                 out, self._room = np.hsplit(self._room, [prod(box.shape)])
-                self._held[box] = self.first(box, record, list(out))
+                self._held[box] = self.first(box, record, sums, list(out))
         return record
 
-    def first(self, box: Box, record: np.ndarray, out: Sequence[np.ndarray | None] = (None, None)) -> _Screened:
+    def first(
+        self, box: Box, record: np.ndarray, sums: np.ndarray, out: Sequence[np.ndarray | None] = (None, None)
+    ) -> _Screened:
         actual, golden, residual = self.read(box, out, record)
-        if kernels().first_pass(actual, golden, residual, actual.size, False, record):
+        is_ordinary = kernels().first_pass(actual, golden, residual, actual.size, False, record)
+        self.recipe.lanes.add(box, actual, golden, sums, not is_ordinary or record[r.GOLDEN_MIN] < masks.SOFT)
+        if is_ordinary:
             return actual, golden, residual, actual.size
         kept, first_bad = kernels().screen(actual, golden, residual, *self.recipe.lowest, record)
         if first_bad >= 0:

@@ -91,6 +91,7 @@ def _with_missing(table: pd.DataFrame, golden: Side, missing: list[Absence]) -> 
                 split_tensor_name(item.name)[0] if not golden.run[item.row] else golden.op[item.row] for item in missing
             ],
             **{name: golden.table[name].array.take(rows) for name in ("op_type", "io", "slot", "run")},
+            **{name: golden.table[name].array.take(rows) for name in ("label", "parent") if name in golden.table},
             "scope": [item.place.scope for item in missing],
             "step": optional_integers([item.place.step for item in missing]),
             "rank": optional_integers([item.place.rank for item in missing]),

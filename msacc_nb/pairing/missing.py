@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
+import pandas as pd
+
+from msacc_nb.errors import joined, some
 from msacc_nb.pairing.resolver import GoldenIndex, Resolver
 from msacc_nb.readers.common.folder import Selection
 from msacc_nb.readers.common.places import Place
@@ -31,6 +34,18 @@ def find_missing(
             may_be_stale = golden.run[row] > 0 and golden.file_safe[row]
             missing.append(absence._replace(reason=absence.reason + _STALE * may_be_stale))
     return missing, excused
+
+
+def with_absent_places(table: pd.DataFrame, golden: Side, pairs: list[Pair], selection: Selection) -> pd.DataFrame:
+    """The first row tells of the golden's steps and ranks that the table has no row for."""
+    told = []
+    for name in ("step", "rank"):
+        numbers = {getattr(place, name) for place in golden.rows_by_place if selection.has_place(*place[1:])} - {None}
+        if len(numbers) > 1:
+            drawn_on = {getattr(golden.place[pair.golden_row], name) for pair in pairs if pair.golden_row >= 0}
+            if absent := sorted(numbers - drawn_on - set(table[name].dropna())):
+                told.append(f"the run lacks {len(absent):,} of the golden's {len(numbers):,} {name}s ({some(absent)})")
+    return table.assign(absent=[joined(*told), *[None] * (len(table) - 1)]) if told else table
 
 
 def _unclaimed(actual: Side, golden: Side, index: GoldenIndex, pairs: list[Pair]) -> Iterator[Absence]:
@@ -66,7 +81,7 @@ def _unclaimed(actual: Side, golden: Side, index: GoldenIndex, pairs: list[Pair]
 
 
 def _absent_ranks(actual: Side, golden: Side) -> Iterator[Absence]:
-    """A rank that left no files at all. One rank alone is taken as the user's choice."""
+    """A rank that left no files at all. Beside one rank alone, the others get no rows."""
     if len({rank for _, _, rank in actual.rows_by_place}) < 2 or len({p[2] for p in golden.rows_by_place}) < 2:
         return
     last_rows: dict[int | None, int] = {}

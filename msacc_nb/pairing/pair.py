@@ -11,7 +11,7 @@ from msacc_nb.pairing.assembly import assemble
 from msacc_nb.pairing.comparability import comparabilities, refuse_own_files
 from msacc_nb.pairing.execution_order import restore_order
 from msacc_nb.pairing.given_names import Rename, apply_renaming, graphs_and_pairs, is_single, two_files
-from msacc_nb.pairing.missing import find_missing
+from msacc_nb.pairing.missing import find_missing, with_absent_places
 from msacc_nb.pairing.partial_golden import read_golden
 from msacc_nb.pairing.resolver import Resolver
 from msacc_nb.pairing.respelling import bare_actual, bare_golden, respelt
@@ -134,7 +134,8 @@ def pair(
             refuse_own_files(mine, theirs, pairs, outcomes)
         missing, excused = find_missing(resolver, shards.absent if shards else (), selection)
         table = with_strays(assemble(mine, theirs, pairs, outcomes, missing), *strays)
-    return with_passed_over(table if reading == selection else _of_ranks(table, selection), (mine, theirs), excused)
+    table = with_passed_over(table if reading == selection else _of_ranks(table, selection), (mine, theirs), excused)
+    return with_absent_places(table, theirs, pairs, selection)
 
 
 def _are_other_paths(*dumps: Dump) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,13 @@ from msacc_nb.containers.payload import Stored
 from msacc_nb.core import LayoutError, align, default_tolerance, float_limits
 from msacc_nb.core.metrics import FACTS, FLAGS, METRICS, summarise
 from msacc_nb.diagnosis.assessment import assess
+from msacc_nb.diagnosis.rounding import Precision, declared_noise
 from msacc_nb.errors import DumpError, joined
 from msacc_nb.measuring.checkpoint import measure_resuming
 from msacc_nb.measuring.extra_metrics import ExtraMetrics, add_metrics, name_metrics
 from msacc_nb.measuring.fingerprints import confirm, file_versions, fingerprints
 from msacc_nb.measuring.jobs import Job
+from msacc_nb.measuring.padding import WHOLE_TENSOR, counted_positions, without_padding
 from msacc_nb.measuring.readings import with_best_readings
 from msacc_nb.measuring.schedule import measure
 from msacc_nb.measuring.statistics import compare_statistics
@@ -33,6 +36,7 @@ from msacc_nb.tables import (
     COMPARISON_COLUMNS,
     Basis,
     Status,
+    has,
     in_column_order,
     numbers,
     stored_of,
@@ -54,6 +58,8 @@ def compare(
     step: Numbers = None,
     rank: Numbers = None,
     op: Patterns = None,
+    precision: Precision = None,
+    mask: Any = None,
     rtol: float | None = None,
     atol: float | None = None,
     extra_metrics: ExtraMetrics = None,
@@ -73,6 +79,11 @@ def compare(
         Your own pairs, quantisation factors, rules for names, and the axis that ranks share out. See `pair`.
     step, rank, op
         Compare only these. `op` is a name or a shell pattern, or several.
+    precision
+        Narrow arithmetic that the dump's dtypes do not show, such as ``"float8_e4m3fn"`` or ``"int8"``;
+        or a dict of them by shell pattern of the op.
+    mask
+        The positions that count, as (batch, tokens) with 0 for padding. By default, the dump's `attention_mask`.
     rtol, atol
         An element mismatches if ``|a - g| > atol + rtol * |g|``. The defaults follow the coarser dtype.
         If you give either, a tensor is `ok` exactly when no element mismatches.
@@ -99,6 +110,7 @@ def compare(
         refuse_inside(checkpoint, (actual, golden), "checkpoint")
     files: dict[str, Any] = {"graph": graph, "golden_graph": golden_graph, "mapping": mapping, "quant": quant}
     table = pair(actual, golden, **files, rename=rename, shard_axis=shard_axis, step=step, rank=rank, op=op)
+    declared, counted = declared_noise(precision, texts(table["op"])), counted_positions(table, mask)
     rows, jobs = _jobs(table, rtol, atol)
     versions = file_versions(jobs)
     if checkpoint is None:
@@ -110,7 +122,14 @@ def compare(
     table = compare_statistics(_with_measurements(table, rows, jobs, records, errors))
     if extras:
         table = add_metrics(table, extras)
-    return in_column_order(assess(table, by_tolerance=rtol is not None or atol is not None))
+    judge = partial(assess, by_tolerance=rtol is not None or atol is not None, declared=declared)
+    differs = (numbers(table, "differing") > 0) & has(table, Basis.VALUES)
+    counted = {row: kept for row, kept in counted.items() if differs[row]}
+    if not counted:
+        return in_column_order(judge(table))
+    # The metrics stay those of whole tensors, while the verdict rests on the positions that count.
+    judged = judge(without_padding(table, counted, executor), counted=counted)
+    return in_column_order(judged.assign(**{name: table[name] for name in WHOLE_TENSOR}))
 
 
 def metrics(actual: Any, golden: Any, *, rtol: float | None = None, atol: float | None = None) -> pd.Series:

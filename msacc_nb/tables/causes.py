@@ -18,6 +18,9 @@ class Cause(StrEnum):
     SHAPES_DIFFER, CHECKSUM_DIFFERS = "shapes_differ", "checksum_differs"
     WEIGHTS_DIFFER, INPUTS_DIFFER, SETTING_DIFFERS = "weights_differ", "inputs_differ", "setting_differs"
     LOOKS_QUANTISED, UNREACHED, TOP_CLASS_CHANGED = "looks_quantised", "unreached", "top_class_changed"
+    WEIGHTS_PARTED, TOKEN_CHANGED, FOLLOWS_TOKEN = "weights_parted", "token_changed", "follows_token"
+    LONG_SUM, DROPOUT_DIFFERS, ARISES_INSIDE = "long_sum", "dropout_differs", "arises_inside"
+    UNCHECKED = "unchecked"
 
     def given(self, **numbers: Any) -> Clue:
         return Clue(self, numbers)
@@ -33,6 +36,14 @@ _SENTENCES = {
     "golden ≈ (actual − offset) × scale. Pass quant= to compare it",
     Cause.UNREACHED: "the error does not reach the consumer, so the dump itself may be at fault",
     Cause.TOP_CLASS_CHANGED: "the top class changed from {golden} to {actual}, by a margin of {margin:.3g}",
+    Cause.WEIGHTS_PARTED: "{weight} agreed in step {step}, and the updates since have moved the two apart",
+    Cause.TOKEN_CHANGED: "in step {step}, generation picks token {actual} where the golden picks token {golden}, "
+    "by a margin of {margin:.3g}",
+    Cause.FOLLOWS_TOKEN: "generation picked another token in step {step}. Feed both runs the same tokens to check it",
+    Cause.UNCHECKED: "it could not be judged",
+    Cause.LONG_SUM: "formless error in a sum of {terms:,} products suggests a narrow accumulator",
+    Cause.DROPOUT_DIFFERS: "it drops values in the {side} run only",
+    Cause.ARISES_INSIDE: "it arises in this module's own code, and shows first in {tensor}",
 }
 _IN_RESULTS_OF_0_1 = {
     Cause.SHAPES_DIFFER: "shapes differ",
@@ -43,6 +54,7 @@ _IN_RESULTS_OF_0_1 = {
     Cause.LOOKS_QUANTISED: "looks quantised",
     Cause.UNREACHED: "does not reach the consumer",
     Cause.TOP_CLASS_CHANGED: "top class",
+    Cause.UNCHECKED: "is expected to differ",
 }
 """That format has no `causes`. These are the words that it stored for each, however the sentences change."""
 

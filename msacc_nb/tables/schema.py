@@ -125,6 +125,7 @@ _DECLARED = (
     Column("tile_start", SHAPE, "its place in a larger tensor", OWN),
     Column("stray", FLAG, "it is none of an op's tensors. A tensor table says why"),
     Column("passed_over", OPTIONAL_TEXT, "in the first row: the files that need no comparison"),
+    Column("absent", OPTIONAL_TEXT, "in the first row: the golden's steps and ranks that the run lacks"),
     *(Column(name, OPTIONAL_INTEGER, "the device's number", OWN | NO_METRIC) for name in ("task_id", "stream_id")),
     Column("blockdim", OPTIONAL_INTEGER, "the number of cores that shared the output", NO_METRIC),
     Column("operand_files", ANYTHING, "the names of a kernel case's input files"),
@@ -149,6 +150,7 @@ _DECLARED = (
     Column("written", OPTIONAL_INTEGER, "when its file was written", SPENT),
     Column("dumper", TEXT, "which of a tool's dumpers wrote it", SPENT),
     # What diagnosis adds.
+    Column("padded", FLOAT, "how many elements lie at padded positions, which are not judged", NO_METRIC),
     Column("estimated_error", FLOAT, "the relative error that statistics suggest"),
     Column("noise", FLOAT, "the relative error that rounding explains"),
     Column("score", FLOAT, "a suspect's rank"),
@@ -160,6 +162,7 @@ _DECLARED = (
     Column("score_cap", FLOAT, "the most that `score` may be", HIDDEN),
     *(Column(name, TEXT, "`kind` and `evidence` if suspect", HIDDEN) for name in ("pattern", "pattern_evidence")),
     # What other tables and the explorer add.
+    Column("counted", ANYTHING, "in a row that diagnosis reads: the positions that are no padding"),
     Column("change", ANYTHING, "how it compares with the build before", words=Change),
     Column("inputs", ANYTHING, "the tensors that feed an op of a graph", OP_NAME),
     *(Column(name, ANYTHING, "a number in a graph, or in view", NO_METRIC) for name in ("id", "group", "position")),

@@ -5,12 +5,13 @@ from typing import Any
 import pandas as pd
 
 from msacc_nb.analysis.views.kinds import COMPARISON, DUMP, MAPPING, PAIRING, REGRESSIONS, choose_metric
+from msacc_nb.diagnosis.gate import gate
 from msacc_nb.diagnosis.summary import headline, place_of, remarks
-from msacc_nb.diagnosis.suspects import diagnose
+from msacc_nb.diagnosis.suspects import cause_numbers, diagnose, recurrence, suspect_rows
 from msacc_nb.errors import joined
 from msacc_nb.plots.runs import varying
 from msacc_nb.plots.style import COLOURS, GREY
-from msacc_nb.tables import KEY, Change, Relation, Status, Verdict, texts
+from msacc_nb.tables import KEY, Change, Relation, Status, Verdict, group_codes, texts
 from msacc_nb.widgets.columns import cell_text
 from msacc_nb.widgets.sheet import ShownTable
 
@@ -36,18 +37,17 @@ def finding(sheet: ShownTable) -> dict[str, Any]:
     leads, count = _leads(sheet, find(sheet)) if find else ([], 0)
     shares = _shares(sheet)
     names = {share["name"] for share in shares}
-    is_clean = (
-        kind in (COMPARISON, REGRESSIONS)
-        and names - {Relation.NOT_RUN} <= {Verdict.OK, Change.SAME, Change.IMPROVED}
-        and names != {Relation.NOT_RUN}
-    )
-    is_doubtful = bool(names & {Status.ERROR, Status.MISSING, Verdict.AFFECTED}) or (
-        kind is COMPARISON and Verdict.OK not in names
-    )
+    if kind is COMPARISON:
+        result = gate(table)
+        is_doubtful, notes = bool(result.failures), remarks(table, result)
+        is_clean = not is_doubtful
+    else:
+        is_doubtful, notes = bool(names & {Status.ERROR, Status.MISSING}), []
+        is_clean = kind is REGRESSIONS and names <= {Change.SAME, Change.IMPROVED}
     return {
         "headline": _headline(sheet, shares),
         "tone": "bad" if count else "good" if is_clean else "warning" if is_doubtful else "neutral",
-        "remarks": (remarks(table) if kind is COMPARISON else []) + _harmless(shares),
+        "remarks": notes + _harmless(shares),
         "leads": leads,
         "leadCount": count,
         "shares": shares,
@@ -89,16 +89,16 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _leads(sheet: ShownTable, found: pd.DataFrame) -> tuple[list[dict[str, Any]], int]:
-    """`found` has `row`, `kind`, `evidence` and `next_step`. A tensor's other steps and ranks join its first lead."""
+    """`found` has `row`, `kind`, `evidence`, `next_step` and `cause`. The rows of one cause make one lead."""
     table, leads = sheet.table, []
     spread = varying(table, "scope", "step", "rank")
-    identity = table[["tensor", *varying(table, "scope")]].iloc[found["row"]]
-    groups = identity.groupby(list(identity), sort=False, dropna=False).ngroup().to_numpy()
+    groups = found["cause"].to_numpy()
     for group in range(min(groups.max(initial=-1) + 1, MOST_LEADS)):
         members = found[groups == group]
         first, cells = members.iloc[0], table.iloc[members["row"].iloc[0]]
         about = [cell_text(cells.get("op_type")), place_of(cells[spread].to_dict())]
-        about += [f"also in {_counted(len(members) - 1, 'other run')}"] * (len(members) > 1)
+        repeats = recurrence(table.iloc[members["row"]].reindex(columns=["op", "step", "rank"]))
+        about += [f"in {repeats}"] * bool(repeats)
         lead = {"row": int(first["row"]), "rows": members["row"].tolist(), "about": " · ".join(filter(None, about))}
         words = {name: cell_text(first[name]) for name in ("kind", "evidence", "next_step")}
         leads.append(lead | words | {"name": cells["tensor"].removesuffix(":output:0")})
@@ -108,6 +108,7 @@ def _leads(sheet: ShownTable, found: pd.DataFrame) -> tuple[list[dict[str, Any]]
 def _suspects(sheet: ShownTable) -> pd.DataFrame:
     flagged = sheet.table[sheet.table["verdict"].isin([Verdict.SUSPECT])]
     suspects, key = diagnose(sheet.table), [name for name in KEY if name in flagged]
+    suspects["cause"] = cause_numbers(suspect_rows(sheet.table))
     return suspects.merge(flagged[key].drop_duplicates().reset_index(names="row"), on=key)
 
 
@@ -123,7 +124,8 @@ def _regressed(sheet: ShownTable) -> pd.DataFrame:
         for before, after, words, _ in cells.itertuples(index=False)
     ]
     kinds = [cell_text(kind) or Change.REGRESSED for kind in cells["kind"]]
-    return pd.DataFrame({"row": rows.index, "kind": kinds, "evidence": evidence, "next_step": ""})
+    causes = group_codes(rows, "tensor", "scope")
+    return pd.DataFrame({"row": rows.index, "kind": kinds, "evidence": evidence, "next_step": "", "cause": causes})
 
 
 def _shares(sheet: ShownTable) -> list[dict[str, Any]]:

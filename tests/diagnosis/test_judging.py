@@ -10,7 +10,7 @@ import msacc_nb as ma
 from tests.support.runs import graph, normal, one, suspects, verdicts, with_errors
 
 OPS = graph(a="Data", b="Conv2D a", c="Conv2D b", d="Conv2D c", e="Conv2D a")
-ERRORS = {"a": 0.001, "b": 0.05, "c": 0.06, "d": 0.06, "e": 0.004}
+ERRORS = {"a": 0.0005, "b": 0.05, "c": 0.06, "d": 0.06, "e": 0.0015}
 
 
 @pytest.fixture(scope="module")

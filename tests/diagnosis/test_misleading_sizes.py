@@ -5,35 +5,14 @@ import numpy as np
 import pytest
 
 import msacc_nb as ma
-from tests.support.runs import graph, noisy, normal, suspects, verdicts
+from tests.support.runs import graph, noisy, normal
 
 
 def bfloat16(values):
     return np.asarray(values).astype(ml_dtypes.bfloat16)
 
 
-def test_a_short_tensor_is_replayed_although_its_inputs_are_sound():
-    golden = {"a": normal(48) * 0.3 + 4, "b": normal(48, seed=1) * 0.3 + 3}
-    golden["op"] = golden["a"] - golden["b"]
-    actual = {name: bfloat16(golden[name]) for name in "ab"}
-    difference = actual["a"].astype(np.float32) - actual["b"].astype(np.float32)
-    ops = graph(a="Data", b="Data", op="Sub a b")
-    assert suspects(ma.compare(actual | {"op": bfloat16(difference)}, golden, graph=ops)) == []
-    found = ma.diagnose(ma.compare(actual | {"op": bfloat16(difference + 0.015)}, golden, graph=ops))
-    assert found[["op", "kind"]].values.tolist() == [["op", "offset"]]
-
-
-def test_a_few_values_below_a_rectifier_are_a_fault():
-    golden = {"x": normal(1, 64, 6, 6), "op": np.maximum(normal(1, 64, 6, 6, seed=1), 0)}
-    actual = {name: np.abs(noisy(values, 0.01)) * np.sign(values) for name, values in golden.items()}
-    ops = graph(x="Custom", op="Conv2D x")
-    baseline = ma.compare({name: bfloat16(values) for name, values in actual.items()}, golden, graph=ops)
-    actual["op"].flat[np.argmin(np.abs(golden["op"] - 0.25))] *= -1
-    table = ma.compare({name: bfloat16(values) for name, values in actual.items()}, golden, graph=ops)
-    assert (verdicts(baseline)["op"], verdicts(table)["op"]) == ("ok", "suspect")
-
-
-def test_a_division_by_what_rounding_took_near_zero_is_no_suspect():
+def test_a_division_by_what_rounding_took_near_zero_is_not_passed_nor_called_a_wrong_kernel():
     golden = {"x": normal(48, 64), "spread": np.abs(normal(48, 1, seed=1)) + 1}
     golden["spread"][-1] = 0.02
     golden["op"] = golden["x"] / golden["spread"]
@@ -41,7 +20,7 @@ def test_a_division_by_what_rounding_took_near_zero_is_no_suspect():
     actual["spread"][-1] = 0.001
     actual["op"] = bfloat16(actual["x"].astype(np.float32) / actual["spread"].astype(np.float32))
     table = ma.compare(actual, golden, graph=graph(x="Data", spread="Data", op="RealDiv x spread"))
-    assert verdicts(table)["op"] == "affected"
+    assert ma.diagnose(table)[["op", "kind"]].values.tolist() == [["op", "drift"]]
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
@@ -74,4 +53,4 @@ def test_a_gradient_may_have_passed_a_gate_that_was_not_dumped(way, verdict):
     golden = {first: normal(64, 256), second: normal(64, 256, seed=1)}
     actual = {name: noisy(values, 0.001).astype(np.float16) for name, values in golden.items()}
     actual[second].flat[::1000] = 0
-    assert ma.compare(actual, golden)["verdict"].tolist() == ["ok", verdict]
+    assert ma.compare(ma.read_dump(actual).assign(direction=way), golden)["verdict"].tolist() == ["ok", verdict]

@@ -135,14 +135,15 @@ def test_a_tie_is_checked_against_the_input(picked, expected):
     assert suspects(ma.compare(*sides, graph=graph(x="Data", best="ArgMaxV2 x"))) == expected
 
 
-def test_indices_that_rounding_flips_are_affected():
+def test_indices_that_rounding_flips_pass_and_are_not_called_a_tie():
     x = 1 + normal(400, 50) / 20
     half = x.astype(ml_dtypes.bfloat16)
     sides = [{"x": side, "best": side.astype(np.float32).argmax(1)} for side in (half, x)]
     table = ma.compare(*sides, graph=graph(x="Data", best="ArgMaxV2 x"))
     assert table["differing"][1] > 0
-    assert suspects(table) == []
-    assert verdicts(table)["best"] != "ok"
+    assert verdicts(table)["best"] == "ok"
+    assert "of 400 tokens get another choice" in table["evidence"][1]
+    assert "tie" not in table["evidence"][1]
 
 
 def test_a_tiny_error_keeps_its_digits():

@@ -116,9 +116,9 @@ def test_a_dropout_that_is_off_passes_error_on():
 
 def test_error_that_creeps_up_is_not_passed():
     table = with_errors({f"op{i}": 1e-3 * 2**i for i in range(10)})
-    assert suspects(table) == []
+    assert ma.diagnose(table)[["op", "kind"]].values.tolist() == [["op6", "drift"]]
     assert table["verdict"].iloc[-1] == "affected"
-    assert "No op here stands out" in ma.finding(table)
+    assert "error builds up from 0.001 at op0 to 0.067 here, over 6 ops" in ma.finding(table)
 
 
 def test_a_differing_attribute_is_named_with_its_default():

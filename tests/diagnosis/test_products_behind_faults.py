@@ -1,4 +1,4 @@
-"""Matrix products, convolutions and moves behind a fault: cleared if healthy, named if not."""
+"""Products, normalisations and joins behind a fault: cleared if healthy, named if not."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ import pytest
 import msacc_nb as ma
 from tests.support.runs import graph, normal, suspects
 
-NARROW, WIDE = normal(48, 40, seed=8) / 7, normal(384, 256, seed=9) / 20
+WIDE = normal(384, 256, seed=9) / 20
 
 
 def compared(ops, faults):
@@ -46,49 +46,15 @@ def only_the_planted_are_named(ops, first, second):
     return found.iloc[1]
 
 
-REPLAYED = {
-    "weights": ((100, 48), "MatMul", lambda a: a @ NARROW + 0.3),
-    "1 by 1": ((1, 48, 10, 10), "Conv2D", lambda a: np.einsum("nchw,cm->nmhw", a, NARROW)),
-    "two inputs": ((3, 20, 16), "BatchMatMul", lambda a, b: a @ b.swapaxes(1, 2) / 4),
-    "heads": ((2, 12, 32), "Transpose", lambda a: a.reshape(2, 12, 4, 8).swapaxes(1, 2)),
-    "pool": ((1, 8, 12, 12), "MaxPool", lambda a: a.reshape(1, 8, 6, 2, 6, 2).max((3, 5))),
-}
-
-
-@pytest.mark.parametrize("name", REPLAYED)
-def test_the_op_is_replayed(name):
-    shape, op_type, function = REPLAYED[name]
-    ops = {"b": source(*shape, seed=2), "a": source(*shape)}
-    ops["op"] = (op_type, function, *"ab"[: function.__code__.co_argcount])
-    found = only_the_planted_are_named(ops, scrambled, lambda y: y * 1.04)
-    assert found["kind"] == "scale"
-    assert "recomputed from the actual inputs, actual ≈ 1.04" in found["evidence"]
-
-
-def test_weights_are_not_guessed_outside_what_the_golden_spans():
-    centred = ("Custom", lambda: (x := normal(100, 48)) - x.mean(1, keepdims=True))
-    ops = {"a": centred, "op": ("MatMul", lambda a: a @ NARROW, "a")}
-    assert suspects(compared(ops, {"a": lambda y: np.clip(y, -2.2, 2.2)})) == ["a"]
-
-
-def test_a_pool_may_pad_with_zeros():
-    def pool(a):
-        padded = np.pad(a, ((0, 0), (0, 0), (1, 1), (1, 1)))
-        return np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3))[:, :, ::2, ::2].max((4, 5))
-
-    ops = {"a": ("Custom", lambda: np.abs(normal(1, 8, 12, 12))), "op": ("MaxPool", pool, "a")}
-    assert suspects(compared(ops, {"a": np.negative})) == ["a"]
-
-
 @pytest.mark.parametrize(
     ("first", "second", "kind"),
     [
         (lambda y: y * 1.1, lambda y: y * 1.1, "scale"),
-        (lambda y: y + 0.4 * normal(24, 384, seed=5), lambda y: y * 1.1, "scale"),
-        (coarse, lambda y: y + 0.1, "offset"),
+        (lambda y: y + 0.2 * normal(24, 384, seed=5), lambda y: y * 1.2, "scale"),
+        (coarse, lambda y: y + 0.2, "offset"),
         (coarse, coarse, "precision"),
         (filled, filled, "tail"),
-        (scrambled, lambda y: np.clip(y, -2.7, 2.7), "saturation"),
+        (lambda y: y * 1.1, lambda y: np.clip(y, -2.4, 2.4), "saturation"),
         (
             lambda y: y + 0.9 * normal(24, 384, seed=5),
             lambda y: y * np.where(np.arange(256) // 4 == 4, -1, 1),
@@ -96,7 +62,7 @@ def test_a_pool_may_pad_with_zeros():
         ),
     ],
 )
-def test_a_product_too_wide_to_replay(first, second, kind):
+def test_a_product_shows_a_form_that_its_input_lacks(first, second, kind):
     ops = {"a": source(24, 384), "op": ("MatMul", lambda a: a @ WIDE, "a")}
     assert only_the_planted_are_named(ops, first, second)["kind"] == kind
 

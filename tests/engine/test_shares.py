@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import msacc_nb as ma
-from msacc_nb.diagnosis.probes.lanes import sum_lanes
-from msacc_nb.diagnosis.probes.sample import scan_of_piece, scan_of_whole
+from msacc_nb.diagnosis.forms.lanes import sum_lanes
+from msacc_nb.diagnosis.values import scan_of_piece, scan_of_whole
 from msacc_nb.measuring import threads
 
 
@@ -33,16 +33,15 @@ def test_an_error_in_one_share_ends_the_others():
 
 
 def check_lanes(scan, actual, golden):
-    error, golden = (actual.astype(float) - golden) / 2, golden.astype(float) / 2
-    found = sum_lanes(scan, actual.shape, 2)
+    actual, golden = actual.astype(float), golden.astype(float)
+    found = sum_lanes(scan, actual.shape)
     assert [lanes.axis for lanes in found] == [axis for axis, length in enumerate(actual.shape) if length > 1]
-    for axis, *sums in found:
+    for axis, _, *sums in found:
         others = tuple(other for other in range(actual.ndim) if other != axis)
-        terms = (error * error, golden * golden, error * golden, np.ones_like(error))
-        np.testing.assert_allclose(sums, [term.sum(others) for term in terms], atol=1e-9)
+        np.testing.assert_allclose(sums, [np.square(term).sum(others) for term in (actual - golden, golden, actual)])
 
 
-@given(st.lists(st.integers(1, 14), max_size=4))
+@given(st.lists(st.integers(1, 14), min_size=2, max_size=5))
 def test_lane_sums_agree_with_numpy(shape):
     actual, golden = np.random.default_rng(0).standard_normal((2, *shape), np.float32)
     check_lanes(scan_of_piece(((0,) * len(shape), actual, golden)), actual, golden)

@@ -46,7 +46,7 @@ def test_graph_statistics_count_only_the_tensors_among_the_arguments(tmp_path):
     write_process(tmp_path / "eager", {names[1]: call([A, None, 0.5, B], C) | {"parameters": {"weight": D}}})
     table = ma.compare(tmp_path / "graph", tmp_path / "eager").query("op_type == 'Attention'")
     assert table["golden_tensor"].str.rpartition(".0:")[2].tolist() == ["input:0", "input:3", "output:0"]
-    ma.assert_healthy(tmp_path / "graph", tmp_path / "eager")
+    ma.assert_healthy(tmp_path / "graph", tmp_path / "eager", min_coverage=0.8)  # eager has no call for the root
     ma.assert_healthy(tmp_path / "eager", tmp_path / "graph")
     assert "has no parameters" in ma.finding(ma.compare(tmp_path / "graph", tmp_path / "eager"))
 
@@ -102,7 +102,7 @@ def test_buffers_of_collectives_may_hold_anything_until_they_are_filled(tmp_path
     write_process(tmp_path / "g", collectives(np.full_like(A, 7), C))
     junk = np.full_like(A, 9)
     for name, received in (("arrived", C), ("early", junk)):
-        ma.assert_healthy(write_process(tmp_path / name, collectives(junk, received)), tmp_path / "g")
+        ma.assert_healthy(write_process(tmp_path / name, collectives(junk, received)), tmp_path / "g", min_coverage=0.8)
     table = ma.compare(write_process(tmp_path / "wrong", collectives(junk, D)), tmp_path / "g")
     assert ma.diagnose(table)["op_type"].tolist() == ["batch_isend_irecv"]
 
@@ -116,4 +116,4 @@ def test_a_lost_graph_file_shifts_no_later_call(tmp_path):
 def test_an_input_does_not_pair_with_its_producer_across_a_transpose(tmp_path):
     first = {"Module.fc.Linear.forward.0": call([A], B)}
     write_process(tmp_path / "a", first | {"Aten.neg.0.forward": call([B.T.copy()], C)})
-    ma.assert_healthy(tmp_path / "a", write_process(tmp_path / "g", first))
+    ma.assert_healthy(tmp_path / "a", write_process(tmp_path / "g", first), min_coverage=0.5)

@@ -54,3 +54,22 @@ def dump_at(arrays, types=None, **place):
     """A tensor table of one step or rank."""
     table = ma.read_dump(arrays).assign(**place)
     return table.assign(op_type=[(types or {}).get(op, "") for op in table["op"]])
+
+
+def chain(count, dtype=np.float16, faults=(), names=None, shape=(64, 128)):
+    """Orthogonal products, which neither shrink nor swell error. `faults` change outputs, by position."""
+    rng, run, faults = np.random.default_rng(0), {}, dict(faults)
+    x = rng.standard_normal(shape, np.float32)
+    turns = [np.linalg.qr(rng.standard_normal(shape[-1:] * 2))[0].astype(np.float32) for _ in range(3)]
+    for position in range(count):
+        x = faults.get(position, np.positive)(x.astype(np.float32) @ turns[position % 3]).astype(dtype)
+        run[names[position] if names else f"op{position}"] = x
+    return run
+
+
+def passes(*arguments, **options):
+    try:
+        ma.assert_healthy(*arguments, **options)
+    except AssertionError:
+        return False
+    return True

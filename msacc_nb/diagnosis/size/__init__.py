@@ -1,0 +1,1 @@
+"""The first stage: how much of a row's error starts there."""

@@ -1,0 +1,197 @@
+"""How far a row's error exceeds what its inputs bring, and how much its op may make of that."""
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from msacc_nb.diagnosis import thresholds
+from msacc_nb.diagnosis.lineage import Lineage
+from msacc_nb.diagnosis.roles import is_gradient, traits_of
+from msacc_nb.diagnosis.signals import Signals
+
+_NEAREST = 4
+_FEW = 16  # elements, too few for luck to average out
+
+
+class Allowance(NamedTuple):
+    """Relative errors that a healthy op may show."""
+
+    upstream: float
+    """The worst input's."""
+    usual: float
+    """What an op of this kind makes of it, given the golden's values."""
+    at_most: float
+    """What it could make of it. This is only an estimate, for an op that cannot be recomputed."""
+    local: float
+    """The worst input's, in its worst token, channel or element."""
+    rounding: float
+    floor: float
+    """What the op's own arithmetic leaves."""
+    least_emptied: float
+    """The least golden value that no healthy op turns into 0."""
+
+    @property
+    def brought(self) -> float:
+        return self.upstream + self.rounding
+
+
+class Growth:
+    """`aggregate` and `local` are each row's error over its inputs' and its rounding, with no regard to its op."""
+
+    def __init__(self, signals: Signals, lineage: Lineage, noise: np.ndarray) -> None:
+        self._signals, self._lineage, self.noise = signals, lineage, noise
+        kernel = np.where(signals.epsilon < 1e-10, thresholds.FLOAT64_KERNEL, thresholds.FLOAT32_KERNEL)
+        kernel[signals.quantised] = thresholds.FLOAT32_KERNEL
+        self.rounding = np.hypot(np.maximum(noise, kernel), lineage.hidden_noise)
+        self.floor = np.maximum(thresholds.ROUNDINGS_PER_OP * self.rounding, thresholds.ELEVEN_BITS)
+        self.floor[signals.summarised] *= thresholds.STATISTICS_SLACK
+        self.upstream = lineage.worst(signals.carried)
+        self.aggregate = np.nan_to_num(signals.level / np.hypot(self.upstream, self.floor))
+        self.local = np.nan_to_num(signals.local / (lineage.worst(signals.local) + self.floor))
+
+    def allowance(self, row: int, parents: list[int]) -> Allowance:
+        """What these parents explain. They may be fewer than the row has."""
+        signals, lineage = self._signals, self._lineage
+        traits = traits_of(signals, row) | traits_of(signals, lineage.host(row)) & {"attention"}
+        is_guessed, elements = lineage.guessed[row], signals["elements"]
+        weights = np.where((np.arange(len(parents)) >= _NEAREST) & is_guessed, thresholds.FAR_BACK, 1)
+        usual = at_most = upstream = float((signals.carried[parents] * weights).max(initial=0))
+        likely = parents[:_NEAREST] if is_guessed else parents
+        for parent, weight in zip(parents, weights, strict=True):
+            is_off = signals.differs[parent] or signals.summarised[parent]  # equal summaries may hide rounding
+            if is_off and (weight == 1 or elements[parent] == elements[row]):
+                ways = self._amplified(row, parent, traits, is_nearest=not is_guessed or parent == parents[0])
+                usual, at_most = max(usual, weight * ways[0]), max(at_most, weight * max(ways))
+        at_most = max(at_most, self._through_scores(row, likely, traits))
+        has_gap = is_guessed or lineage.bridged[row]
+        gap = thresholds.ACROSS_GAP if has_gap else 1
+        room = gap * (1 + (elements[row] < _FEW))
+        rounding = float(self.rounding[row])
+        floor = max(self.floor[row], thresholds.ROUNDINGS_PER_OP * rounding * gap)
+        floor = rounding if parents and self._is_plain_float32(row, upstream, traits) else floor
+        local = float(signals.local[parents].max(initial=0))
+        emptied = self._least_emptied(row, upstream, usual)
+        return Allowance(upstream, usual * room, at_most * room, local, rounding, float(floor), emptied)
+
+    def excess(self, row: int, allowance: Allowance, amplified: float) -> float:
+        """Above 1, the error's size alone convicts an op that may turn its inputs' error into `amplified`."""
+        signals = self._signals
+        if np.isinf(allowance.upstream):
+            return 0.0
+        limit = thresholds.GROWTH * np.hypot(amplified, allowance.floor)
+        if allowance.upstream and self._makes_massive_values(row):
+            return float(
+                np.nanmax([signals.error[row], signals["typical_token_error"][row], signals["channel_error"][row]])
+                / limit
+            )
+        aggregate = signals.level[row] / limit
+        if "stepped" in traits_of(signals, row) and allowance.upstream:  # a flipped element is wholly wrong
+            return float(aggregate)
+        local = amplified * (allowance.local / allowance.upstream if allowance.upstream else 1) + allowance.floor
+        return float(max(aggregate, signals.local[row] / (thresholds.LOCAL_GROWTH * local)))
+
+    def _makes_massive_values(self, row: int) -> bool:
+        """Then a token on the verge of one is very sensitive, and only the usual token can be held to its inputs."""
+        signals, lineage = self._signals, self._lineage
+        if not (lineage.guessed[row] or lineage.bridged[row]):
+            return False
+        rows = [row, *lineage.parents(row)[:_NEAREST]]
+        crests = signals.magnitude[rows] / signals["token_size"][rows]
+        is_verge = signals["max_abs_error"][row] < thresholds.GROWTH * self.upstream[row] * signals.magnitude[row]
+        return bool(
+            is_verge and crests[0] > max(thresholds.MASSIVE, thresholds.GROWTH * np.fmax.reduce(crests[1:], initial=0))
+        )
+
+    def _amplified(self, row: int, parent: int, traits: frozenset[str], is_nearest: bool) -> tuple[float, float]:
+        """What one parent's error becomes: usually, and at most."""
+        signals = self._signals
+        error, absolute = signals.level[parent], signals["rmse"][parent]
+        is_blind = signals.summarised[parent] or not signals.text("golden_path")[row]
+        if signals.summarised[parent]:
+            error = thresholds.STATISTICS_SLACK * error + self.noise[parent]
+        if signals.summarised[parent] or np.isnan(absolute):
+            absolute = error * signals.rms[parent]
+        if signals.exact[parent] or signals.restated[parent]:
+            return error, error
+        if is_gradient(signals, row) and not is_gradient(signals, parent) and "exponential" not in traits:
+            return (max(error, np.sqrt(error)),) * 2  # a forward value multiplies or gates a gradient
+        # A sum or a difference keeps its inputs' absolute error, however small the result is.
+        carry = absolute / signals["rmse"][row] * signals.error[row]
+        carry = absolute / signals.rms[row] if signals.rms[row] else carry
+        terms = signals["elements"][parent] / signals["elements"][row]
+        is_untyped = not signals.text("op_type")[row]
+        spread = np.fmin(signals["golden_std"][row] / signals.rms[row], 1)  # less of a mean is left to dwarf the error
+        ways = [
+            (True, error),
+            (signals["golden_std"][parent] > 0 and terms >= 1, absolute / signals["golden_std"][parent] * spread),
+            ("adding" in traits or is_blind, carry),
+            (is_nearest and _is_reduced(signals.shapes[parent], signals.shapes[row]), carry / terms**0.25),
+            ("summing" in traits, carry * np.sqrt(terms)),
+            ("exponential" in traits or (is_blind and is_untyped and signals.magnitude[row] <= 1), absolute),
+            ("stepped" in traits and "cast" not in traits, np.sqrt(error)),
+        ]
+        usual = np.nanmax([way for applies, way in ways if applies])
+        if "singular" in traits:  # elements near zero decide the result
+            nearest_zero = max(signals["golden_min"][parent], -signals["golden_max"][parent])
+            return usual, np.fmin(signals["max_rel_error"][parent], absolute / max(nearest_zero, 0.0))
+        keeps_absolute = (
+            is_nearest and terms == 1 and (is_untyped or self._lineage.bridged[row]) and "attention" not in traits
+        )
+        return usual, carry if keeps_absolute and 0.5 < signals.error[row] / carry < thresholds.LOOK_GROWTH else usual
+
+    def _through_scores(self, row: int, parents: list[int], traits: frozenset[str]) -> float:
+        """Attention's error is that of its scores, whose size is a query's times a key's."""
+        signals = self._signals
+        parents = [parent for parent in parents if signals.differs[parent] and not signals.integer[parent]]
+        if not parents or not ("attention" in traits or self._lineage.bridged[row] or not signals.text("op_type")[row]):
+            return 0.0
+        sizes = np.sort(
+            np.where(np.isnan(signals["token_size"][parents]), signals.rms[parents], signals["token_size"][parents])
+        )
+        is_small = (
+            sizes[-1] > 3 * np.fmin(signals["token_size"][row], signals.rms[row]) and len(signals.shapes[row]) < 4
+        )
+        if not (
+            "attention" in traits or is_small
+        ):  # with no such type, only a result far smaller than its inputs hints at it
+            return 0.0
+        scores = sizes[-1] * (sizes[-1] if _is_fused(signals, row, parents) else sizes[-2])
+        are_weights = len(signals.shapes[row]) == 4 and signals["golden_min"][row] >= 0
+        gain = thresholds.SCORE_GAIN * (thresholds.GROWTH if are_weights else 1)  # the values average some of it away
+        return float(np.nan_to_num(gain * scores**thresholds.SCORE_POWER * signals.level[parents].max()))
+
+    def _is_plain_float32(self, row: int, upstream: float, traits: frozenset[str]) -> bool:
+        """An op that is known to multiply no matrices, and to have exact inputs."""
+        lineage = self._lineage
+        return (
+            max(self.rounding[row], upstream) <= thresholds.FLOAT32_KERNEL
+            and not (lineage.guessed[row] or lineage.bridged[row] or self._signals.summarised[row])
+            and "plain" in traits
+            and traits.isdisjoint({"product", "attention", "fused", "summing"})
+        )
+
+    def _least_emptied(self, row: int, upstream: float, usual: float) -> float:
+        """A rectifier may zero any small value, and a difference of rounded values is often exactly 0."""
+        signals = self._signals
+        is_exact = upstream < 2 * self.rounding[row] and signals["golden_min"][row] != 0
+        is_signed = signals["actual_min"][row] < -0.5 * signals["actual_std"][row]
+        share = self.rounding[row] if is_exact else max(0.1, 4 * usual) if is_signed else np.inf
+        size = np.fmin(signals.rms[row], signals["token_size"][row])
+        return float(max(100 * signals.smallest[row], 2 * signals.step[row], share * size))
+
+
+def _is_fused(signals: Signals, row: int, parents: list[int]) -> bool:
+    """Whether the largest parent holds both queries and keys, and so is wider than the result."""
+    largest = max(parents, key=lambda parent: signals.rms[parent])
+    return len(parents) == 1 or bool(signals["elements"][largest] > signals["elements"][row])
+
+
+def _is_reduced(shape: tuple[int, ...], result: tuple[int, ...]) -> bool:
+    """Whether `result` is `shape` with some axes summed away.
+
+    >>> _is_reduced((4, 7, 9), (4, 1, 9)), _is_reduced((4, 7, 9), (4, 7, 3))
+    (True, False)
+    """
+    lengths = iter(shape)
+    return prod(result) < prod(shape) and all(length in lengths for length in result if length > 1)

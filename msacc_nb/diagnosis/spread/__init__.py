@@ -1,0 +1,1 @@
+"""The third stage: where an error goes, and so which op is to blame."""

@@ -1,0 +1,61 @@
+"""The numbers that decide a verdict. docs/diagnosis.md gives the measurements behind them."""
+
+# How much error starts here. Each is a multiple of what the inputs and rounding bring.
+GROWTH = 4.0
+"""Over the whole tensor, by token and by channel. Few healthy ops reach 2.5, and tenfold faults start near 6."""
+LOCAL_GROWTH = 12.0
+"""In the worst token, channel or element."""
+FORM_GROWTH = 2.5
+"""For a form that rounding never has."""
+LOOK_GROWTH = 1.5
+"""From here on, the values are searched for such a form."""
+UNSETTLED_GROWTH = 10.0
+"""Beyond this, an estimate that the op may amplify so much is not enough for `ok`."""
+ACROSS_GAP = 1.3
+"""Further room where ops that were not dumped may lie in between."""
+FAR_BACK = 0.5
+"""Where order is all there is, an output from further back counts this much. It is mostly only added in."""
+BEHIND_FAULT = 2.5
+"""Further room behind a fault, whose error has a form that an op can amplify more than it does noise."""
+SCORE_GAIN, SCORE_POWER = 0.42, 0.7
+"""Attention multiplies its inputs' error by about this gain times this power of a query's size times a key's."""
+MASSIVE = 200.0
+"""A value this many times the usual token's size is a massive activation."""
+STATISTICS_SLACK = 4.0
+"""A summary's error is a lower bound, and an input's can be near 0 by chance."""
+SIGNIFICANT = 3.5
+"""A factor or a constant counts at this many times what noise could make of one."""
+LEAST_SECOND_LINE = 0.055
+"""Behind a fault, attention and normalisation move a norm or a mean by a few per cent on their own."""
+LANES_AGREE = 2.0
+"""There, a factor or a constant must also be this many times its scatter among tokens, and among channels."""
+FLIPS_PER_ERROR = 40.0
+"""The share of choices that may flip, over their scores' error, where those scores cannot be checked."""
+
+# What rounding brings, as relative errors.
+ROUNDING_RMS = 0.21
+"""Rounding to nearest, in units of the type's epsilon."""
+ROUNDINGS_PER_OP = 1.5
+ELEVEN_BITS = 4e-4
+"""Accelerators multiply float32 in TF32 or HF32 by default."""
+FLOAT32_KERNEL = 2e-5
+"""Another order of summing, or a fast exponential."""
+FLOAT64_KERNEL = 1e-7
+MOST_UNDERFLOW = 0.03
+"""Past this, values lost below a 16-bit type's range are a fault."""
+SIX_DECIMALS = 1e-3
+"""The least error that a cosine in another tool's result file can show."""
+WIDENED_SHARE = 0.6
+"""If this share of a run's tensors lies on one coarse grid, that grid is the run's rounding."""
+
+# Where error goes.
+DRIFT = 300.0
+"""Times the run's coarsest rounding. A healthy ResNet-50 reaches about 100."""
+UNSETTLED_DRIFT = 0.15
+"""The most error that a row may have if only an estimate explains it."""
+GARBAGE = 0.5
+"""Error so large that little of the golden is left."""
+UPDATE_ERROR = 0.6
+"""The most that a healthy optimiser's update is off, as a share of the golden's."""
+COVERAGE = 0.9
+"""The share of a run that must have been judged."""
