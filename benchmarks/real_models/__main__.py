@@ -44,6 +44,8 @@ def outcomes(runs, view):
         if run["way"] in ("training", "generation") and view != "recording":
             continue
         control = healthy(run["healthy"], run["golden"])
+        if (control["nonfinite_mismatches"] > 0).any() and not passes(control):
+            continue  # the model overflows float16 with no bug at all
         if not run["bug"]:
             yield run, control, {HEALTHY: passes(control)}
         elif passes(control):  # else it has been counted as a false alarm

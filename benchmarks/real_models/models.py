@@ -60,9 +60,9 @@ def voice(rng, seconds):
     return (0.05 * wave * np.sin(9 * time) ** 2 + 0.003 * rng.standard_normal(time.size)).astype(np.float32)
 
 
-def whisper(name):
+def whisper(name, **settings):
     """For three seconds of sound instead of thirty."""
-    model = pretrained(name)()
+    model = pretrained(name, **settings)()
     positions = model.encoder.embed_positions
     model.encoder.embed_positions = torch.nn.Embedding.from_pretrained(positions.weight[:150].clone())
     model.config.max_source_positions = model.encoder.max_source_positions = 150
@@ -122,8 +122,6 @@ TUNED = {
     "whisper-tiny": Model(partial(whisper, "openai/whisper-tiny"), partial(spectrogram, "openai/whisper-tiny")),
     "Mixtral": Model(partial(small_language_model, "Mixtral", num_local_experts=8), characters, _DECODER),
     "Llama": Model(partial(small_language_model, "Llama"), characters, (*_DECODER, "training")),
-}
-UNSEEN = {
     "gpt2": decoder("openai-community/gpt2"),
     "roberta": language("FacebookAI/roberta-base", _ENCODER),
     "flan-t5": Model(pretrained("google/flan-t5-small"), partial(translation, "google/flan-t5-small")),
@@ -134,6 +132,23 @@ UNSEEN = {
         partial(small_language_model, "Qwen3Moe", num_experts=16, num_experts_per_tok=4, moe_intermediate_size=32),
         characters,
         (*_DECODER, "training"),
+    ),
+}
+
+UNSEEN = {
+    "distilbert": language("distilbert/distilbert-base-uncased", _ENCODER),
+    "e5": language("intfloat/e5-small-v2", _ENCODER),
+    "t5": Model(pretrained("google-t5/t5-small"), partial(translation, "google-t5/t5-small")),
+    "ResNet-18": Model(pretrained("microsoft/resnet-18"), partial(photo, 128), ("eager",)),
+    "whisper-small": Model(
+        partial(whisper, "openai/whisper-small", encoder_layers=4, decoder_layers=4),
+        partial(spectrogram, "openai/whisper-small"),
+    ),
+    "Gemma2": Model(partial(small_language_model, "Gemma2", head_dim=16), characters, (*_DECODER, "training")),
+    "OLMoE": Model(
+        partial(small_language_model, "Olmoe", num_experts=8, num_experts_per_tok=2, eos_token_id=1),
+        characters,
+        _DECODER,
     ),
 }
 

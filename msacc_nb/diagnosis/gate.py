@@ -11,7 +11,7 @@ from msacc_nb.diagnosis.roles import traits_of_type
 from msacc_nb.diagnosis.signals import is_missing, is_stray, is_unordered
 from msacc_nb.tables import Cause, Relation, Status, Verdict, as_shape, causes_in, cells, has, is_among, words
 
-_MASK_KEY = re.compile(r"(^|[._])(attention|attn|causal)_mask$")
+_MASK_KEY = re.compile(r"(^|[._])mask$")
 
 
 class Gate(NamedTuple):

@@ -14,7 +14,7 @@ _WORDS = {
     "convolution": "conv convolution",
     "attention": "attention attn sdpa",
     "exponential": "softmax exp sigmoid tanh entropy sin cos lstm gru softplus",
-    "stepped": "grad backward backprop sign round floor ceil where select quant quantize threshold mod cast",
+    "stepped": "grad backward backprop sign round floor ceil where select quant quantize threshold mod",
     "singular": "div truediv reciprocal rsqrt sqrt log pow inv tan",
     "adding": "add adds sub subs rsub cumsum",
     "summing": "sum grad backward backprop",
@@ -36,7 +36,10 @@ def traits_of_type(op_type: str) -> frozenset[str]:
     (['attention'], [])
     """
     words = {word.lower() for word in _WORD.findall(op_type)}
-    return classes_of(op_type) | {trait for trait, telling in _TRAITS.items() if words & telling}
+    traits = {trait for trait, telling in _TRAITS.items() if words & telling}
+    # In a fused AddRmsNorm or QuantMatmul, the main op decides what becomes of error.
+    is_fused = ("norm" in words or "product" in traits) and "summing" not in traits
+    return classes_of(op_type) | (traits - {"adding", "stepped"} if is_fused else traits)
 
 
 def traits_of(signals: Signals, row: int) -> frozenset[str]:

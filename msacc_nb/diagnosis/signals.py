@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.core import Shape, float_limits, masks
+from msacc_nb.diagnosis import thresholds
 from msacc_nb.tables import (
     Basis,
     Edges,
@@ -62,7 +63,8 @@ class Signals:
     """`signals["rmse"]` is that column as floats, and `signals.text("op")` a list.
 
     `error` is over the whole tensor. `level` is the worst of that and the error by token and by channel, so that
-    large values hide nothing. `local` is the error of the worst token, channel or element.
+    large values hide nothing. `local` is the error of the worst token, channel or element, and `telling` the same
+    without a channel that is merely off.
     """
 
     def __init__(self, table: pd.DataFrame) -> None:
@@ -99,6 +101,9 @@ class Signals:
         is_sized = self.differs & ~self.exact & (self.error < AGAINST_ZERO)
         self.level = np.fmax(self.error, np.where(is_sized & np.isfinite(by_lane), by_lane, 0))
         self.local = np.fmax(self.level, np.where(is_sized & np.isfinite(worst), worst, self.differs & self.exact))
+        # Weights make some channels far more sensitive than others, while tokens are all treated alike.
+        channel = np.where(self["worst_channel_error"] > thresholds.GARBAGE, self["worst_channel_error"], 0)
+        self.telling = np.fmin(self.local, np.fmax.reduce([self.level, self["worst_token_error"], channel, peak]))
         self.restated = np.zeros(self.size, bool)
 
     def __getitem__(self, name: str) -> np.ndarray:
@@ -118,6 +123,7 @@ class Signals:
     def restate(self, rows: list[int], error: float, local: float) -> None:
         """For rows whose elements do not correspond one to one, so that the table's figures mislead."""
         self.error[rows], self.level[rows], self.local[rows] = error, error, local
+        self.telling[rows] = local
         self.broken[rows], self.differs[rows], self.restated[rows] = False, error > 0, True
 
     @cached_property

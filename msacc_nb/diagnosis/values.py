@@ -45,11 +45,14 @@ class RowValues:
     def __init__(self, signals: Signals, counted: Mapping[int, np.ndarray], read_files: bool) -> None:
         names = (*_CELLS, *(f"golden_{name}" for name in _LOADING))
         self._columns = {name: signals.table[name].array for name in names if name in signals.table}
-        self._elements, self._counted = signals["elements"], counted
+        self._signals, self._counted = signals, counted
         self._read_files = read_files and "golden_path" in signals.table
         # An op's sample is also the next few ops' input. A cycle here would keep the table's arrays alive.
         self._opened = lru_cache(_KEPT)(partial(RowValues._open, proxy(self)))
         self._kept_corner = lru_cache(_KEPT)(partial(RowValues._corner, proxy(self)))
+
+    def with_padding(self) -> RowValues:
+        return RowValues(self._signals, {}, self._read_files) if self._counted else self
 
     def read[Result](self, row: int, probe: Callable[[Cells, Shape], Result]) -> Result | None:
         if not self._read_files:
@@ -72,7 +75,7 @@ class RowValues:
         return self._kept_corner(row, start) if is_small else self._corner(row, start)
 
     def whole(self, row: int) -> Sample | None:
-        return self.sample(row, LARGEST_LOADED) if self._elements[row] <= LARGEST_LOADED else None
+        return self.sample(row, LARGEST_LOADED) if self._signals["elements"][row] <= LARGEST_LOADED else None
 
     def _open(self, row: int) -> tuple[Cells, Shape]:
         cells = {name: column[row] for name, column in self._columns.items()} | {"counted": self._counted.get(row)}

@@ -160,3 +160,10 @@ def test_an_op_that_may_amplify_is_not_excused_for_it(op_type, right, wrong, dty
 
     ops = graph(x="Data", y="Data", a="Sub x", b="Sub y", op=f"{op_type} a" + " b" * (op_type == "Div"))
     assert named(run(wrong, dtype), run(right, np.float32), graph=ops) == ["op"]
+
+
+@pytest.mark.parametrize("op_type", ["AddRmsNorm", "QuantBatchMatmul"])
+def test_a_fused_op_is_not_allowed_what_its_lesser_part_could_do(op_type):
+    golden = {"x": normal(64, 128) * 30, "op": normal(64, 128, seed=1)}
+    actual = {"x": noisy(golden["x"], 0.001).astype(np.float16), "op": noisy(golden["op"], 0.05).astype(np.float16)}
+    assert named(actual, golden, graph=graph(x="Data", op=f"{op_type} x")) == ["op"]

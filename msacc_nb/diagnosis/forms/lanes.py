@@ -85,7 +85,9 @@ def in_lanes(lanes: Lanes, terms: Terms, rounding: float, least: float) -> Itera
     def form(chosen: np.ndarray, how: str, mark: str = "", detail: float = -0.1) -> ErrorForm:
         where, count = _where(lanes, chosen, terms)
         # Single elements, and lanes that are nearly empty, take any form by chance.
-        is_thin = max(terms.shape) == prod(terms.shape) or (mark != "zero" and lanes.relative[chosen].max() < 0.5)
+        is_thin = max(terms.shape) == prod(terms.shape) or (
+            mark != "zero" and lanes.relative[chosen].max() < lanes.size(chosen) / 2
+        )
         mark = "" if is_thin and not (count >= 3 and lanes.share(chosen) > 0.5) else mark
         evidence = f"{where} {'is' if count == 1 else 'are'} {how}, {explains(lanes.share(chosen))}"
         return ErrorForm(kind, evidence, lanes.share(chosen), lanes.size(chosen), mark, detail)
@@ -106,7 +108,7 @@ def in_lanes(lanes: Lanes, terms: Terms, rounding: float, least: float) -> Itera
     if 0 < bad.mean() < 1 and np.median(relative[bad]) > _STANDS_OUT * np.median(relative[~bad]):
         factor = np.average(factors[bad], weights=lanes.goldens[bad]) if lanes.goldens[bad].any() else 1
         if (factor - 1) ** 2 > 0.9 * lanes.size(bad) ** 2 and abs(factor) > 0.1:
-            is_gross = bool(abs(factor - 1) > 0.4 and lanes.share(bad) > 0.8)
+            is_gross = bool(abs(factor - 1) > 0.05 and lanes.share(bad) > 0.8)
             yield form(bad, "negated" if abs(factor + 1) < 0.1 else f"{near_one(factor)} × golden", "scaled" * is_gross)
         elif (bad.mean() <= 0.5 and max(terms.shape) < prod(terms.shape)) or _head_size(lanes, bad, terms):
             yield form(bad, f"off by {lanes.size(bad):.3g} (relative)", detail=-0.15)

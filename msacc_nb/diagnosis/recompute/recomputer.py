@@ -109,6 +109,8 @@ class Recomputer:
             return self.score(row, inputs, allowance, LARGEST_LOADED, settle=False)
         if excess < 1:  # a sample clears the op only if it holds its share of the error
             return OwnError(excess, None, output.is_whole) if whole > 0.5 * signals["rmse"][row] else None
+        if signals["padded"][row] > 0:  # a kernel may leave anything there
+            return None
         # If the golden follows from fewer inputs, it does not show what the op does with the others.
         telling = [
             fit

@@ -81,15 +81,13 @@ class Growth:
             return 0.0
         limit = thresholds.GROWTH * np.hypot(amplified, allowance.floor)
         if allowance.upstream and self._makes_massive_values(row):
-            return float(
-                np.nanmax([signals.error[row], signals["typical_token_error"][row], signals["channel_error"][row]])
-                / limit
-            )
+            usual = (signals.error[row], signals["typical_token_error"][row], signals["channel_error"][row])
+            return float(np.nanmax(usual) / limit)
         aggregate = signals.level[row] / limit
         if "stepped" in traits_of(signals, row) and allowance.upstream:  # a flipped element is wholly wrong
             return float(aggregate)
         local = amplified * (allowance.local / allowance.upstream if allowance.upstream else 1) + allowance.floor
-        return float(max(aggregate, signals.local[row] / (thresholds.LOCAL_GROWTH * local)))
+        return float(max(aggregate, signals.telling[row] / (thresholds.LOCAL_GROWTH * local)))
 
     def _makes_massive_values(self, row: int) -> bool:
         """Then a token on the verge of one is very sensitive, and only the usual token can be held to its inputs."""
@@ -129,7 +127,7 @@ class Growth:
             (is_nearest and _is_reduced(signals.shapes[parent], signals.shapes[row]), carry / terms**0.25),
             ("summing" in traits, carry * np.sqrt(terms)),
             ("exponential" in traits or (is_blind and is_untyped and signals.magnitude[row] <= 1), absolute),
-            ("stepped" in traits and "cast" not in traits, np.sqrt(error)),
+            ("stepped" in traits, np.sqrt(error)),
         ]
         usual = np.nanmax([way for applies, way in ways if applies])
         if "singular" in traits:  # elements near zero decide the result
@@ -146,15 +144,10 @@ class Growth:
         parents = [parent for parent in parents if signals.differs[parent] and not signals.integer[parent]]
         if not parents or not ("attention" in traits or self._lineage.bridged[row] or not signals.text("op_type")[row]):
             return 0.0
-        sizes = np.sort(
-            np.where(np.isnan(signals["token_size"][parents]), signals.rms[parents], signals["token_size"][parents])
-        )
-        is_small = (
-            sizes[-1] > 3 * np.fmin(signals["token_size"][row], signals.rms[row]) and len(signals.shapes[row]) < 4
-        )
-        if not (
-            "attention" in traits or is_small
-        ):  # with no such type, only a result far smaller than its inputs hints at it
+        size, *sizes = np.fmin(signals["token_size"][[row, *parents]], signals.rms[[row, *parents]])
+        sizes.sort()
+        # With no such type, only a result far smaller than its inputs hints at attention.
+        if "attention" not in traits and not (sizes[-1] > 3 * size and len(signals.shapes[row]) < 4):
             return 0.0
         scores = sizes[-1] * (sizes[-1] if _is_fused(signals, row, parents) else sizes[-2])
         are_weights = len(signals.shapes[row]) == 4 and signals["golden_min"][row] >= 0

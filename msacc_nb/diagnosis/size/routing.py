@@ -36,9 +36,13 @@ def rerouted(signals: Signals, lineage: Lineage, values: RowValues, row: int, he
     for router in routers if is_off.any() and actual[is_off].any(1).all() else ():
         if scores := values.whole(router):
             ranks = [np.argsort(-side.reshape(len(is_off), -1), 1, "stable") for side in scores[:2]]
+            ordered = np.sort(scores.actual.reshape(len(is_off), -1))
             for count in range(1, min(_MOST_CHOSEN, ranks[0].shape[1] // 2) + 1):
                 is_changed = (np.sort(ranks[0][:, :count]) != np.sort(ranks[1][:, :count])).any(1)
-                if is_changed[is_off].all() and is_changed.sum() <= min(2 * is_off.sum() - 1, len(is_off) / 2):
+                is_tied = ordered[:, -count] == ordered[:, -count - 1]
+                if (is_changed | is_tied)[is_off].all() and is_changed.sum() <= min(
+                    2 * is_off.sum() - 1, len(is_off) / 2
+                ):
                     tokens = f"{is_off.sum():,} of {len(is_off):,} tokens"
                     return f"{tokens} get other experts, by close calls in {signals.text('tensor')[router]}"
     return ""

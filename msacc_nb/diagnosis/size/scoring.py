@@ -52,7 +52,7 @@ class Scorer:
     def __init__(self, signals: Signals, lineage: Lineage, growth: Growth, values: RowValues) -> None:
         self._signals, self._lineage, self._growth, self._values = signals, lineage, growth, values
         self._examiner = Examiner(signals, lineage, values)
-        self._recomputer = Recomputer(signals, lineage, values, self._examiner)
+        self._recomputer = Recomputer(signals, lineage, values.with_padding(), self._examiner)
         self._second = second_faults.SecondFaults(signals, lineage, growth, values, self._examiner)
         self._convicted: set[str] = set()
         self._described = 0
@@ -122,6 +122,7 @@ class Scorer:
             return []
         forms, has_grown = from_figures(signals, row), self._has_grown[row]
         is_local = signals["emptied_size"][row] > allowance.least_emptied or signals["clipped"][row] >= _CROWD
+        is_local |= self._growth.local[row] > thresholds.LOCAL_GROWTH
         if by_size >= 1:
             return forms
         if self._may_be_local[row] and (is_local or signals.local[row] > thresholds.GARBAGE):
@@ -157,12 +158,18 @@ class Scorer:
         nearest = [parent for parent in parents if not (signals.exact[parent] or signals.restated[parent])]
         nearest = nearest[:1] if self._lineage.guessed[row] else nearest
         lines = np.abs(signals.gain - 1 if form.kind == "scale" else signals.shift)[nearest] if nearest else np.zeros(0)
+        lines = np.fmax(
+            lines, (signals.level[nearest] - signals.error[nearest]) / 2
+        )  # large values hide the others' factor
         # A few values' errors are broadcast over the whole output.
         inherited = np.where(signals["elements"][nearest] < 32, np.fmax(signals.level[nearest], allowance.usual), lines)
         # Noise lines up with the golden by chance: the more so if a few large values carry the tensor, or if
         # weights turn each of a few tokens' errors the same way.
         crest = np.nan_to_num(2 * signals.magnitude[row] / signals.rms[row], nan=np.inf) if form.kind == "scale" else 4
-        shape, may_mix = signals.shapes[row], not signals.text("op_type")[row] or "product" in traits_of(signals, row)
+        shape, traits = signals.shapes[row], traits_of(signals, row) | traits_of(signals, self._lineage.host(row))
+        may_mix = not (signals.text("op_type")[row] and traits.isdisjoint({"product", "attention"}))
+        if may_mix and form.share < 0.7:  # attention moves a whole tensor's norm
+            return 0.0
         chance = max(crest / np.sqrt(signals["elements"][row]), prod(shape[:-1]) ** -0.5 * may_mix, 0.15)
         stray = max(signals.error[row] * np.sqrt(1 - form.share), allowance.usual if chance > 0.7 else 0)
         luck = min(chance, 1) * max(stray, allowance.upstream) + min(stray, 1) ** 2
@@ -174,15 +181,11 @@ class Scorer:
         look = SAMPLE if excess >= 1 else self._second.look(row)
         if not look or self._signals.restated[row] or np.isinf(allowance.upstream):
             return Score(excess)
-        if own := self._recomputer.score(
-            row, Inputs(parents, tainted, self._origins(tainted)), allowance, look, settle=excess >= 1
-        ):
+        origins = [parent for parent in tainted if self._signals.text("tensor")[parent] in self._convicted]
+        if own := self._recomputer.score(row, Inputs(parents, tainted, origins), allowance, look, settle=excess >= 1):
             return Score(own.excess, own.form)
         form = self._second.new_form(row, tainted, allowance, look)
         return Score(max(excess, second_faults.NEW), form) if form else Score(excess)
-
-    def _origins(self, rows: list[int]) -> list[int]:
-        return [row for row in rows if self._signals.text("tensor")[row] in self._convicted]
 
     def describe(self, row: int, parents: list[int], allowance: Allowance, proof: ErrorForm | None) -> ErrorForm | None:
         """The form that says most about a suspect. Only the first few hundred are read for it."""

@@ -98,7 +98,7 @@ class SecondFaults:
     def _stands_out(self, row: int, form: ErrorForm, tainted: list[int]) -> bool:
         signals = self._signals
         if form.mark == "scaled":
-            return bool(signals.error[row] > 1.5 * signals.level[tainted].max())
+            return bool(form.size > 0.4 and signals.error[row] > 1.5 * signals.level[tainted].max())
         if form.mark == "order":
             return bool(form.share > (0.8 if signals.error[row] > 1.3 * signals.error[tainted].max() else 0.99))
         # Equal tokens, which a gross fault leaves, put a few values at an extreme.
@@ -139,9 +139,7 @@ class SecondFaults:
         inherited = np.clip(factor, np.nanmin(theirs), np.nanmax(theirs))
         if abs(factor - inherited) > least and _agreement([lanes - inherited for lanes in lines[0][0]]) > agreement:
             yield ErrorForm("scale", f"actual ≈ {near_one(np.exp(factor))} × golden in norm, {_UNEXPLAINED}", 0.6)
-        elif abs(constant) > least * signals["golden_std"][row] and _agreement(lines[0][1]) > agreement / (
-            1 + is_weighted
-        ):
+        elif abs(constant) > least * signals["golden_std"][row] and _agreement(lines[0][1]) > agreement:
             yield ErrorForm("offset", f"actual ≈ golden {signed(constant)}, {_UNEXPLAINED}", 0.6)
 
     def _lines(self, row: int, look: int) -> tuple[list[np.ndarray], list[np.ndarray]] | None:
