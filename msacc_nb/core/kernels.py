@@ -20,7 +20,7 @@ _FINITE = {"reassoc", "contract", "nnan", "ninf", "nsz"}
 _PAIRS = ("f4[::1], f4[::1], none", "f8[::1], f8[::1], f8[::1]")
 
 _CHUNK = 4096
-_SHORTEST_ROW = 32
+_SHORTEST_ROW, _LONG_ROW = 32, 256
 _PICKED = 31  # lanes, evenly spread, that a median is taken over
 _SMALLEST_LANE = 16
 _TILE_ROWS, _TILE_COLUMNS = 16, 256
@@ -382,12 +382,14 @@ def add_lanes(
 ) -> None:
     """See `LanePlan.add`. The box is summed once as a matrix, and each axis is then among its rows or its columns."""
     _use_widest_vectors()
-    cut, width = box.shape[1], 1
-    while cut > 0 and width < _SHORTEST_ROW:
+    cut, width, widest = box.shape[1], 1, min(_CHUNK, actual.size // _TILE_ROWS)
+    while cut > 0 and (width < _SHORTEST_ROW or (width < _LONG_ROW and width * box[1, cut - 1] <= widest)):
         cut -= 1
         width *= box[1, cut]
-    by_row, by_column = np.empty((2, actual.size // width)), np.zeros((2, width))
-    errors, goldens = by_column[0], by_column[1]
+    is_direct = cut == box.shape[1] - 1 and axes[1, cut] > 0 and axes[2, cut] == 0  # each column is a lane
+    by_row, by_column = np.empty((2, actual.size // width)), sums if is_direct else np.zeros((2, width))
+    first = axes[0, cut] + box[0, cut] if is_direct else 0
+    errors, goldens = by_column[0, first : first + width], by_column[1, first : first + width]
     for row in range(by_row.shape[1]):
         a, g = actual[row * width : (row + 1) * width], golden[row * width : (row + 1) * width]
         s_ee = s_gg = 0.0
@@ -402,7 +404,8 @@ def add_lanes(
             s_gg += y * y
         by_row[0, row], by_row[1, row] = s_ee, s_gg
     _add_to_axes(by_row, box, axes, 0, cut, sums)
-    _add_to_axes(by_column, box, axes, cut, box.shape[1], sums)
+    if not is_direct:
+        _add_to_axes(by_column, box, axes, cut, box.shape[1], sums)
 
 
 @njit(**_OPTIONS)

@@ -9,7 +9,7 @@ from msacc_nb.core.blocks import Box
 from msacc_nb.core.compiled import kernels
 from msacc_nb.core.form import Shape
 
-_MOST_BITS = 15
+_MOST_BITS = 16
 
 
 def channel_axes(shape: Shape) -> tuple[int, ...]:
@@ -22,7 +22,7 @@ def channel_axes(shape: Shape) -> tuple[int, ...]:
 
 
 class LanePlan:
-    """Where each axis has its lanes among `size`. Along an axis of over 32,768, neighbours share one.
+    """Where each axis has its lanes among `size`. Along an axis of over 65,536, neighbours share one.
 
     A vector's lanes are its elements, and a longer vector than that has none.
     """

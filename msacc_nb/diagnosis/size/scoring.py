@@ -65,9 +65,9 @@ class Scorer:
         self._may_be_local = (growth.local > thresholds.FORM_GROWTH) | (
             signals["emptied_size"] > rounding * signals.rms / 10
         )
-        self._may_be_local |= (signals["clipped"] >= _CROWD) & (
-            lost > thresholds.LOOK_GROWTH * nearest * signals.magnitude
-        )
+        self._has_crowd = signals["clipped"] >= _CROWD + 0.01 * signals["elements"] * (signals.epsilon > 0.01)
+        self._has_crowd &= lost > thresholds.LOOK_GROWTH * nearest * signals.magnitude
+        self._may_be_local |= self._has_crowd
         line = np.maximum(np.abs(signals.gain - 1), np.abs(signals.shift))
         has_line = line > np.maximum(0.45 * signals.error, thresholds.SIGNIFICANT * rounding)
         self.worth_scoring = self._has_grown | self._may_be_local | has_line
@@ -121,11 +121,13 @@ class Scorer:
         if signals.restated[row]:
             return []
         forms, has_grown = from_figures(signals, row), self._has_grown[row]
-        is_local = signals["emptied_size"][row] > allowance.least_emptied or signals["clipped"][row] >= _CROWD
+        is_local = signals["emptied_size"][row] > allowance.least_emptied or self._has_crowd[row]
         is_local |= self._growth.local[row] > thresholds.LOCAL_GROWTH
         if by_size >= 1:
             return forms
-        if self._may_be_local[row] and (is_local or signals.local[row] > thresholds.GARBAGE):
+        if self._may_be_local[row] and (
+            is_local or signals.local[row] > thresholds.GARBAGE + thresholds.LOCAL_GROWTH * allowance.rounding
+        ):
             return forms + self._examiner.forms(row, allowance, scans=True)
         spread = signals["golden_std"][row]  # beside a large mean, even misplaced values are a small error
         if has_grown and signals["rmse"][row] > thresholds.FORM_GROWTH * allowance.upstream * spread:

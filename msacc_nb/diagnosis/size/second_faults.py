@@ -24,6 +24,7 @@ NEW = 2.0
 
 _MOST_READ = 100
 _BUDGET = 24 * SAMPLE
+_SMALL_RUN = 1 << 24  # it is over in a moment anyway, so it can afford more
 _UNEXPLAINED = "which no input's error explains"
 _NEAREST = 3
 _FEWEST_LANES = 8
@@ -66,7 +67,8 @@ class SecondFaults:
         )
         rows = rows[np.argsort(-grown[rows], kind="stable")[:_MOST_READ]]
         looks = np.zeros(signals.size, int)
-        looks[rows] = min(_BUDGET // max(len(rows), 1), SAMPLE)
+        budget = _BUDGET if np.nansum(signals["elements"]) < _SMALL_RUN else _BUDGET // 3
+        looks[rows] = min(budget // max(len(rows), 1), SAMPLE)
         return looks
 
     def new_form(self, row: int, tainted: list[int], allowance: Allowance, look: int) -> ErrorForm | None:

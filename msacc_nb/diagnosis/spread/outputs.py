@@ -17,6 +17,7 @@ from msacc_nb.tables import Cause, Clue, group_codes, is_among
 _MOST_OUTPUTS = 8
 _HEAD_OPS = 4  # a product, a softmax, and the casts and copies after it
 _MOST_TRIED = 8
+_MOST_RECALLED = 256
 
 
 def remark_on_outputs(signals: Signals, lineage: Lineage, values: RowValues, trace: Trace) -> None:
@@ -40,7 +41,7 @@ def _holds_scores(signals: Signals, row: int) -> bool:
         return False
     shape = signals.shapes[row]
     earlier = np.flatnonzero((signals.place == signals.place[row]) & signals.is_output)
-    is_like = np.array([signals.shapes[other] == shape for other in earlier[earlier <= row]])
+    is_like = np.array([signals.shapes[other] == shape for other in earlier[earlier <= row][-_MOST_RECALLED:]])
     if is_like.all():  # there is nothing to tell it from
         return len(is_like) == 1 and signals["elements"][row] == max(shape, default=0)
     return not is_like[:-_HEAD_OPS].any() and not (is_like[:-1] > is_like[1:]).any()
