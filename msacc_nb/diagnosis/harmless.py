@@ -97,7 +97,7 @@ def _set(signals: Signals, values: RowValues, row: int) -> Iterator[Restatement]
     indices = values.whole(row) if shape and 1 < shape[-1] <= _LARGEST_SET else None
     for other in siblings(signals, row) if indices else ():
         picked = values.whole(other) if signals.shapes[other] == shape else None
-        if not (indices and picked):
+        if not (indices and picked and picked.shape == indices.shape):
             continue
         orders = [np.argsort(side) for side in indices[:2]]
         mine, theirs, actual, golden = (

@@ -51,10 +51,12 @@ WIDENED_SHARE = 0.6
 # Where error goes.
 DRIFT = 300.0
 """Times the run's coarsest rounding. A healthy ResNet-50 reaches about 100."""
-UNSETTLED_DRIFT = 0.15
+UNSETTLED_DRIFT = 0.3
 """The most error that a row may have if only an estimate explains it."""
 GARBAGE = 0.5
 """Error so large that little of the golden is left."""
+NO_SIZE = 10.0
+"""A relative error beyond this says more about the golden's nearness to 0 than about the error."""
 UPDATE_ERROR = 0.6
 """The most that a healthy optimiser's update is off, as a share of the golden's."""
 COVERAGE = 0.9

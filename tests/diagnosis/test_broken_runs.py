@@ -167,3 +167,14 @@ def test_a_fused_op_is_not_allowed_what_its_lesser_part_could_do(op_type):
     golden = {"x": normal(64, 128) * 30, "op": normal(64, 128, seed=1)}
     actual = {"x": noisy(golden["x"], 0.001).astype(np.float16), "op": noisy(golden["op"], 0.05).astype(np.float16)}
     assert named(actual, golden, graph=graph(x="Data", op=f"{op_type} x")) == ["op"]
+
+
+@pytest.mark.parametrize("ops", [graph(x="Data", mean="ReduceMean x", y="Custom x mean"), None])
+def test_a_sum_whose_true_value_is_zero_excuses_nothing_after_it(ops):
+    x = normal(64, 128)
+    x -= x.mean(1, keepdims=True)
+    golden = {"x": x, "mean": x.mean(1, keepdims=True), "y": normal(64, 128, seed=1)}
+    actual = {name: values.astype(np.float16) for name, values in golden.items()}
+    actual["mean"] = actual["x"].astype(np.float32).mean(1, keepdims=True).astype(np.float16)
+    assert named(actual, golden, graph=ops) == []
+    assert named(actual | {"y": noisy(golden["y"], 0.02).astype(np.float16)}, golden, graph=ops) == ["y"]

@@ -102,13 +102,13 @@ def in_lanes(lanes: Lanes, terms: Terms, rounding: float, least: float) -> Itera
         )
     factors = np.nan_to_num(lanes.factor(), nan=1, posinf=1, neginf=1)
     if _is_one_run(is_opposed := factors < -0.5 * np.median(factors)) and np.median(factors) > 0.3:
-        yield form(is_opposed, "negated", "negated", 0.01)
+        yield form(is_opposed, "negated", "" if is_tokens else "negated", 0.01)
     usual = max(np.quantile(relative, 0.15), rounding)
     bad = relative > min(np.sqrt(usual * relative.max()), max(_STANDS_OUT * usual, relative.max() / 300))
     if 0 < bad.mean() < 1 and np.median(relative[bad]) > _STANDS_OUT * np.median(relative[~bad]):
         factor = np.average(factors[bad], weights=lanes.goldens[bad]) if lanes.goldens[bad].any() else 1
         if (factor - 1) ** 2 > 0.9 * lanes.size(bad) ** 2 and abs(factor) > 0.1:
-            is_gross = bool(abs(factor - 1) > 0.05 and lanes.share(bad) > 0.8)
+            is_gross = bool(abs(factor - 1) > (0.4 if is_tokens else 0.05) and lanes.share(bad) > 0.8)
             yield form(bad, "negated" if abs(factor + 1) < 0.1 else f"{near_one(factor)} × golden", "scaled" * is_gross)
         elif (bad.mean() <= 0.5 and max(terms.shape) < prod(terms.shape)) or _head_size(lanes, bad, terms):
             yield form(bad, f"off by {lanes.size(bad):.3g} (relative)", detail=-0.15)

@@ -121,7 +121,7 @@ class Recomputer:
             return None
         if len(best.used) == 1 and not (form and form.mark) and self._may_normalise(row, actual, best, allowance):
             return None
-        own = best.own / max(_rms(best.expected), signals.rms[row])
+        own = best.own / max(_rms(best.expected), signals.rms[row], best.own * _EXACT)
         form = form or ErrorForm("unknown", f"the op's own relative error is {own:.3g}", 0)
         evidence = f"with the golden recomputed from the actual inputs, {form.evidence}"
         return OwnError(excess, form._replace(evidence=evidence), output.is_whole)

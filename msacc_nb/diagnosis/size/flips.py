@@ -115,7 +115,7 @@ def _loss(indices: Sample, scores: Sample, is_set: bool) -> tuple[float, int, in
 
     None unless the golden's indices pick these scores' highest or lowest values along some axis.
     """
-    for axis in reversed(range(scores.golden.ndim)):
+    for axis in reversed(range(scores.golden.ndim if scores.golden.size else 0)):
         length = scores.shape[axis]
         table = np.nan_to_num(np.moveaxis(scores.golden, axis, -1).reshape(-1, length))
         if length < 2 or indices.golden.size % len(table) or indices.golden.size > table.size:

@@ -56,11 +56,14 @@ class Growth:
         traits = traits_of(signals, row) | traits_of(signals, lineage.host(row)) & {"attention"}
         is_guessed, elements = lineage.guessed[row], signals["elements"]
         weights = np.where((np.arange(len(parents)) >= _NEAREST) & is_guessed, thresholds.FAR_BACK, 1)
+        # Where the true value is 0, a relative error means nothing, and the rounding left is too small to hand on.
+        is_residue = (signals.level[parents] > thresholds.NO_SIZE) & ~signals.broken[parents]
+        weights = weights * ~(is_residue & (signals["rmse"][parents] < self.floor[row] * signals.rms[row]))
         usual = at_most = upstream = float((signals.carried[parents] * weights).max(initial=0))
-        likely = parents[:_NEAREST] if is_guessed else parents
+        likely = [parent for parent, weight in zip(parents, weights, strict=True) if weight == 1]
         for parent, weight in zip(parents, weights, strict=True):
             is_off = signals.differs[parent] or signals.summarised[parent]  # equal summaries may hide rounding
-            if is_off and (weight == 1 or elements[parent] == elements[row]):
+            if is_off and weight and (weight == 1 or elements[parent] == elements[row]):
                 ways = self._amplified(row, parent, traits, is_nearest=not is_guessed or parent == parents[0])
                 usual, at_most = max(usual, weight * ways[0]), max(at_most, weight * max(ways))
         at_most = max(at_most, self._through_scores(row, likely, traits))
@@ -70,7 +73,7 @@ class Growth:
         rounding = float(self.rounding[row])
         floor = max(self.floor[row], thresholds.ROUNDINGS_PER_OP * rounding * gap)
         floor = rounding if parents and self._is_plain_float32(row, upstream, traits) else floor
-        local = float(signals.local[parents].max(initial=0))
+        local = float(signals.local[parents][weights > 0].max(initial=0))
         emptied = self._least_emptied(row, upstream, usual)
         return Allowance(upstream, usual * room, at_most * room, local, rounding, float(floor), emptied)
 

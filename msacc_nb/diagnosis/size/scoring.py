@@ -70,7 +70,7 @@ class Scorer:
         self._may_be_local |= self._has_crowd
         line = np.maximum(np.abs(signals.gain - 1), np.abs(signals.shift))
         has_line = line > np.maximum(0.45 * signals.error, thresholds.SIGNIFICANT * rounding)
-        self.worth_scoring = self._has_grown | self._may_be_local | has_line
+        self.worth_scoring = self._has_grown | self._may_be_local | has_line | (growth.upstream > thresholds.NO_SIZE)
 
     def score(self, row: int, parents: list[int], tainted: list[int]) -> Score:
         """`tainted` are the parents that carry a fault's error."""

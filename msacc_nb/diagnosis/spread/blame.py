@@ -74,14 +74,14 @@ def put_causes_first(signals: Signals, lineage: Lineage, trace: Trace) -> None:
     names, steps = signals.text("tensor"), np.nan_to_num(signals["step"], nan=-1)
     origins = [origin for origin in trace.origins if trace.cap[origin.row] >= 1]
     by_name = {(signals.place[origin.row], names[origin.row]): origin for origin in origins}
-    first_of_name: dict[str, Origin] = {}
+    first_of_op: dict[str, Origin] = {}
     first_in_place: dict[int, Origin] = {}
     for origin in origins:
         row, place = origin.row, signals.place[origin.row]
         first = first_in_place.setdefault(place, origin)
         for cause in (
             by_name.get((place, trace.texts["error_source"].get(row, ""))),
-            first_of_name.setdefault(names[row], origin),
+            first_of_op.setdefault(signals.text("op")[row], origin),
             first if lineage.guessed[first.row] else None,
             origins[0] if steps[origins[0].row] < steps[row] else None,
         ):

@@ -38,6 +38,8 @@ class Drift:
             # The golden's values make this op amplify rounding, so the run's healthy level is higher from here on.
             most = 1.5 * thresholds.GARBAGE
             self._raised[place] = max(self._raised.get(place, 0), min(thresholds.GROWTH**2 * signals.level[row], most))
+        if signals.exact[row] and signals.level[row] > thresholds.UNSETTLED_DRIFT:
+            self._raised[place] = 3 * thresholds.GARBAGE  # of a few tokens, the usual one may get another expert
         limit = max(self._limit, self._raised.get(place, 0), 2 * thresholds.GARBAGE * is_gradient(signals, row))
         limit = thresholds.UNSETTLED_DRIFT if own.caveat and not signals.integer[row] else limit
         if (

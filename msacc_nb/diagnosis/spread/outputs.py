@@ -77,7 +77,7 @@ def _another_token(signals: Signals, values: RowValues, row: int, fed: int) -> C
     shape = signals.shapes[row]
     last = (slice(None), slice(-1, None)) if len(shape) == 3 else ()
     scores = values.read(row, lambda cells, _: load_pair(cells, window=last)) if 1 <= len(shape) <= 3 else None
-    if scores is None:
+    if scores is None or np.iscomplexobj(scores[0]):
         return None
     picks = rank_agreement(*(side.reshape(-1, shape[-1]) for side in scores), k=1)
     picks = picks[picks["golden_class"] != picks["actual_class"]]

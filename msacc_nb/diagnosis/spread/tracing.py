@@ -179,7 +179,9 @@ class Tracer:
             evidence[row] = f"{trace.noted(row, clue)}: {evidence.get(row) or self._size(row)}"
         elif row not in evidence:
             before = max(self._growth.upstream[row], self._growth.noise[row])
-            evidence[row] = f"{self._size(row)}, where inputs and rounding bring {before:.2g}"
+            evidence[row] = self._size(row) + f", where inputs and rounding bring {before:.2g}" * bool(
+                before < thresholds.NO_SIZE
+            )
         trace.remark(row, *self._differing_settings(row))
         if (skipped := self._lineage.unmatched_before(row)) is not None:
             name = signals.text("op")[skipped]
