@@ -71,6 +71,8 @@ class Tracer:
             trace.remark(row, _outside_tolerance(signals, row))
         if score.excess < 1 and not (source or score.is_by_chance):
             score = self._drift.score(row, parents, score)
+            if score.excess >= 1 and (source := self._last_fault_before(row)):  # it may have hidden in the rounding
+                score = Score(0)
         if not source and is_due and (source := self._spoilt_by(row)):
             score = Score(0)
         self._keep(row, score)
@@ -78,7 +80,7 @@ class Tracer:
             self._carrying[row] = Origin(row, 0, 0, is_random=True)
         elif score.excess >= 1:
             self._start(row, source)
-        elif source and (self._shows(row, source) or self._hides(row, tainted)):
+        elif source and (self._drift.may_be[row] or self._shows(row, source) or self._hides(row, tainted)):
             self._inherit(row, source)
         elif signals.broken[row] or signals.checksummed[row]:
             trace.inherited[row] = np.inf
@@ -102,6 +104,10 @@ class Tracer:
             excess = signals.level[row] / (2 * (growth.upstream[row] + growth.rounding[row]))
             return score._replace(excess=max(score.excess, excess))
         return score
+
+    def _last_fault_before(self, row: int) -> Origin | None:
+        place, origins = self._signals.place, self._trace.origins
+        return origins[-1] if origins and place[origins[-1].row] == place[row] else None
 
     def _spoilt_by(self, row: int) -> Origin | None:
         """For a weight in training, the first fault of an earlier step."""
