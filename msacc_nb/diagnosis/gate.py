@@ -12,6 +12,7 @@ from msacc_nb.diagnosis.signals import is_missing, is_stray, is_unordered
 from msacc_nb.tables import Cause, Relation, Status, Verdict, as_shape, causes_in, cells, has, is_among, words
 
 _MASK_KEY = re.compile(r"(^|[._])mask$")
+_WEIGHTS_KEY = re.compile("[0-9]*|input|attn_weights|attentions.*")
 
 
 class Gate(NamedTuple):
@@ -90,16 +91,13 @@ def is_fused_away(table: pd.DataFrame) -> np.ndarray:
         for op, op_type in zip(words(done, "op"), words(done, "op_type"), strict=True)
         if "attention" in traits_of_type(op_type)
     }
-    names = ("op", "parent", "label", "shape", "golden_shape")
-    columns = (cells(table.iloc[rows], name) for name in names) if attending else ()
-    for row, op, parent, label, shape, golden_shape in zip(rows, *columns, strict=True) if attending else ():
+    if not attending:
+        return away
+    columns = (cells(table.iloc[rows], name) for name in ("op", "parent", "label", "shape", "golden_shape"))
+    for row, op, parent, label, shape, golden_shape in zip(rows, *columns, strict=True):
+        axes, key = len(as_shape(shape) or as_shape(golden_shape) or ()), label or ""
         is_inside = op in attending or (parent or "").partition("#")[0] in attending
-        is_weights = is_inside and len(as_shape(shape) or as_shape(golden_shape) or ()) == 4 and not _is_named(label)
-        away[row] = is_weights or (
-            bool(_MASK_KEY.search(label or "")) and len(as_shape(shape) or as_shape(golden_shape) or ()) > 2
+        away[row] = bool(
+            (is_inside and axes == 4 and _WEIGHTS_KEY.fullmatch(key)) or (axes > 2 and _MASK_KEY.search(key))
         )
     return away
-
-
-def _is_named(label: str | None) -> bool:
-    return bool(label) and not re.fullmatch(r"[0-9]+|input|attn_weights|attentions.*", label or "")

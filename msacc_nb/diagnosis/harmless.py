@@ -74,13 +74,10 @@ def _mask(values: RowValues, is_bool: list[np.ndarray], row: int) -> Iterator[Re
             totals += counts.sum(), (counts & (is_open[0] != is_open[1])).sum(), (counts & is_other).sum()
         return totals
 
-    total, differing, others = values.read(row, lambda cells, _: np.sum(scan_pair(cells, count), 0).tolist()) or (
-        1,
-        1,
-        1,
-    )
-    if others:
+    totals = values.read(row, lambda cells, _: np.sum(scan_pair(cells, count), 0))
+    if totals is None or totals[2]:
         return
+    total, differing = totals[:2]
     if not differing:
         yield Restatement(row, 0, 0, "both masks hide the same positions, and differ only in how they write that")
     elif differing == total and (is_bool[0][row] or is_bool[1][row]):
@@ -96,7 +93,7 @@ def _set(signals: Signals, values: RowValues, row: int) -> Iterator[Restatement]
     shape = signals.shapes[row]
     indices = values.whole(row) if shape and 1 < shape[-1] <= _LARGEST_SET else None
     for other in siblings(signals, row) if indices else ():
-        picked = values.whole(other) if signals.shapes[other] == shape else None
+        picked = values.whole(other) if signals.shapes[other] == shape and not signals.broken[other] else None
         if not (indices and picked and picked.shape == indices.shape):
             continue
         orders = [np.argsort(side) for side in indices[:2]]
@@ -108,9 +105,8 @@ def _set(signals: Signals, values: RowValues, row: int) -> Iterator[Restatement]
         error = np.linalg.norm((actual - golden)[is_same]) / np.linalg.norm(golden[is_same])
         if is_same.mean() > 0.5 and error < signals.error[other] / 2:
             changed = 1 - is_same.mean()
-            words = "the same set in another order" + f", but {changed:.1%} of the tokens get another choice" * bool(
-                changed
-            )
+            others = f", but {changed:.1%} of the tokens get another choice" if changed else ""
+            words = f"the same set in another order{others}"
             yield Restatement(row, np.sqrt(changed), bool(changed), words)
             yield Restatement(other, error, error, "the same values in another order, which is that of their indices")
 

@@ -166,6 +166,12 @@ def test_close_calls_send_a_few_tokens_to_other_experts(options):
     assert suspects(ma.compare(experts(bfloat16, **options, fault=lambda y: y * 1.5), golden)) == ["experts"]
 
 
+def test_another_order_hides_no_nan():
+    actual = experts(bfloat16, order="id")
+    actual["top:output:0"][5, 0] = np.nan
+    assert "top" in suspects(ma.compare(actual, experts(np.float32)))
+
+
 def test_a_wrong_token_is_not_put_down_to_routing():
     def spoil(y):
         y[7] = y[8]
