@@ -220,6 +220,7 @@ def test_with_scripts_off_it_says_how_to_get_more(browser, table, run, tmp_path)
 
 def test_a_dismissed_suspect_makes_way_for_the_next(show):
     table = long_table(10, suspects=range(6)).assign(score=np.arange(10.0, 0, -1), dismissed=np.arange(10) == 0)
+    table["op_type"] = list("ABCDEFGHIJ")  # else like layers would share a card
     assert ma.explore(table).selected.tensor == "layer1:output:0"
     view = show(table)
     expect(view.selected).to_contain_text("layer1:")
