@@ -10,7 +10,7 @@ from msacc_nb.diagnosis import thresholds
 from msacc_nb.diagnosis.roles import SOURCE_TYPES, is_gradient, weight_name
 from msacc_nb.diagnosis.rounding import noise_of_type
 from msacc_nb.diagnosis.signals import Signals
-from msacc_nb.tables import Basis, Edges, Status, has, is_among
+from msacc_nb.tables import Basis, Edges, Status, has, is_among, split_tensor_name
 
 WINDOW = 12
 """With no edges, an op may read any of this many earlier outputs: a residual skips over the ops between."""
@@ -216,7 +216,7 @@ def _as_links(pairs: list[tuple[int, int]]) -> Links:
 
 
 def _call_of(signals: Signals, row: int) -> str:
-    return signals.text("tensor")[row].rsplit(":", 2)[0]
+    return split_tensor_name(signals.text("tensor")[row])[0]
 
 
 def _closes_a_module(signals: Signals, row: int) -> bool:

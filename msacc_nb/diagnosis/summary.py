@@ -113,10 +113,11 @@ def _changed_outputs(table: pd.DataFrame) -> list[str]:
 
 
 def _not_judged(table: pd.DataFrame) -> list[str]:
+    is_due = ~is_fused_away(table)
     groups = {
         "could not be compared": (has(table, Status.ERROR), "reason", _MOST_LISTED),
-        "missing from the run": (is_missing(table) & ~is_fused_away(table), "reason", 1),
-        "with no golden": (has(table, Status.UNMATCHED) & ~is_stray(table) & ~is_fused_away(table), "reason", 1),
+        "missing from the run": (is_missing(table) & is_due, "reason", 1),
+        "with no golden": (has(table, Status.UNMATCHED) & ~is_stray(table) & is_due, "reason", 1),
         "not read as an op's tensor": (is_stray(table), "reason", _MOST_LISTED),
         "expected to differ, or not settled": (
             has(table, Status.COMPARED) & has(table, Verdict.UNKNOWN),

@@ -29,6 +29,8 @@ LEAST_SECOND_LINE = 0.055
 """Behind a fault, attention and normalisation move a norm or a mean by a few per cent on their own."""
 LANES_AGREE = 2.0
 """There, a factor or a constant must also be this many times its scatter among tokens, and among channels."""
+CROWD = 6
+"""The fewest values at a limit, or levels on a grid, that chance does not give."""
 FLIPS_PER_ERROR = 40.0
 """The share of choices that may flip, over their scores' error, where those scores cannot be checked."""
 

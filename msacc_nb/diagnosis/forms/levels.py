@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from msacc_nb.diagnosis import thresholds
 from msacc_nb.diagnosis.forms.figures import Clamp
 from msacc_nb.diagnosis.forms.form import ErrorForm, explains, squares
 from msacc_nb.diagnosis.values import Scan
@@ -14,7 +15,6 @@ FORMATS = {10: "float16", 7: "bfloat16", 3: "float8_e4m3fn", 2: "float8_e5m2"}
 
 _LOOKED_AT = 8192
 _MOST_STEPS = 300
-_CROWD = 6
 
 
 def _thinned(values: np.ndarray) -> np.ndarray:
@@ -58,7 +58,7 @@ def even_steps(
         return None
     size, share = _cost(np.round((golden - levels[0]) / step) * step + levels[0], actual, golden)
     # The difference of two large, rounded values lies on their grid, whose step is a power of two.
-    is_clear = len(levels) >= _CROWD and actual.size > 4 * len(levels) and abs(np.frexp(step)[0] - 0.5) > 1e-4
+    is_clear = len(levels) >= thresholds.CROWD and actual.size > 4 * len(levels) and abs(np.frexp(step)[0] - 0.5) > 1e-4
     evidence = f"the values take only {len(levels)} levels, in steps of {step:.3g}, {explains(share)}"
     return ErrorForm("precision", evidence, share, size, "grid" * bool(is_clear), detail=0.1)
 
@@ -91,6 +91,6 @@ def plateau(scan: Scan, clamp: Clamp, other_limit: float, is_coarse: bool) -> Er
         return None
     count += others * np.isclose(clamp.limit, -other_limit)
     share = (squared + squared_others) / whole
-    is_crowd = count >= _CROWD + 0.01 * elements * is_coarse and (clamp.lost > 0.1 or share > 0.15)
+    is_crowd = count >= thresholds.CROWD + 0.01 * elements * is_coarse and (clamp.lost > 0.1 or share > 0.15)
     mark = "plateau" if is_crowd or (share > 0.8 and not is_coarse) else ""
     return ErrorForm("saturation", clamp.describe(count, elements), share, clamp.lost, mark, detail=0.05)

@@ -27,7 +27,6 @@ _MOST_EXCESS = 1e5
 _MOST_DESCRIBED = 256
 _LEAST_SCANNED = 1 << 24
 _LONG_SUM = 256
-_CROWD = 6
 _UNSETTLED = (
     "its error is {:.0f} times its inputs', which values this large or this near 0 may cause in a healthy op. "
     "Dump the steps inside it, or run it in float32, to settle that"
@@ -65,7 +64,7 @@ class Scorer:
         self._may_be_local = (growth.local > thresholds.FORM_GROWTH) | (
             signals["emptied_size"] > rounding * signals.rms / 10
         )
-        self._has_crowd = signals["clipped"] >= _CROWD + 0.01 * signals["elements"] * (signals.epsilon > 0.01)
+        self._has_crowd = signals["clipped"] >= thresholds.CROWD + 0.01 * signals["elements"] * (signals.epsilon > 0.01)
         self._has_crowd &= lost > thresholds.LOOK_GROWTH * nearest * signals.magnitude
         self._may_be_local |= self._has_crowd
         line = np.maximum(np.abs(signals.gain - 1), np.abs(signals.shift))
