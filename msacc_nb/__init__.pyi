@@ -39,6 +39,7 @@ from .readers.plain.raw import read_raw as read_raw
 from .readers.pypto.config import read_pypto_config as read_pypto_config
 from .recorders.onnx import record_onnx as record_onnx
 from .recorders.torch import record_torch as record_torch
+from .replaying.call import replay as replay
 from .tables.op_catalog import op_catalog as op_catalog
 from .widgets.explorer import explore as explore
 from .widgets.report.page import to_html as to_html

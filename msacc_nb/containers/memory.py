@@ -73,7 +73,7 @@ def forget_arrays() -> None:
 
 def _flattened(value: object) -> tuple[np.ndarray, Form]:
     """Raise ValueError if it is not numeric."""
-    array = _as_array(value)
+    array = as_array(value)
     name = dtype_name(array.dtype)
     if name not in DTYPES:
         raise ValueError(f"its dtype is {array.dtype}, and only numbers can be compared")
@@ -83,7 +83,7 @@ def _flattened(value: object) -> tuple[np.ndarray, Form]:
     return np.ascontiguousarray(array, stored or None).reshape(-1).view(np.uint8), form
 
 
-def _as_array(value: object) -> np.ndarray:
+def as_array(value: object) -> np.ndarray:
     if type(value).__module__.startswith("torch") and hasattr(value, "detach"):
         tensor = value.detach().cpu().resolve_conj()
         name = dtype_name(str(tensor.dtype))

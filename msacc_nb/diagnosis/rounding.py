@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from msacc_nb.core import dtype_name, dtype_of, float_limits
 from msacc_nb.diagnosis import thresholds
@@ -35,19 +36,24 @@ def noise_of_type(name: str) -> float:
 
 
 def declared_noise(precision: Precision, ops: list[str]) -> np.ndarray:
-    """For each op. Where patterns overlap, the first holds."""
-    noise = np.zeros(len(ops))
+    codes, names = pd.factorize(declared_types(precision, ops))
+    return np.array([noise_of_type(name) if name else 0.0 for name in names])[codes]
+
+
+def declared_types(precision: Precision, ops: list[str]) -> np.ndarray:
+    """For each op, or "". Where patterns overlap, the first holds."""
+    types = np.full(len(ops), "", object)
     by_pattern = {} if precision is None else precision if isinstance(precision, Mapping) else {"*": precision}
     for pattern, spelling in reversed(list(by_pattern.items())):
         name = str(getattr(spelling, "__name__", spelling))
-        size = noise_of_type("float16" if name.lower() in ("tf32", "hf32") else dtype_name(name))
-        if not size:
+        dtype = "float16" if name.lower() in ("tf32", "hf32") else dtype_name(name)
+        if not noise_of_type(dtype):
             raise DumpError(f"precision= takes a type such as 'bfloat16', 'float8_e4m3fn' or 'int8', not {name!r}.")
         matches = [op == pattern or fnmatchcase(op, str(pattern)) for op in ops]
         if not any(matches):
             raise DumpError(f"precision= has the pattern {pattern!r}, which fits no op. There are {some(ops)}.")
-        noise[matches] = size
-    return noise
+        types[matches] = dtype
+    return types
 
 
 def rounding_noise(signals: Signals, values: RowValues) -> np.ndarray:

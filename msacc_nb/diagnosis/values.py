@@ -23,7 +23,7 @@ LARGEST_LOADED = 1 << 22
 """A test that needs whole tensors skips larger ones."""
 
 _LOADING = ("path", "offset", "dtype", "shape", "layout", "storage")
-_CELLS = ("tensor", "quant_scale", "quant_offset", "rtol", "atol", "masked", *_LOADING)
+_CELLS = ("tensor", "quant_scale", "quant_offset", "quant_factors", "rtol", "atol", "masked", *_LOADING)
 _KEPT = 16
 
 

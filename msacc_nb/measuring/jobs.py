@@ -10,7 +10,19 @@ import numpy as np
 
 from msacc_nb.containers.box_reader import FLOAT64, BoxReader
 from msacc_nb.containers.payload import Stored, open_payload
-from msacc_nb.core import Alignment, Box, Form, Grid, Shape, align, blocks, float_limits, plan_grid, row_major_strides
+from msacc_nb.core import (
+    Alignment,
+    Box,
+    Factors,
+    Form,
+    Grid,
+    Shape,
+    align,
+    blocks,
+    float_limits,
+    plan_grid,
+    row_major_strides,
+)
 from msacc_nb.core.compiled import kernels
 from msacc_nb.core.lanes import LanePlan
 
@@ -24,8 +36,8 @@ class Job(NamedTuple):
     golden: Stored
     rtol: float = 0.0
     atol: float = 0.0
-    quant: tuple[float, float] | None = None
-    """(scale, offset): the actual's values are (q - offset) * scale."""
+    quant: Factors | None = None
+    """They dequantise the actual."""
     counted: np.ndarray | None = None
     """Booleans that broadcast to the pair's shape. Elsewhere both sides are read as NaN, which no sum includes."""
 
@@ -123,8 +135,9 @@ class OpenPair:
             rounded_off if isinstance(rounded_off, np.ndarray) else _zeros(actual.size.bit_length())[: actual.size]
         )
         if self._quant:
-            wide_actual -= self._quant[1]
-            wide_actual *= self._quant[0]
+            (scale, offset), boxed = self._quant.over(box), wide_actual.reshape(box.shape)
+            boxed -= offset
+            boxed *= scale
         return *self._without_padding(box, wide_actual, wide_golden), residual
 
     def _without_padding(self, box: Box, actual: np.ndarray, golden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

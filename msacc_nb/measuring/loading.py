@@ -19,7 +19,7 @@ from msacc_nb.errors import DumpError, explain
 from msacc_nb.measuring.fingerprints import check_unchanged
 from msacc_nb.measuring.jobs import Job, OpenPair, recipe_for
 from msacc_nb.measuring.threads import in_shares
-from msacc_nb.tables import Row, Status, stored_in_row
+from msacc_nb.tables import Row, Status, against_local, factors_in_row, stored_in_row
 
 Window = Sequence[slice] | None
 """A range, with no step, on each leading axis."""
@@ -49,9 +49,12 @@ def load_tensor(row: Row | pd.DataFrame, *, window: Window = None, stored: bool 
         return _load(source, place(as_stored(source.form) if stored else source.form), window)
 
 
-def load_pair(row: Row | pd.DataFrame, *, window: Window = None) -> tuple[np.ndarray, np.ndarray]:
-    """Both arrays of a comparison row as they were compared: one logical shape, and the actual dequantised."""
-    row = one_row(row)
+def load_pair(row: Row | pd.DataFrame, *, window: Window = None, local: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """Both arrays of a comparison row as they were compared: one logical shape, and the actual dequantised.
+
+    With `local`, for a row from `replay`, the second is what the reference computes from the actual's upstream values.
+    """
+    row = against_local(one_row(row)) if local else one_row(row)
     arguments = _argument(row, ""), _argument(row, "golden_")
     if arguments[0] is not None and arguments[1] is not None:
         return arguments[0], arguments[1]
@@ -60,7 +63,14 @@ def load_pair(row: Row | pd.DataFrame, *, window: Window = None) -> tuple[np.nda
         check_unchanged(row, 0, 1)
         alignment = align(job.actual.form, job.golden.form)
         actual, golden = _load(job.actual, alignment.actual, window), _load(job.golden, alignment.golden, window)
-    return ((actual.astype(np.float64) - job.quant[1]) * job.quant[0] if job.quant else actual), golden
+    return (job.quant.applied(actual, _region(alignment.actual.shape, window).start) if job.quant else actual), golden
+
+
+def load_placed(source: Stored, placement: Placement | None = None) -> np.ndarray:
+    """The whole array, in the type that it has on disk."""
+    source = source._replace(form=source.form._replace(dtype=source.form.disk_type.name, stored_dtype=""))
+    with _explained(source.path):
+        return _load(source, placement or place(source.form), None)
 
 
 def pair_shape(row: Row | pd.DataFrame) -> Shape:
@@ -96,9 +106,7 @@ def job_of(row: Row | pd.DataFrame) -> Job:
     row = one_row(row)
     if "golden_path" not in row:
         raise DumpError("This is not a row of a comparison table. Use load_tensor() for one tensor.")
-    scale, offset = row.get("quant_scale", np.nan), row.get("quant_offset", np.nan)
-    quant = None if pd.isna(scale) else (float(scale), 0.0 if pd.isna(offset) else float(offset))
-    return Job(_source(row, ""), _source(row, "golden_"), quant=quant, counted=row.get("counted"))
+    return Job(_source(row, ""), _source(row, "golden_"), quant=factors_in_row(row), counted=row.get("counted"))
 
 
 def one_row(row: Any) -> Row:

@@ -14,7 +14,7 @@ from msacc_nb.containers.memory import is_in_memory
 from msacc_nb.core import LayoutError
 from msacc_nb.core import record as r
 from msacc_nb.core.compiled import kernels
-from msacc_nb.errors import explain
+from msacc_nb.errors import DumpError, explain
 from msacc_nb.measuring.jobs import Job, recipe_for
 from msacc_nb.measuring.progress import Progress
 from msacc_nb.measuring.tasks import Outcome, end_first_pass, measure_part, measure_whole, most_held
@@ -48,6 +48,15 @@ def measure(
 ) -> Outcome:
     """Every job's record. `on_finished` hears of jobs, by number, as they succeed."""
     return _Run(jobs, executor, on_finished).finish(progress)
+
+
+def measure_one(job: Job) -> np.ndarray:
+    """One record. A small job is spared the threads."""
+    is_small = recipe_for(job).elements <= PART_ELEMENTS
+    records, errors = measure_whole([job], PART_ELEMENTS) if is_small else measure([job])
+    if errors:
+        raise DumpError(errors[0])
+    return records[0]
 
 
 class _Run:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from msacc_nb.core import Factors
 from msacc_nb.pairing.comparability import Comparability
 from msacc_nb.pairing.edges import find_upstream
 from msacc_nb.readers.rules import Absence, Pair, Side
@@ -35,8 +36,7 @@ def assemble(
         columns["op_attributes"] = actual.attributes
     columns["golden_tensor"] = [pair.name if pair.golden else None for pair in pairs]
     columns |= _golden_columns(golden, picks, outcomes)
-    factors = np.array([pair.actual.factors or (np.nan, np.nan) for pair in pairs]).reshape(-1, 2)
-    columns |= {"quant_scale": factors[:, 0], "quant_offset": factors[:, 1]}
+    columns |= _factor_columns([pair.actual.factors for pair in pairs])
     columns["upstream"], columns["edges"] = find_upstream(actual)
     columns["causes"] = [outcome.causes for outcome in outcomes]
     columns |= {"status": [outcome.status for outcome in outcomes], "reason": [outcome.reason for outcome in outcomes]}
@@ -51,6 +51,12 @@ def assemble(
     elif not missing:
         return table
     return table.assign(order=np.arange(len(table)))
+
+
+def _factor_columns(factors: list[Factors | None]) -> dict[str, Any]:
+    scales, offsets = np.array([one[:2] if one else (np.nan, np.nan) for one in factors]).reshape(-1, 2).T
+    many = [one.many if one else "" for one in factors]
+    return {"quant_scale": scales, "quant_offset": offsets} | ({"quant_factors": many} if any(many) else {})
 
 
 def _positions(actual: Side) -> np.ndarray:

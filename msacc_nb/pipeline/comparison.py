@@ -11,7 +11,7 @@ import pandas as pd
 from msacc_nb.containers import memory
 from msacc_nb.containers.atomic import refuse_inside
 from msacc_nb.containers.payload import Stored
-from msacc_nb.core import LayoutError, align, default_tolerance, float_limits
+from msacc_nb.core import Factors, LayoutError, align, default_tolerance, float_limits
 from msacc_nb.core.metrics import FACTS, FLAGS, METRICS, summarise
 from msacc_nb.diagnosis.assessment import assess
 from msacc_nb.diagnosis.rounding import Precision, declared_noise
@@ -36,6 +36,7 @@ from msacc_nb.tables import (
     COMPARISON_COLUMNS,
     Basis,
     Status,
+    factors_of,
     has,
     in_column_order,
     numbers,
@@ -155,22 +156,18 @@ def _check_tolerance(rtol: float | None, atol: float | None) -> None:
             raise DumpError(f"{name} must be a finite number of 0 or more, not {value!r}.")
 
 
-def _job(
-    actual: Stored, golden: Stored, rtol: float | None, atol: float | None, quant: tuple[float, float] | None
-) -> Job:
+def _job(actual: Stored, golden: Stored, rtol: float | None, atol: float | None, quant: Factors | None) -> Job:
     default_rtol, default_atol = default_tolerance(actual.form.dtype, golden.form.dtype)
     if quant:
-        default_atol = max(default_atol, abs(quant[0]))  # one step
+        default_atol = max(default_atol, abs(quant.scale))  # one step
     rtol, atol = default_rtol if rtol is None else rtol, default_atol if atol is None else atol
     return Job(actual, golden, float(rtol), float(atol), quant)
 
 
 @collection_paused()
 def _jobs(table: pd.DataFrame, rtol: float | None, atol: float | None) -> tuple[list[int], list[Job]]:
-    factors = zip(numbers(table, "quant_scale").tolist(), numbers(table, "quant_offset").tolist(), strict=True)
-    quants = [(scale, offset) if scale == scale else None for scale, offset in factors]
     rows, jobs = [], []
-    sides = zip(texts(table["status"]), stored_of(table), stored_of(table, "golden_"), quants, strict=True)
+    sides = zip(texts(table["status"]), stored_of(table), stored_of(table, "golden_"), factors_of(table), strict=True)
     for row, (status, actual, golden, quant) in enumerate(sides):
         if status == Status.COMPARED and actual.path and golden.path:
             rows.append(row)

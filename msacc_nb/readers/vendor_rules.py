@@ -9,8 +9,9 @@ from msacc_nb.readers.ge.rules import Fusion, SameOp
 from msacc_nb.readers.graphs.models import Models
 from msacc_nb.readers.mindspore.rules import OpNumbers
 from msacc_nb.readers.msopprof.rules import KernelOperands
-from msacc_nb.readers.msprobe.rules import AclGraphAgainstEager, InferredEdges
+from msacc_nb.readers.msprobe.rules import AclGraphAgainstEager, InferredEdges, ModulesOfRecording
 from msacc_nb.readers.onnx.rules import ValueNames
+from msacc_nb.readers.own.rules import ModelInputs
 from msacc_nb.readers.pypto.rules import Tiles
 from msacc_nb.readers.rules import Rule, Side
 
@@ -27,6 +28,8 @@ def vendor_rules(
             ValueNames(actual, is_renamed),
             inferred_edges,
             AclGraphAgainstEager(actual),
+            ModulesOfRecording(actual),
+            ModelInputs(actual),
             OpNumbers(actual),
             Tiles(actual),
             KernelOperands(actual),

@@ -11,5 +11,5 @@ def needing(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"record_{extra} needs {error.name}. Install it with: pip install 'msacc-nb[{extra}]'", name=error.name
+            f"Running this model needs {error.name}. Install it with: pip install 'msacc-nb[{extra}]'", name=error.name
         ) from error

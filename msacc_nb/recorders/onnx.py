@@ -32,7 +32,8 @@ def record_onnx(model: Any, inputs: Any, out: PathLike, *, overwrite: bool = Fal
     with needing("onnx"):
         from msacc_nb.recorders.onnx_model import load_model
         from msacc_nb.recorders.onnx_run import run_recorded
+        from msacc_nb.recorders.onnx_runtime import Runtime
     loaded, model_path = load_model(model)
     with drafting(out, loaded.graph.name, overwrite) as draft:
-        run_recorded(loaded, model_path, inputs, draft)
+        run_recorded(loaded, Runtime(loaded, model_path), inputs, draft)
     return draft.recording

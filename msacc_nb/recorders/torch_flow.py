@@ -64,13 +64,13 @@ class Flow(TorchFunctionMode):
         self._writes = WeakIdKeyDictionary()
 
     def mark(self, tensor: torch.Tensor, lineage: Provenance) -> None:
-        self._marks[tensor] = lineage, len(self._writes.get(_storage(tensor), ()))
+        self._marks[tensor] = lineage, len(self._writes.get(storage_of(tensor), ()))
 
     def lineage(self, tensor: torch.Tensor) -> Provenance:
         if tensor not in self._marks:
             return Provenance() if isinstance(tensor, torch.nn.Parameter) else Provenance(self._guess(), True)
         lineage, included = self._marks[tensor]
-        later = self._writes.get(_storage(tensor), ())[included:]
+        later = self._writes.get(storage_of(tensor), ())[included:]
         return Provenance(lineage.sources.union(*later), True) if later else lineage
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -78,15 +78,15 @@ class Flow(TorchFunctionMode):
         if self.paused:
             return function(*args, **kwargs)
         given = [tensor for _, tensor in tensors_in((args, kwargs))]
-        versions = list(map(_version, given))
+        versions = list(map(version_of, given))
         result = function(*args, **kwargs)
-        written = [tensor for tensor, version in zip(given, versions, strict=True) if _version(tensor) != version]
+        written = [tensor for tensor, version in zip(given, versions, strict=True) if version_of(tensor) != version]
         made = [tensor for _, tensor in tensors_in(result) if not any(tensor is other for other in given)]
         if written or made:
             read = _values_read(getattr(function, "__name__", ""), given)
             sources = frozenset().union(*(self.lineage(tensor).sources for tensor in read))
             for tensor in written:
-                self._writes.setdefault(_storage(tensor), []).append(sources)
+                self._writes.setdefault(storage_of(tensor), []).append(sources)
             for tensor in made:
                 self.mark(tensor, Provenance(sources, True))
         return result
@@ -99,12 +99,12 @@ def _values_read(function: str, given: list[torch.Tensor]) -> list[torch.Tensor]
     return given[1:] if function.endswith("_like") or function.startswith("new_") else given
 
 
-def _version(tensor: torch.Tensor) -> int:
+def version_of(tensor: torch.Tensor) -> int:
     """Rises with each write in place."""
     return 0 if tensor.is_inference() else tensor._version
 
 
-def _storage(tensor: torch.Tensor) -> Any:
+def storage_of(tensor: torch.Tensor) -> Any:
     try:
         return tensor.untyped_storage()
     except RuntimeError:  # a sparse tensor has none, nor has one inside vmap

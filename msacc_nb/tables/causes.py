@@ -105,6 +105,12 @@ def causes_in(table: pd.DataFrame) -> list[Collection[str]]:
     return [_codes(cell) if cell else () for cell in causes_cells(table)]
 
 
+def clues_in(table: pd.DataFrame) -> list[list[Clue]]:
+    """Of a table that was made just now. One from release 0.1.0 has no numbers."""
+    rows = (orjson.loads(cell) if cell else () for cell in causes_cells(table))
+    return [[Clue(Cause(entry.pop("cause")), entry) for entry in entries] for entries in rows]
+
+
 def _codes(cell: str) -> list[str]:
     try:
         return [entry["cause"] for entry in orjson.loads(cell)]

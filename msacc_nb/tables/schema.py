@@ -117,6 +117,7 @@ _DECLARED = (
     Column("op_attributes", TEXT, "the op's attributes, as JSON"),
     Column("golden_op_attributes", TEXT, "those of the golden's op"),
     *(Column(f"quant_{name}", FLOAT, "x = (q - offset) * scale", NO_METRIC) for name in ("scale", "offset")),
+    Column("quant_factors", TEXT, "the same by channel or by group, as JSON", HIDDEN),
     Column("caveat", TEXT, "why it may differ in a healthy run"),
     Column("label", OPTIONAL_TEXT, "what the framework calls the slot"),
     Column("source", OPTIONAL_TEXT, "the user's source line"),
@@ -161,6 +162,14 @@ _DECLARED = (
     *(Column(name, FLOAT, "error over what is explained", HIDDEN) for name in ("excess", "inherited_excess")),
     Column("score_cap", FLOAT, "the most that `score` may be", HIDDEN),
     *(Column(name, TEXT, "`kind` and `evidence` if suspect", HIDDEN) for name in ("pattern", "pattern_evidence")),
+    # What a replay adds.
+    Column("local_error", FLOAT, "the row against what the reference computes from the actual's upstream values"),
+    Column("local_noise", FLOAT, "the same for the reference in the actual's precision"),
+    Column("impact", FLOAT, "the share of the error in the model's output that the row's own error causes"),
+    Column("local_path", OPTIONAL_TEXT, "the file that holds what the reference computed", HIDDEN),
+    Column("local_offset", INTEGER, "the byte at which that starts", HIDDEN),
+    Column("local_dtype", OPTIONAL_TEXT, "its element type", HIDDEN),
+    Column("local_shape", SHAPE, "its shape", HIDDEN),
     # What other tables and the explorer add.
     Column("counted", ANYTHING, "in a row that diagnosis reads: the positions that are no padding"),
     Column("change", ANYTHING, "how it compares with the build before", words=Change),

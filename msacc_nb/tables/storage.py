@@ -10,9 +10,9 @@ from typing import Any
 import pandas as pd
 
 from msacc_nb.containers.payload import Stored
-from msacc_nb.core import Form, Shape
+from msacc_nb.core import Factors, Form, Shape
 from msacc_nb.errors import DumpError
-from msacc_nb.tables.columns import texts
+from msacc_nb.tables.columns import numbers, texts, words
 
 FORM_COLUMNS = ("dtype", "shape", "layout", "storage")
 
@@ -80,3 +80,29 @@ def stored_in_row(row: Row, prefix: str = "") -> Stored:
     offset: Any = row.get(prefix + "offset")
     form = _form(dtype, as_shape(row.get(prefix + "shape")), layout, storage)
     return Stored(path, 0 if pd.isna(offset) else int(offset), form)
+
+
+def factors_of(table: pd.DataFrame) -> list[Factors | None]:
+    """What dequantises each row."""
+    columns = numbers(table, "quant_scale").tolist(), numbers(table, "quant_offset").tolist()
+    return list(map(_factors, *columns, words(table, "quant_factors"), strict=True))
+
+
+def factors_in_row(row: Row) -> Factors | None:
+    scale, offset = (
+        float("nan") if pd.isna(cell := row.get(name)) else cell for name in ("quant_scale", "quant_offset")
+    )
+    return _factors(scale, offset, many if isinstance(many := row.get("quant_factors"), str) else "")
+
+
+def _factors(scale: Any, offset: Any, many: str) -> Factors | None:
+    return Factors(float(scale), float(offset) if offset == offset else 0.0, many) if scale == scale else None
+
+
+def against_local(row: Row) -> dict[str, Any]:
+    """A replayed row, with what the reference computes from the actual's upstream values in its golden's place."""
+    if pd.isna(row.get("local_error")):
+        raise DumpError(f"{row.get('tensor')} was not replayed, so it has no local values. Pass a row from replay().")
+    is_copy = not isinstance(row.get("local_path"), str)  # it only hands on another row's values
+    names = ("path", "offset", *FORM_COLUMNS, "fingerprint")
+    return {**row} | {f"golden_{name}": row.get(name if is_copy else f"local_{name}") for name in names}

@@ -1,6 +1,5 @@
 """What AMCT wrote about each layer, what `quant=` says, and what the names of AMCT's own ops mean."""
 
-import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from msacc_nb.containers.memory import as_array
 from msacc_nb.containers.protos import message_classes
+from msacc_nb.core import Factors, Shape, factors_for
 from msacc_nb.errors import DumpError, some
 from msacc_nb.readers.common.cells import cells, name_cells, text_cells, whole_name
 from msacc_nb.readers.common.graph import Op, Output, link_outputs
@@ -18,7 +19,6 @@ from msacc_nb.readers.common.sheet import read_sheet
 from msacc_nb.readers.common.text import PathLike, column_key, read_text
 from msacc_nb.readers.graphs.load import first_bytes, load_graph, suffix_of
 from msacc_nb.readers.graphs.mapping import SHEET_SUFFIXES
-from msacc_nb.readers.rules import Factors
 from msacc_nb.tables import file_safe, frame
 
 MAX_RECORD_BYTES = 128 << 20
@@ -36,8 +36,6 @@ _LISTS = ("scale_w", "offset_w", "origins", "golden_tensors", "inputs")
 type _Source = PathLike | pd.DataFrame | Mapping[str, Any]
 type Quant = _Source | Sequence[_Source]
 
-
-_BY_CHANNEL = "Factors for each channel are not supported: apply them to load_tensor(row), and compare that array."
 
 # Caffe's, TensorFlow's and PyTorch's. The group is the layer or, for TensorFlow, the layer's scope.
 _NAMES = {
@@ -152,10 +150,27 @@ class Layer(NamedTuple):
     golden_tensors: list[str]
 
 
+class GivenFactors(NamedTuple):
+    """As `quant=` has them. Where there are several, only the tensor's shape tells how they lie."""
+
+    scale: np.ndarray
+    offset: np.ndarray
+    axis: int | None
+    group_size: int | None
+
+    def over(self, name: str, shape: Shape | None) -> Factors:
+        if self.scale.size == self.offset.size == 1:
+            return Factors(self.scale.item(), self.offset.item())
+        try:
+            return factors_for(shape or (), *self)
+        except ValueError as error:
+            raise DumpError(f"The scales in quant= do not fit {name}, of shape {list(shape or ())}: {error}.") from None
+
+
 class QuantFacts:
     def __init__(self, quant: Quant | None) -> None:
-        self.by_tensor: dict[str, Factors] = {}
-        self.by_layer: dict[str, Factors] = {}
+        self.by_tensor: dict[str, GivenFactors] = {}
+        self.by_layer: dict[str, GivenFactors] = {}
         """Those of the layer's input."""
         self.layers: dict[str, Layer] = {}
         for source in [] if quant is None else quant if isinstance(quant, list | tuple) else [quant]:
@@ -171,8 +186,10 @@ class QuantFacts:
                 f"quant= needs the columns tensor, scale and offset, or a table from read_quant(), not {some(table)}."
             )
         for name, factors in _factors(table, "tensor", "scale", offsets):
-            if self.by_tensor.setdefault(whole_name(name), factors) != factors:
-                raise DumpError(f"quant= gives {name} two different scales or offsets. Keep one. {_BY_CHANNEL}")
+            if not all(map(np.array_equal, self.by_tensor.setdefault(whole_name(name), factors), factors, strict=True)):
+                raise DumpError(
+                    f"quant= gives {name} two different scales or offsets. Keep one row. It may hold an array of them."
+                )
         self.by_layer.update(_factors(table, "layer", "scale_d", "offset_d"))
         texts = (text_cells(table, name) for name in ("layer", "op_type"))
         lists = (name_cells(table, name) for name in ("inputs", "origins", "golden_tensors"))
@@ -201,19 +218,23 @@ def _as_table(source: _Source) -> pd.DataFrame:
     return table.reindex(columns=list(dict.fromkeys(("tensor", "scale", *table))))
 
 
-def _factors(table: pd.DataFrame, key: str, scales: str, offsets: str) -> Iterator[tuple[str, Factors]]:
-    for name, scale, offset in zip(text_cells(table, key), cells(table, scales), cells(table, offsets), strict=True):
+def _factors(table: pd.DataFrame, key: str, scales: str, offsets: str) -> Iterator[tuple[str, GivenFactors]]:
+    columns = (cells(table, name) for name in (scales, offsets, "axis", "group_size"))
+    for name, scale, offset, *layout in zip(text_cells(table, key), *columns, strict=True):
         if not name or (scale is None and key == "layer"):
             continue
-        if np.size(scale) > 1 or np.size(offset) > 1:
-            raise DumpError(f"quant= gives {name} several scales or offsets. {_BY_CHANNEL}")
         try:
-            factors = float(scale), 0.0 if offset is None else float(offset)
-        except TypeError, ValueError:
-            factors = math.nan, math.nan
-        if not (factors[0] and all(map(math.isfinite, factors))):
-            raise DumpError(
-                f"quant= gives {name} the scale {scale} and the offset {offset}. "
-                "Give one finite number for each, and a scale other than 0."
+            scale_array, offset_array = (
+                as_array(one).astype(float) for one in (scale, 0 if offset is None else offset)
             )
-        yield name, factors
+            axis, group_size = (None if one is None else int(one) for one in layout)
+            is_sound = scale_array.size and scale_array.all() and np.isfinite(scale_array).all()
+            is_sound = is_sound and np.isfinite(offset_array).all() and (group_size is None or group_size > 0)
+        except TypeError, ValueError:
+            is_sound = False
+        if not is_sound:
+            raise DumpError(
+                f"quant= gives {name} the scale {str(scale)[:80]} and the offset {str(offset)[:80]}. "
+                "Give finite numbers, a scale other than 0, and whole numbers for any axis and group_size."
+            )
+        yield name, GivenFactors(scale_array, offset_array, axis, group_size)

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 
-from msacc_nb.core import dtype_of
-from msacc_nb.readers.amct.facts import QuantFacts, role_of
+from msacc_nb.core import Factors, dtype_of
+from msacc_nb.readers.amct.facts import GivenFactors, QuantFacts, role_of
 from msacc_nb.readers.amct.float_names import REMEDY, Counterpart, FloatNames, held_tensor
 from msacc_nb.readers.common.folder import Selection
 from msacc_nb.readers.graphs.models import Models
-from msacc_nb.readers.rules import WHOLE_GOLDEN, Factors, Needs, Pair, Rule, Side, View
+from msacc_nb.readers.rules import WHOLE_GOLDEN, Needs, Pair, Rule, Side, View
 from msacc_nb.tables import file_safe, split_tensor_name
 
 
@@ -103,13 +103,17 @@ class Quantisation(Rule):
             names.append(self._facts.tensors_by_file_name.get(file_safe(actual.name[row]), ""))
         if _can_be_quantised(actual.form[row].dtype):  # a Cast may have made floats of the same numbers
             names += [*self._sources(row), self._origin(row)]
-        return next((by_tensor[name] for name in names if name in by_tensor), None)
+        return self._first(row, by_tensor, names)
+
+    def _first(self, row: int, given: dict[str, GivenFactors], names: list[str]) -> Factors | None:
+        found = next((given[name] for name in names if name in given), None)
+        return found and found.over(self.actual.tensor[row], self.actual.form[row].shape)
 
     def _implied(self, row: int, *, use_attributes: bool) -> Factors | None:
         actual, by_layer = self.actual, self._facts.by_layer
         scale, offset = (column[row] for column in self._stated)
         if scale is not None:
-            return float(scale), float(offset or 0)
+            return Factors(float(scale), float(offset or 0))
         if actual.form[row].dtype == "int32":
             return None
         float_names, tensor = self.scopes[actual.place[row].scope], held_tensor(actual, row)
@@ -128,7 +132,7 @@ class Quantisation(Rule):
             layers += [*(actual.origins[row] if actual.origins[row] is not None else ()), actual.op[row]]
         for user in float_names.model.users(tensor) if float_names.model else ():
             layers += [*user.origins, user.op]
-        return next((by_layer[name] for name in layers if name in by_layer), None)
+        return self._first(row, by_layer, layers)
 
     def _why_no_scale(self, row: int, is_code: bool) -> str:
         actual = self.actual
@@ -164,10 +168,10 @@ def _attribute_factors(attributes: dict[str, object]) -> Factors | None:
     """AscendQuant multiplies by its `scale`, twice in `sqrt_mode`, and then adds `offset`.
 
     >>> _attribute_factors({"scale": 2.0, "offset": -128.0, "sqrt_mode": True})
-    (0.25, -128.0)
+    Factors(scale=0.25, offset=-128.0, many='')
     """
     scale, offset = attributes.get("scale"), attributes.get("offset") or 0
     if not (isinstance(scale, int | float) and isinstance(offset, int | float) and math.isfinite(scale + offset)):
         return None
     factor = scale * scale if attributes.get("sqrt_mode") else scale
-    return (1 / factor, float(offset)) if factor else None
+    return Factors(1 / factor, float(offset)) if factor else None

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from msacc_nb.readers.msprobe.names import ACL_GRAPH, parse_leaf
-from msacc_nb.readers.rules import Absence, Rule, Side
-from msacc_nb.tables import natural_key
+from msacc_nb.readers.common.folder import Selection
+from msacc_nb.readers.msprobe.names import ACL_GRAPH, parse_call, parse_leaf
+from msacc_nb.readers.rules import Absence, Needs, Rule, Side
+from msacc_nb.tables import grouped, natural_key, split_tensor_name
 
 
 class InferredEdges(Rule):
@@ -47,6 +48,50 @@ class AclGraphAgainstEager(Rule):
     @cached_property
     def _golden_columns(self) -> tuple[list[str], list[str]]:
         return self.golden.texts("msprobe_name"), self.golden.texts("value")
+
+
+class ModulesOfRecording(Rule):
+    """Its modules' tensors against those of `record_torch`, which names a module by its path alone."""
+
+    LISTED_BY = "paired by its module's path"
+
+    def needs(self, selection: Selection) -> Needs:
+        return Needs(
+            patterns=[_recorded_call(op).partition("#")[0] for op in set(self.actual.op) if _recorded_call(op)]
+        )
+
+    def applies(self) -> bool:
+        return (
+            "msprobe_name" in self.actual.table
+            and "msprobe_name" not in self.golden.table
+            and "label" in self.golden.table
+        )
+
+    def listed(self) -> Iterator[tuple[str, str]]:
+        actual, golden = self.actual, self.golden
+        slots = grouped((split_tensor_name(name)[:2], name) for name in dict.fromkeys(golden.tensor))
+        labels = zip(golden.tensor, golden.texts("label"), strict=True)
+        by_label = {(*split_tensor_name(name)[:2], label.removeprefix("kwargs.")): name for name, label in labels}
+        pairs = {}
+        for (call, io), names in _positional(actual).items():
+            pairs |= dict(zip(names, slots.get((_recorded_call(call), io), ()), strict=False))
+        for name, spelling in set(zip(actual.name, actual.texts("msprobe_name"), strict=True)):
+            if (leaf := parse_leaf(spelling)) and leaf.group != "parameters":
+                keys = (leaf.key, leaf.key.removeprefix("0."))  # msprobe puts any result in a tuple
+                found = (by_label.get((_recorded_call(leaf.call), leaf.io, key)) for key in keys)
+                pairs[name] = next(filter(None, found), pairs.get(name, ""))
+        return ((name, other) for name, other in pairs.items() if other)
+
+
+def _recorded_call(name: str) -> str:
+    """
+    >>> _recorded_call("Module.layers.0.Block.forward.2"), _recorded_call("Torch.add.0.forward")
+    ('layers.0#2', '')
+    """
+    call, run = parse_call(name), name.rpartition(".")[2]
+    if not call.is_module or call.direction != "forward":
+        return ""
+    return (call.module_path.removesuffix(".") or "(root)") + f"#{run}" * (run.isdecimal() and run != "0")
 
 
 def _positional(side: Side) -> dict[tuple[str, str], list[str]]:

@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msacc_nb.core import Factors
 from msacc_nb.errors import joined
 from msacc_nb.readers.common.places import Place
-
-Factors = tuple[float, float]
-"""(scale, offset), with x = (q - offset) * scale."""
 
 NO_TENSOR = "the actual dump has no tensor for this golden"
 

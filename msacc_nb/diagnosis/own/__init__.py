@@ -1,0 +1,1 @@
+"""The verdict where a replay has measured the error that each op adds."""

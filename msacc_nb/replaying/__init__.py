@@ -1,0 +1,1 @@
+"""`replay`: run the reference model on the dump's own values, to measure the error that each op adds."""

@@ -1,0 +1,128 @@
+"""The dump's tensors as the reference model holds them: where each lies in it, and its values in the model's shape."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from msacc_nb.core import Form, Placement, align, dtype_name
+from msacc_nb.diagnosis.signals import Signals
+from msacc_nb.measuring.loading import load_placed
+from msacc_nb.replaying.arithmetic import Operands
+from msacc_nb.replaying.reference import Moment
+from msacc_nb.tables import Cause, Status, causes_in, cells, factors_of, grouped, has, stored_of
+
+_CODES = ("int8", "uint8", "int4", "uint4")
+
+
+class Match(NamedTuple):
+    """A row's values beside the model's. Both have the row's shape."""
+
+    actual: np.ndarray
+    own: np.ndarray
+    counted: np.ndarray | None
+    """The positions that are no padding."""
+    model_shape: tuple[int, ...]
+    offsets: np.ndarray | None
+    """Where each element lies in the model's tensor, if its axes are in another order."""
+
+    def for_model(self, values: np.ndarray) -> np.ndarray:
+        """Padding keeps the model's own values, since a kernel may leave NaN there."""
+        values = values if self.counted is None else np.where(self.counted, values, self.own)
+        if self.offsets is None:
+            return values.reshape(self.model_shape)
+        flat = np.empty(values.size, values.dtype)
+        flat[self.offsets] = values
+        return flat.reshape(self.model_shape)
+
+
+class Dumped:
+    """`before` has the rows that only convert another row's tensor, such as a cast's output, with that other row."""
+
+    def __init__(self, table: pd.DataFrame, signals: Signals, counted: Mapping[int, np.ndarray]) -> None:
+        self.table, self.signals, self._counted = table, signals, counted
+        self.stored, self.factors = stored_of(table), factors_of(table)
+        self.moments: list[Moment] = list(zip(cells(table, "step"), cells(table, "rank"), strict=True))
+        names, is_compared = signals.text("golden_tensor"), has(table, Status.COMPARED)
+        # In its own run the model may give an expert other tokens, or none.
+        is_misshapen = np.array([Cause.SHAPES_DIFFER in causes for causes in causes_in(table)], bool)
+        is_unclaimed = has(table, Status.UNMATCHED) & ~np.array(names, bool)
+        self.names = [
+            name or tensor * free
+            for name, tensor, free in zip(names, signals.text("tensor"), is_unclaimed.tolist(), strict=True)
+        ]
+        is_due = (is_compared | is_misshapen | is_unclaimed) & [
+            bool(one.path and one.form.dtype) for one in self.stored
+        ]
+        claimed = set(zip(self.moments, names, strict=True))
+        self._rows = grouped(
+            (key, row)
+            for row in np.flatnonzero(is_due).tolist()
+            if (key := (self.moments[row], self.names[row])) not in claimed or not is_unclaimed[row]
+        )
+        self._is_paired = (is_compared | is_misshapen).tolist()
+        self.before = {
+            row: earlier[-1]
+            for rows in self._rows.values()
+            for row in rows[1:]
+            if (earlier := [parent for parent in self.listed_parents[row] if parent in rows and parent < row])
+        }
+
+    def rows_at(self, moment: Moment, name: str) -> list[int]:
+        return self._rows.get((moment, name), [])
+
+    @cached_property
+    def upstream(self) -> list[list[int]]:
+        """That column, as rows."""
+        places = self.signals.place.tolist()
+        row_of = {key: row for row, key in enumerate(zip(places, self.signals.text("tensor"), strict=True))}
+        listed = zip(places, cells(self.table, "upstream"), strict=True)
+        return [[row_of[place, name] for name in names if (place, name) in row_of] for place, names in listed]
+
+    @cached_property
+    def listed_parents(self) -> list[list[int]]:
+        """The paired rows that the dump says feed each row, across any that have no golden."""
+        found: list[list[int]] = []
+        for row, parents in enumerate(self.upstream):
+            behind = ([parent] if self._is_paired[parent] else found[parent] for parent in parents if parent < row)
+            found.append(sorted({one for rows in behind for one in rows})[-32:])
+        return found
+
+    @cached_property
+    def fed_codes(self) -> list[Operands]:
+        """An op that takes in quantised values has quantised weights too."""
+        signals, found, passed_on = self.signals, [], []
+        for row, parents in enumerate(self.upstream):
+            found.append(max((passed_on[parent] for parent in parents if parent < row), default=Operands()))
+            dtype, is_paired = signals.text("dtype")[row], self._is_paired[row]
+            if dtype in _CODES and (signals.quantised[row] or "Quant" in signals.text("op_type")[row]):
+                passed_on.append(Operands(dtype, "" if is_paired else dtype))  # paired, they are rounded already
+            else:
+                passed_on.append(found[row] if row in self.before or not is_paired else Operands())
+        return found
+
+    def are_equal(self, row: int, other: int) -> bool:
+        hashes, shapes = self.signals.text("fingerprint"), self.signals.shapes
+        is_plain = not (self.factors[row] or self.factors[other])
+        return is_plain and bool(hashes[row]) and (hashes[row], shapes[row]) == (hashes[other], shapes[other])
+
+    def matched(self, row: int, values: np.ndarray) -> Match:
+        """Raise LayoutError if the shapes cannot agree."""
+        stored = self.stored[row]
+        alignment = align(stored.form, Form(dtype_name(values.dtype), values.shape))
+        actual = load_placed(stored, alignment.actual)
+        if factors := self.factors[row]:
+            actual = factors.applied(actual).astype(np.float32)
+        elif stored.form.disk_type.kind == "float" and actual.itemsize < 4:
+            actual = actual.astype(np.float32)
+        offsets = _offsets(alignment.golden)
+        own = values.reshape(actual.shape) if offsets is None else values.ravel()[offsets]
+        return Match(actual, own, self._counted.get(row), values.shape, offsets)
+
+
+def _offsets(placement: Placement) -> np.ndarray | None:
+    if placement.row_major:
+        return None
+    return np.broadcast_to(placement.offsets(*np.indices(placement.shape, sparse=True)), placement.shape)

@@ -1,0 +1,84 @@
+"""A PyTorch model's inputs, from the dump itself."""
+
+import inspect
+from typing import Any
+
+import pandas as pd
+import torch
+
+from msacc_nb.errors import DumpError
+from msacc_nb.measuring.loading import in_numpy_type, load_tensor
+from msacc_nb.readers.msprobe.names import parse_call
+from msacc_nb.recorders.torch_calls import ROOT
+from msacc_nb.tables import is_among, words
+
+CACHE = "past_key_values"
+
+_NO_INPUTS = "The dump does not hold the model's inputs. Pass them as inputs=, as you would to record_torch()."
+
+
+def dumped_calls(model: torch.nn.Module, rows: pd.DataFrame) -> list[Any]:
+    """The inputs of each call of the model."""
+    signature = inspect.signature(model.forward).parameters.values()
+    names = [one.name for one in signature if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
+    rows = rows[rows["path"].notna()].assign(label=lambda rows: words(rows, "label"))
+    if "msprobe_name" in rows:
+        rows = _outermost_module(rows)
+    elif is_among(rows, "op", ROOT).any():
+        rows = rows[is_among(rows, "op", ROOT) & is_among(rows, "io", "input")]
+    else:
+        rows = rows[is_among(rows, "op", *names)].assign(label=lambda rows: rows["op"])
+    if rows.empty:
+        raise DumpError(_NO_INPUTS)
+    return [
+        _arguments(call, names)
+        for _, call in rows.groupby(["op", "run"] if "msprobe_name" in rows else "run", sort=False)
+    ]
+
+
+def _outermost_module(rows: pd.DataFrame) -> pd.DataFrame:
+    """msprobe leaves out the model itself, whose inputs mostly go straight to the first module in it."""
+    calls = list(map(parse_call, words(rows, "op")))
+    is_forward = [call.is_module and call.direction == "forward" for call in calls]
+    paths = [call.module_path for call, wanted in zip(calls, is_forward, strict=True) if wanted]
+    outermost = min((path for path in set(paths) if paths[0].startswith(path)), key=len, default=None)
+    is_chosen = [wanted and call.module_path == outermost for call, wanted in zip(calls, is_forward, strict=True)]
+    is_argument = ~rows["msprobe_name"].str.contains(".parameters.", regex=False, na=True)
+    return rows[is_chosen & is_argument & is_among(rows, "io", "input")]
+
+
+def _arguments(rows: pd.DataFrame, names: list[str]) -> Any:
+    """A label such as `pair.0` is a place in a list, and one such as `batch.image` in a dict."""
+    tree: dict[str, Any] = {}
+    for position, row in enumerate(rows.to_dict("records")):
+        *outer, last = (row["label"] or (names[position] if position < len(names) else str(position))).split(".")
+        branch = tree
+        for key in outer:
+            branch = branch.setdefault(key, {})
+        branch[last] = torch.from_numpy(in_numpy_type(load_tensor(row)))
+    tree |= tree.pop("kwargs", {}) if "kwargs" not in names else {}
+    arguments = {key: _with_lists(value) for key, value in tree.items()}
+    if arguments.keys().isdisjoint(names):  # forward takes *args
+        return tuple(item for value in arguments.values() for item in (value if isinstance(value, list) else [value]))
+    return arguments
+
+
+def _with_lists(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    items = {key: _with_lists(item) for key, item in value.items()}
+    return [items.get(str(i)) for i in range(max(map(int, items)) + 1)] if all(map(str.isdecimal, items)) else items
+
+
+def continues(args: Any, kwargs: Any) -> bool:
+    """Whether a language model's call goes on from the one before it, and so needs that one's cache."""
+    tokens = next(
+        (one for one in (*args[:1], kwargs.get("input_ids"), kwargs.get("inputs_embeds")) if one is not None), None
+    )
+    if kwargs.get(CACHE) is not None or not isinstance(tokens, torch.Tensor) or tokens.ndim < 2:
+        return False
+    for name in ("cache_position", "position_ids"):
+        if kwargs.get(name) is not None:
+            return bool(kwargs[name].max() >= tokens.shape[1] and kwargs[name].min() > 0)
+    mask = kwargs.get("attention_mask")
+    return tokens.shape[1] == 1 if mask is None else mask.shape[-1] > tokens.shape[1]

@@ -1,0 +1,101 @@
+"""A PyTorch module as the reference."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from itertools import chain, groupby
+from typing import Any
+
+import pandas as pd
+import torch
+from torch.utils._pytree import tree_map_only
+
+from msacc_nb.errors import DumpError
+from msacc_nb.recorders.output import Draft
+from msacc_nb.recorders.torch_calls import undisturbed, unwrapped
+from msacc_nb.recorders.torch_flow import tensors_in
+from msacc_nb.recorders.torch_hooks import recorded
+from msacc_nb.recorders.torch_state import copied_arguments
+from msacc_nb.replaying.arithmetic import Arithmetic
+from msacc_nb.replaying.reference import Course, Moment, Reference, Result, Visit
+from msacc_nb.replaying.torch_arithmetic import Computer
+from msacc_nb.replaying.torch_forcing import Forcer
+from msacc_nb.replaying.torch_inputs import CACHE, continues, dumped_calls
+
+Around = Callable[[Moment], AbstractContextManager[Any]]
+
+
+class TorchReference(Reference):
+    def __init__(self, model: Any, inputs: dict[Moment, Any], dumps: dict[Moment, pd.DataFrame]) -> None:
+        self._model, self.moments = unwrapped(model), list(inputs)
+        self._calls = {
+            moment: dumped_calls(self._model, dumps[moment]) if given is None else [given]
+            for moment, given in inputs.items()
+        }
+        self._is_from_dump = any(given is None for given in inputs.values())
+        first = next(chain(self._model.parameters(), self._model.buffers()), torch.empty(0))
+        weight = next((one for one in self._model.parameters() if one.is_floating_point()), torch.empty(0))
+        self._device, self._dtype = first.device, weight.dtype
+        self._is_wide = all(one.itemsize >= 4 for one in self._model.parameters() if one.is_floating_point())
+
+    def record(self, drafts: dict[Moment, Draft]) -> None:
+        try:
+            self._drive(lambda moment: recorded(self._model, drafts[moment]), None)
+        except (RuntimeError, TypeError, ValueError, IndexError) as error:
+            if isinstance(error, DumpError) or not self._is_from_dump:
+                raise
+            raise DumpError(
+                f"The model fails on the inputs that the dump holds: {error}\n"
+                "Check that it is the dumped model, or pass inputs=."
+            ) from error
+
+    def run(self, course: Course, visit: Visit, arithmetic: Arithmetic | None = None) -> list[Result]:
+        def attempt(computer: Computer | None) -> list[Result]:
+            return self._drive(
+                lambda moment: Forcer(self._model, course, moment, visit, computer, arithmetic).forcing(), computer
+            )
+
+        if not arithmetic:
+            return attempt(None if self._is_wide else Computer("float32", is_narrow=False))
+        try:
+            return attempt(Computer(arithmetic.dtype, is_narrow=True))
+        except RuntimeError, TypeError:  # this device lacks a kernel for the type, or the model mixes in its own
+            return attempt(Computer(arithmetic.dtype, is_narrow=True, is_emulated=True))
+
+    def _drive(self, around: Around, computer: Computer | None) -> list[Result]:
+        model, results = self._model, []
+        for _, moments in groupby(sorted(self.moments, key=lambda moment: moment[1] or 0), lambda moment: moment[1]):
+            with undisturbed(model):  # a rank's steps share the model's state
+                for part in model.modules() if computer else ():
+                    part._buffers.update({k: computer.cast(v) for k, v in part._buffers.items() if v is not None})  # type: ignore[union-attr]
+                cache = None
+                for moment in moments:
+                    calls = [self._prepared(inputs, computer) for inputs in self._calls[moment]]
+                    with around(moment):
+                        for call in calls:
+                            result = call(cache)
+                            cache = result.get(CACHE) if isinstance(result, dict) else None
+                            results += [result if isinstance(result, torch.Tensor) else dict(tensors_in(result))]
+        return [found for result in results for found in _main_output(result)]
+
+    def _prepared(self, inputs: Any, computer: Computer | None) -> Callable[[Any], Any]:
+        """A function of the last call's attention cache."""
+        if callable(inputs):
+            return lambda _: inputs(self._model)
+        args, kwargs = tree_map_only(
+            torch.Tensor, lambda one: self._placed(one, computer), copied_arguments(inputs, self._model)
+        )
+        goes_on = continues(args, kwargs)
+        return lambda cache: self._model(*args, **kwargs | ({CACHE: cache} if cache and goes_on else {}))
+
+    def _placed(self, tensor: torch.Tensor, computer: Computer | None) -> torch.Tensor:
+        """The inputs of a 16-bit run on a device serve the reference too."""
+        is_other_type = tensor.is_floating_point() and (self._is_from_dump or tensor.itemsize < 4)
+        tensor = tensor.to(self._device, self._dtype if is_other_type else tensor.dtype)
+        return computer.cast(tensor) if computer else tensor
+
+
+def _main_output(result: Any) -> Iterator[Result]:
+    """The first that is more than a loss."""
+    floats = [(label, tensor) for label, tensor in tensors_in(result) if tensor.is_floating_point()]
+    for label, tensor in sorted(floats, key=lambda item: item[1].numel() <= 1)[:1]:
+        yield Result(label, tensor.float().numpy(force=True))
