@@ -86,7 +86,9 @@ class Bench:
             for part in map(model.get_submodule, culprits):
                 weight = part.weight.float()
                 noise = WEIGHT_FAULTS[dtype] * weight.square().mean().sqrt() * torch.randn_like(weight)
-                torch.nn.utils.parametrize.is_parametrized(part) and torch.nn.utils.parametrize.remove_parametrizations(part, "weight")
+                torch.nn.utils.parametrize.is_parametrized(part) and torch.nn.utils.parametrize.remove_parametrizations(
+                    part, "weight"
+                )
                 part.weight = torch.nn.Parameter((weight + noise).to(dtype))  # it may be tied to another
 
         (table,) = self.replayed(way, dtype, change)
@@ -116,18 +118,28 @@ def main():
     parser.add_argument("--models", nargs="+")
     parser.add_argument("--views", nargs="+", choices=VIEWS, default=VIEWS, help="of the healthy runs")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--rounds", type=int, default=3, help="runs with five faults, and with an accumulator, per type")
+    parser.add_argument(
+        "--rounds", type=int, default=3, help="runs with five faults, and with an accumulator, per type"
+    )
     parser.add_argument("--device", default="cpu", help="where the 16-bit runs compute. The reference stays on the CPU")
     parser.add_argument("--verbose", action="store_true", help="describe each miss")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     tally, worst = defaultdict(list), 0
     for name in args.models or (TUNED if args.set == "tuned" else UNSEEN):
-        for measure, view, is_met, table, about in Bench(name, args.seed, args.device).outcomes(args.rounds, args.views):
+        for measure, view, is_met, table, about in Bench(name, args.seed, args.device).outcomes(
+            args.rounds, args.views
+        ):
             tally[measure, view].append(is_met)
             if measure == HEALTHY and is_met:
                 worst = max(worst, table["score"].max())
-                if table["score"].max() > 0.72: print(name, view, about, table.nlargest(1, "score")[["tensor", "score", "local_error", "local_noise"]].values)
+                if table["score"].max() > 0.72:
+                    print(
+                        name,
+                        view,
+                        about,
+                        table.nlargest(1, "score")[["tensor", "score", "local_error", "local_noise"]].values,
+                    )
             if args.verbose and not is_met:
                 report_miss(name, measure, view, table, about)
     for (measure, view), results in sorted(tally.items(), key=lambda item: MEASURES.index(item[0][0])):

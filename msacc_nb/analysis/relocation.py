@@ -9,7 +9,7 @@ import pandas as pd
 from msacc_nb.containers.memory import is_in_memory
 from msacc_nb.errors import DumpError, PathNotFoundError, explain, some
 from msacc_nb.readers.common.text import PathLike
-from msacc_nb.tables import texts, with_columns
+from msacc_nb.tables import texts, with_columns, words
 
 
 def relocate(table: pd.DataFrame, actual: PathLike | None = None, golden: PathLike | None = None) -> pd.DataFrame:
@@ -27,7 +27,17 @@ def relocate(table: pd.DataFrame, actual: PathLike | None = None, golden: PathLi
     for column, folder in (("path", actual), ("golden_path", golden)):
         if folder is not None:
             moved[column] = _moved(texts(table[column]) if column in table else [], folder)
+    if golden is not None and any(local := words(table, "local_path")):  # it lies among a replay's goldens
+        pairs = zip(local, texts(table["golden_path"]), moved["golden_path"], strict=True)
+        homes = {path: _beside(path, old, new) for path, old, new in pairs if path and old and new}
+        moved["local_path"] = [homes.get(path) for path in local]
     return with_columns(table, moved)
+
+
+def _beside(path: str, old: str, new: str) -> str:
+    """Where `path` is now, if it moved together with `old`."""
+    steps, other = (re.split(r"[/\\]", one) for one in (path, old))
+    return os.path.normpath(os.path.join(new, *[".."] * (len(other) - len(steps) + 1), steps[-1]))
 
 
 def _moved(paths: list[str], folder: PathLike) -> list[str | None]:

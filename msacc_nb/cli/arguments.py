@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from msacc_nb import __version__
 from msacc_nb.compat import flags
 
+_REPLAY_NEEDS = dict.fromkeys(("inputs", "model_run"), ("model",))
+_NOT_WITH_MODEL = ("golden_dump_path", "mapping", "result", "close_fusion_rule_file")
+
 
 def parse(words: Sequence[str]) -> Namespace:
     """Exit with status 2 and the usage if the words make no sense."""
@@ -17,10 +20,12 @@ def parse(words: Sequence[str]) -> Namespace:
     options = parser.parse_args(words)
     command = commands.choices[options.command]
     given = {name for name, value in vars(options).items() if value is not None and value is not False and value != ""}
-    for name, needed in flags.NEEDS.get(options.command, {}).items():
+    if options.command == "compare" and given.isdisjoint(("golden_dump_path", "model")):
+        command.error("one of the arguments -g/--golden_dump_path --model is required")
+    for name, needed in (flags.NEEDS.get(options.command, {}) | _REPLAY_NEEDS).items():
         if name in given and given.isdisjoint(needed):
             command.error(f"--{name} needs --{' or --'.join(needed)}")
-    for first, second in flags.CLASHES:
+    for first, second in (*flags.CLASHES, *(("model", name) for name in _NOT_WITH_MODEL)):
         if {first, second} <= given:
             command.error(f"--{first} cannot go with --{second}")
     return options
@@ -39,6 +44,11 @@ def _precision(text: str) -> tuple[str, str]:
 
 
 def _comparing(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("replay, in place of -g").add_argument
+    add("--model", metavar="ONNX", help="measure each op's own error against this reference model")
+    about = "its inputs, in order or by name: .npy, or raw .bin (default: those in the dump)"
+    add("--inputs", nargs="+", metavar="[NAME=]FILE", help=about)
+    add("--model_run", "--model-run", metavar="DIR", help="keep the model's own run in this new folder")
     add = parser.add_argument_group("pairing").add_argument
     add("-f", "--fusion_rule_file", metavar="GRAPH", help="the model's graph (JSON, text or .om), or a folder of them")
     add("-q", "--quant_fusion_rule_file", action="append", metavar="FILE", help="AMCT's JSON or record; repeatable")
@@ -76,7 +86,7 @@ def _compare(parser: ArgumentParser) -> None:
 def _report(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("result", nargs="?", help="a stored result, ours or another tool's; -m and -g then say where its dumps are now")
-    flags.add_dumps(parser, required=False)
+    flags.add_dumps(parser, required=())
     add("-out", "--output", "-o", default="", metavar="PATH", help="an .html file, or a folder for report_*.html")
     add("--title", help="the page's heading")
     add("--no_values", "--no-values", action="store_true", help="embed no tensor values")

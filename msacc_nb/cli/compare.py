@@ -38,13 +38,17 @@ def run(options: Namespace) -> int:
         write_mapping(folder, graphs, _paired(actual, golden, arguments), has_several_models(options))
         return 0
     with TemporaryDirectory() as scratch:
+        if converters and options.model:
+            raise DumpError(
+                "Format converters (-c) need a golden dump. Make one with record_onnx(), and pass it as -g."
+            )
         if converters:
             tensors = msacc_nb.read_dump(actual, step=options.step, rank=options.rank, op=arguments["op"])
             actual = converters.applied(tensors, msacc_nb.pair(actual, golden, **arguments), Path(scratch))
         table = graphs.narrowed(comparing.compared(options, actual, golden, arguments))
         if options.op_name:
             table = describe_one_tensor(options, table, graphs, folder)
-        elif all(os.path.isfile(os.path.expanduser(path)) for path in dumps):
+        elif all(path and os.path.isfile(os.path.expanduser(path)) for path in dumps):
             print_metrics(table, algorithms)
         else:
             write_results(options, folder, graphs, table, algorithms)

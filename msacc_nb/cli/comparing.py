@@ -35,6 +35,8 @@ def check_paths(options: Namespace) -> None:
             raise DumpError(f"--save {options.save} must end in {' or '.join(SUFFIXES)}.")
     if options.baseline and not os.path.exists(os.path.expanduser(options.baseline)):
         raise PathNotFoundError(explain(options.baseline, FileNotFoundError()))
+    if options.model_run:
+        refuse_inside(options.model_run, dumps, "model's run (--model_run)")
     if options.checkpoint:
         refuse_inside(options.checkpoint, dumps, "checkpoint")
 
@@ -54,18 +56,33 @@ def pairing(options: Namespace) -> dict[str, Any]:
     }
 
 
-def side(options: Namespace, path: str) -> Dump:
-    if not options.ffts:
+def side(options: Namespace, path: Any) -> Any:
+    if not (options.ffts and path):
         return path
     return msacc_nb.read_dump(path, step=options.step, rank=options.rank, keep_slices=True)
 
 
-def compared(options: Namespace, actual: Dump, golden: Dump, arguments: dict[str, Any]) -> pd.DataFrame:
+def compared(options: Namespace, actual: Dump, golden: Dump | None, arguments: dict[str, Any]) -> pd.DataFrame:
     with _executor(options.scheduler) as executor:
         settings = {"rtol": options.rtol, "atol": options.atol, "checkpoint": options.checkpoint}
         settings["precision"] = dict(options.precision) if options.precision else None
         settings["progress"] = sys.stderr.isatty()  # a CI log has no use for a bar
-        return judged(options, msacc_nb.compare(actual, golden, executor=executor, **settings, **arguments))
+        if golden is not None:
+            return judged(options, msacc_nb.compare(actual, golden, executor=executor, **settings, **arguments))
+        try:
+            inputs, out = _inputs(options.inputs), options.model_run
+            table = msacc_nb.replay(actual, options.model, inputs, out=out, executor=executor, **settings, **arguments)
+        except ModuleNotFoundError as error:
+            raise DumpError(str(error)) from None
+        return judged(options, table)
+
+
+def _inputs(words: list[str] | None) -> Any:
+    """A file's own name may hold an equals sign."""
+    named = [word.split("=", 1) for word in words or () if "=" in word and not os.path.exists(word)]
+    if 0 < len(named) < len(words or ()):
+        raise DumpError("--inputs takes files in the model's order, or NAME=FILE for each, and not a mixture.")
+    return dict(named) or words
 
 
 def judged(options: Namespace, table: pd.DataFrame) -> pd.DataFrame:
@@ -102,7 +119,7 @@ def conclude(options: Namespace, table: pd.DataFrame) -> int:
     result = gate(table, allow_missing=options.allow_missing, min_coverage=options.min_coverage)
     say(in_flags(finding_with(table, result)))
     lacks_producers = options.ops or (getattr(options, "op_name", None) and not options.fusion_rule_file)
-    if lacks_producers and (table["verdict"] == Verdict.SUSPECT).any():
+    if lacks_producers and not options.model and (table["verdict"] == Verdict.SUSPECT).any():
         say("Only the chosen ops were read, so a suspect may have inherited its error from one that was left out.")
     if not options.check and options.min_coverage is None:
         return 0

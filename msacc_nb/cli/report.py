@@ -17,8 +17,8 @@ from msacc_nb.writers.folders import output_folder
 
 def run(options: Namespace) -> int:
     dumps = [options.my_dump_path, options.golden_dump_path]
-    if not (options.result or all(dumps)):
-        raise DumpError("Pass a stored result, or two dumps with -m and -g.")
+    if not (options.result or (dumps[0] and (dumps[1] or options.model))):
+        raise DumpError("Pass a stored result, or two dumps with -m and -g, or one with -m and --model.")
     comparing.check_paths(options)
     named = Path(options.output)
     is_file = named.suffix.lower() in (".html", ".htm")

@@ -46,9 +46,9 @@ def _output(flags: _ActionsContainer, *aliases: str) -> None:
     flags.add_argument("-out", "--output", *aliases, default="", metavar="DIR", help="default: the current folder")
 
 
-def add_dumps(flags: _ActionsContainer, *, required: bool = True) -> None:
-    flags.add_argument("-m", "--my_dump_path", required=required, metavar="PATH", help="the run to examine")
-    flags.add_argument("-g", "--golden_dump_path", required=required, metavar="PATH", help="its reference")
+def add_dumps(flags: _ActionsContainer, *, required: tuple[str, ...] = ("-m", "-g")) -> None:
+    flags.add_argument("-m", "--my_dump_path", required="-m" in required, metavar="PATH", help="the run to examine")
+    flags.add_argument("-g", "--golden_dump_path", required="-g" in required, metavar="PATH", help="its reference")
 
 
 def _one_tensor(flags: _ActionsContainer) -> None:
@@ -63,7 +63,7 @@ def _plugins(flags: _ActionsContainer) -> None:
 
 
 def add_compare(parser: ArgumentParser) -> None:
-    add_dumps(parser)
+    add_dumps(parser, required=("-m",))
     _output(parser)
     group = parser.add_argument_group("the result CSV")
     add = group.add_argument

@@ -14,8 +14,18 @@ from msacc_nb.containers.atomic import replacing
 from msacc_nb.example_run import files
 from msacc_nb.example_run.device import SCENARIOS, Build, Device
 from msacc_nb.example_run.network import picture, resnet, run
+from msacc_nb.example_run.onnx_file import onnx_model
 
 MAX_STEPS = 32
+
+_PATHS = {
+    "actual": "npu",
+    "golden": "golden",
+    "graph": "model.json",
+    "golden_graph": "original.json",
+    "model": "model.onnx",
+    "inputs": "image.npy",
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,10 @@ class Example:
     """An int8 build's quantisation record."""
     culprit: str | None
     """The op with the planted fault, to check an answer against."""
+    model: Path
+    """The float32 reference model, as ONNX."""
+    inputs: Path
+    """The first step's picture, as npy. The dump holds every step's too."""
 
 
 def example(
@@ -60,7 +74,7 @@ def example(
 
     Returns
     -------
-    The paths `actual`, `golden`, `graph`, `golden_graph` and `quant`, and the name of the `culprit`.
+    The paths `actual`, `golden`, `graph`, `golden_graph`, `quant`, `model` and `inputs`, and the name of the `culprit`.
     """
     if scenario not in SCENARIOS:
         raise ValueError(f"There is no example {scenario!r}. Choose one of: {', '.join(SCENARIOS)}.")
@@ -80,13 +94,14 @@ def example(
             raise
         root = _restore(_temporary_folder() / name, contents)
     quant = root / "record.txt" if build.int8 else None
-    return Example(root / "npu", root / "golden", root / "model.json", root / "original.json", quant, build.culprit)
+    return Example(**{field: root / name for field, name in _PATHS.items()}, quant=quant, culprit=build.culprit)
 
 
 def _contents(build: Build, steps: int, with_inputs: bool) -> dict[str, bytes]:
     nodes = resnet(build.embedding_scale)
-    device = Device(nodes, build, calibration=run(nodes, picture(0)))
-    contents = {"original.json": files.golden_graph(nodes)}
+    device = Device(nodes, build, calibration=(first := run(nodes, picture(0))))
+    contents = {"original.json": files.golden_graph(nodes), "image.npy": files.npy(picture(0))}
+    contents["model.onnx"] = onnx_model(files.MODEL, nodes, first)
     for step in range(steps):
         image = picture(step)
         kernels = device.run(image)

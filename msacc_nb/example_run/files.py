@@ -27,9 +27,13 @@ Files = Iterator[tuple[str, bytes]]
 
 def golden_files(values: Mapping[str, np.ndarray], step: int) -> Files:
     for number, (name, value) in enumerate(values.items()):
-        stream = BytesIO()
-        np.save(stream, np.ascontiguousarray(value))
-        yield f"{file_safe(name)}.0.{_time(step, number)}.npy", stream.getvalue()
+        yield f"{file_safe(name)}.0.{_time(step, number)}.npy", npy(value)
+
+
+def npy(value: np.ndarray) -> bytes:
+    stream = BytesIO()
+    np.save(stream, np.ascontiguousarray(value))
+    return stream.getvalue()
 
 
 def device_files(kernels: Sequence[DeviceKernel], step: int, with_inputs: bool) -> Files:

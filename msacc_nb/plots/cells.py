@@ -18,8 +18,8 @@ def ordinary(values: np.ndarray) -> np.ndarray:
     return unmasked if unmasked.size and unmasked.min() > masks.SOFT / 8 else finite
 
 
-def heatmaps(view: Reduction) -> Spec:
-    panels = {"values": view.actual} if view.golden is None else {"actual": view.actual, "golden": view.golden}
+def heatmaps(view: Reduction, golden: str = "golden") -> Spec:
+    panels = {"values": view.actual} if view.golden is None else {"actual": view.actual, golden: view.golden}
     shown = ordinary(np.array(list(panels.values()), float))
     limit, is_signed = np.abs(shown).max(initial=0) or 1.0, bool((shown < 0).any())
     scale = {"colorscale": VALUE_SCALE if is_signed else SIZE_SCALE, "zmin": -limit * is_signed, "zmax": limit}

@@ -16,6 +16,7 @@ MOST_MARKS = 2000
 """Suspects are never thinned, up to this many."""
 _MOST_LABELS = 40
 _NOISE_STEPS = 100
+_NOISES = {"rel_l2_error": "noise", "local_error": "local_noise"}
 _INHERITED = "regressed, inherited"
 
 
@@ -44,8 +45,8 @@ def points(table: pd.DataFrame, metric: str, by: str | None = None) -> Points:
     if is_change:
         beside = heights(table, f"{metric}_before")
     else:
-        has_noise = metric == "rel_l2_error" and "noise" in table and by is None
-        beside = floats(table["noise"]) if has_noise else np.full(len(table), np.nan)
+        has_noise = metric in _NOISES and _NOISES[metric] in table and by is None
+        beside = floats(table[_NOISES[metric]]) if has_noise else np.full(len(table), np.nan)
         beside = np.where((beside > 0) & ~np.isnan(values), beside, np.nan)
     # One float32 tensor among float16 ones would stretch the axis by its noise alone.
     scale = LogAxis(np.append(values, beside if is_change else np.sort(beside)[np.isfinite(beside).sum() // 2]))

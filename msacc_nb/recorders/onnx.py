@@ -19,6 +19,7 @@ def record_onnx(model: Any, inputs: Any, out: PathLike, *, overwrite: bool = Fal
         The path of an .onnx file, or an `onnx.ModelProto`. It is not changed.
     inputs
         A dict of arrays by input name, a list or tuple in the model's order, or one array.
+        A file may stand for an array: .npy, or raw .bin of the model's type and shape.
         Each is converted to the model's type, so a float16 model takes the float32 model's inputs.
     out
         A new or empty folder.

@@ -1,17 +1,16 @@
-"""An ONNX model made ready to run node by node: loaded with its weights, its inputs checked, its nodes in order."""
+"""An ONNX model made ready to run node by node: loaded with its weights, and its nodes in order."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from heapq import heappop, heappush
 from typing import Any
 
-import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 from onnx import external_data_helper
 from onnx.checker import ValidationError
 
-from msacc_nb.errors import DumpError, PathNotFoundError, explain, some
+from msacc_nb.errors import DumpError, PathNotFoundError, explain
 
 
 def load_model(model: Any) -> tuple[Any, str]:
@@ -21,7 +20,7 @@ def load_model(model: Any) -> tuple[Any, str]:
         copy.CopyFrom(model)
         return copy, ""
     if not isinstance(model, str | os.PathLike):
-        raise TypeError(f"record_onnx needs the path of an .onnx file or a ModelProto, not {type(model).__name__}.")
+        raise TypeError(f"The model must be the path of an .onnx file or a ModelProto, not {type(model).__name__}.")
     path = os.path.abspath(os.path.expanduser(model))
     try:
         loaded = onnx.load(path, format="protobuf", load_external_data=False)
@@ -32,38 +31,6 @@ def load_model(model: Any) -> tuple[Any, str]:
     if not loaded.graph.node:
         raise DumpError(f"{path} is not an ONNX model, or is damaged. Export or copy it again.")
     return loaded, path
-
-
-def input_arrays(graph: Any, inputs: Any) -> dict[str, np.ndarray]:
-    """By name, in the model's types. An input that has an initializer may be left out."""
-    declared = {value.name: value.type.tensor_type for value in graph.input}
-    defaults = {tensor.name for tensor in graph.initializer}
-    required = [name for name in declared if name not in defaults]
-    if not isinstance(inputs, Mapping):
-        arrays = inputs if isinstance(inputs, list | tuple) else [inputs]
-        if len(arrays) != len(required):
-            raise DumpError(f"The model's inputs are {some(required, 12)}, but {len(arrays)} were given. Pass a dict.")
-        inputs = dict(zip(required, arrays, strict=True))
-    if not set(required) <= set(inputs) <= set(declared):
-        raise DumpError(f"The model's inputs are {some(required, 12)}, but {some(inputs, 12)} were given.")
-    return {name: _converted(name, np.asarray(inputs[name]), kind) for name, kind in declared.items() if name in inputs}
-
-
-def _converted(name: str, array: np.ndarray, kind: Any) -> np.ndarray:
-    if not kind.elem_type:
-        raise DumpError(f"The input {name!r} is not a tensor. Only models whose inputs are tensors can be recorded.")
-    lengths = [axis.dim_value if axis.dim_value > 0 else axis.dim_param or "?" for axis in kind.shape.dim]
-    fits = len(lengths) == array.ndim and all(
-        isinstance(due, str) or due == length for due, length in zip(lengths, array.shape, strict=True)
-    )
-    if kind.HasField("shape") and not fits:
-        raise DumpError(f"The input {name!r} must have the shape {lengths}, not {list(array.shape)}.")
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type)
-    with np.errstate(over="ignore", invalid="ignore"):  # an input that overflows is itself a finding
-        converted = array.astype(dtype, copy=False)
-    if dtype.kind in "iub" and not np.array_equal(converted, array):
-        raise DumpError(f"The input {name!r} must be {dtype}, which cannot hold the {array.dtype} values given.")
-    return converted
 
 
 def values_read(node: Any) -> list[str]:

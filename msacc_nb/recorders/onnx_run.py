@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from msacc_nb.readers.onnx.graph import onnx_ops, value_tensors
-from msacc_nb.recorders.onnx_model import execution_order, input_arrays, values_read
+from msacc_nb.recorders.onnx_inputs import input_arrays
+from msacc_nb.recorders.onnx_model import execution_order, values_read
 from msacc_nb.recorders.onnx_quant import FloatEquivalents
 from msacc_nb.recorders.onnx_runtime import Runtime, Value
 from msacc_nb.recorders.output import Draft, attribute_text, simple_attributes

@@ -31,6 +31,9 @@ class Arithmetic(NamedTuple):
     usual: Operands
     """For any other op."""
 
+    def coarse_rows(self) -> np.ndarray:
+        return np.array([bool(one.weights) and dtype_of(one.weights).bits <= 8 for one in self.operands], bool)
+
 
 def arithmetic_of(signals: Signals, precision: Precision, fed_codes: list[Operands]) -> Arithmetic:
     """`fed_codes` is what the dump's own quantised tensors show."""

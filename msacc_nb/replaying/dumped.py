@@ -12,7 +12,7 @@ from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.measuring.loading import load_placed
 from msacc_nb.replaying.arithmetic import Operands
 from msacc_nb.replaying.reference import Moment
-from msacc_nb.tables import Cause, Status, causes_in, cells, factors_of, grouped, has, stored_of
+from msacc_nb.tables import Cause, Status, causes_in, cells, factors_of, grouped, has, stored_of, upstream_rows
 
 _CODES = ("int8", "uint8", "int4", "uint4")
 
@@ -43,7 +43,7 @@ class Dumped:
 
     def __init__(self, table: pd.DataFrame, signals: Signals, counted: Mapping[int, np.ndarray]) -> None:
         self.table, self.signals, self._counted = table, signals, counted
-        self.stored, self.factors = stored_of(table), factors_of(table)
+        self.stored, self.factors, self.upstream = stored_of(table), factors_of(table), upstream_rows(table)
         self.moments: list[Moment] = list(zip(cells(table, "step"), cells(table, "rank"), strict=True))
         names, is_compared = signals.text("golden_tensor"), has(table, Status.COMPARED)
         # In its own run the model may give an expert other tokens, or none.
@@ -72,14 +72,6 @@ class Dumped:
 
     def rows_at(self, moment: Moment, name: str) -> list[int]:
         return self._rows.get((moment, name), [])
-
-    @cached_property
-    def upstream(self) -> list[list[int]]:
-        """That column, as rows."""
-        places = self.signals.place.tolist()
-        row_of = {key: row for row, key in enumerate(zip(places, self.signals.text("tensor"), strict=True))}
-        listed = zip(places, cells(self.table, "upstream"), strict=True)
-        return [[row_of[place, name] for name in names if (place, name) in row_of] for place, names in listed]
 
     @cached_property
     def listed_parents(self) -> list[list[int]]:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.core import LayoutError
+from msacc_nb.diagnosis import thresholds
 from msacc_nb.diagnosis.own.errors import OwnErrors
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.measuring.loading import load_placed
@@ -12,9 +13,8 @@ from msacc_nb.replaying.reference import Reference, Result, Site, Versions
 from msacc_nb.replaying.wiring import Wiring
 from msacc_nb.tables import Verdict, grouped, has, numbers
 
-RERUNS = 24
+RERUNS = 16
 
-_ABOVE_ROUNDING = 0.008  # five times bfloat16's
 _LEAST_INHERITED = 0.1
 
 
@@ -25,13 +25,18 @@ def impacts(
     with np.errstate(all="ignore"):
         own = np.where(np.isfinite(found.error["max_abs_error"]), np.nan_to_num(numbers(table, "local_error")), 1e3)
         shares = _traced_back(Signals(table.drop(columns="caveat")), own, found, wiring)
-        is_large = (own > _ABOVE_ROUNDING) | has(table, Verdict.SUSPECT)
+        is_large = (own > thresholds.ELEVEN_BITS) & found.is_coarse | has(table, Verdict.SUSPECT)[wiring.hosts]
         by_op = grouped(
-            (op, row) for row, op in enumerate(table["op"].tolist()) if is_large[row] and row in found.local
+            (op, row)
+            for row, op in enumerate(table["op"].iloc[wiring.hosts].tolist())
+            if is_large[row] and row in found.local
         )
         chosen = _likeliest(list(by_op.values()), shares, own, reruns)
         if len(chosen) > 1:
             _measure(chosen, shares, _Reruns(found, wiring, dumped, model))
+        shares = np.bincount(
+            np.where(found.is_replayed[wiring.hosts], wiring.hosts, np.arange(len(own))), shares, len(own)
+        )
         return np.where(found.is_replayed, shares / (shares.sum() or 1), np.nan)
 
 

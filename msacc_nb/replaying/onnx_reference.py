@@ -10,7 +10,8 @@ import pandas as pd
 from msacc_nb.errors import DumpError, some
 from msacc_nb.measuring.loading import in_numpy_type, load_tensor
 from msacc_nb.readers.onnx.graph import value_tensors
-from msacc_nb.recorders.onnx_model import execution_order, input_arrays, load_model, values_read
+from msacc_nb.recorders.onnx_inputs import input_arrays
+from msacc_nb.recorders.onnx_model import execution_order, load_model, values_read
 from msacc_nb.recorders.onnx_run import run_recorded
 from msacc_nb.recorders.onnx_runtime import Runtime, Value
 from msacc_nb.recorders.output import Draft

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+import ml_dtypes
 import numpy as np
 
 from msacc_nb.containers import memory
 from msacc_nb.containers.atomic import replacing
 from msacc_nb.containers.payload import Stored
-from msacc_nb.core import Box, LayoutError, dtype_of, masks
+from msacc_nb.core import Box, Factors, LayoutError, dtype_of, masks
 from msacc_nb.core import record as r
 from msacc_nb.diagnosis.own.errors import OwnErrors
 from msacc_nb.errors import DumpError
@@ -33,7 +34,7 @@ class Passes:
         self._course = course
         self._dumped, self._arithmetic, self._path = dumped, arithmetic, path
         size = dumped.signals.size
-        self.found = OwnErrors.blank(size)
+        self.found = OwnErrors.blank(arithmetic.coarse_rows() | dumped.signals.quantised)
         self.work = [Work(0)] * size
         self.misfits: dict[int, str] = {}
         self._ignored: dict[int, np.ndarray] = {}
@@ -74,7 +75,9 @@ class Passes:
             self.work[row] = site.work
             local = self._with_ignored(row, match, site.close_calls)
             path, form = memory.borrow(local)
-            record = measure_one(Job(self._borrowed(row, match.actual), Stored(path, 0, form), *self._tolerances[row]))
+            factors = self._dumped.factors[row]  # codes are read again, so that the figures are those of a later look
+            actual = self._dumped.stored[row] if factors else self._borrowed(row, match.actual)
+            record = measure_one(Job(actual, Stored(path, 0, form), *self._tolerances[row], factors))
             if record[r.WORST_TOKEN] > _ANOTHER_TOKEN**2 and self._may_be_reordered(row, local):
                 self.found.covered[row] = _REORDERED
                 continue
@@ -124,10 +127,8 @@ class Passes:
             return values
         wanted, factors = self._arithmetic.stored[row], self._dumped.factors[row]
         if factors and "float" not in wanted:
-            step = np.abs(factors.over(Box((0,) * values.ndim, values.shape))[0])
-            if dtype_of(wanted).bits == 8 and values.size > 256 and np.ptp(values):  # a far coarser step is a fault
-                step = np.minimum(step, np.ptp(values) / 64)
-            return (np.round(values / step) * step).astype(np.float32)
+            signals = self._dumped.signals
+            return _quantised(values, factors, wanted, (signals["golden_min"][row], signals["golden_max"][row]))
         return rounded(values, wanted) if wanted != dtype and "float" in wanted else values
 
     def _borrowed(self, row: int, values: np.ndarray) -> Stored:
@@ -147,3 +148,14 @@ def _forced(match: Match) -> np.ndarray:
     elif actual.dtype.kind == "f" and own.dtype.kind == "b":
         actual = actual > masks.SOFT if (actual <= 0).all() else actual != 0
     return match.for_model(actual)
+
+
+def _quantised(values: np.ndarray, factors: Factors, dtype: str, calibrated: tuple[float, float]) -> np.ndarray:
+    """As a quantiser that suits the golden would leave them. An earlier fault may push values out of its range."""
+    scale, offset = factors.over(Box((0,) * values.ndim, values.shape))
+    codes, step = ml_dtypes.iinfo(dtype_of(dtype).numpy), np.abs(scale)
+    if codes.bits == 8 and values.size > 256 and calibrated[1] > calibrated[0]:  # a far coarser step is a fault
+        step = np.minimum(step, (calibrated[1] - calibrated[0]) / 64)
+    ends = [(code - offset) * scale for code in (codes.min, codes.max)]
+    values = values.clip(np.fmin(np.minimum(*ends), calibrated[0]), np.fmax(np.maximum(*ends), calibrated[1]))
+    return (np.round(values / step) * step).astype(np.float32)

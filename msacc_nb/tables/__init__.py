@@ -10,6 +10,7 @@ from msacc_nb.tables.columns import (
     numbers,
     optional_integers,
     texts,
+    upstream_rows,
     with_columns,
     words,
 )

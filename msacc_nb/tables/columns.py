@@ -53,6 +53,16 @@ def group_codes(table: pd.DataFrame, *names: str) -> np.ndarray:
     return codes
 
 
+def upstream_rows(table: pd.DataFrame) -> list[list[int]]:
+    """The `upstream` column, as positions. Names that the table lacks are dropped."""
+    places = group_codes(table, "scope", "step", "rank").tolist()
+    row_of = {key: row for row, key in enumerate(zip(places, words(table, "tensor"), strict=True))}
+    listed = zip(places, cells(table, "upstream"), strict=True)
+    return [
+        [row_of[at, name] for name in (() if names is None else names) if (at, name) in row_of] for at, names in listed
+    ]
+
+
 def optional_integers(values: Sequence[int | None]) -> pd.arrays.IntegerArray:
     missing = np.array([value is None for value in values], bool)
     return pd.arrays.IntegerArray(np.array([value or 0 for value in values], np.int64), missing)

@@ -16,7 +16,7 @@ from msacc_nb.plots.points import BUCKETS, MOST_MARKS, points
 from msacc_nb.plots.runs import run_grid, varying
 from msacc_nb.plots.style import COLOURS
 from msacc_nb.plots.tables import nothing_to_plot
-from msacc_nb.tables import group_codes, texts
+from msacc_nb.tables import clues_in, group_codes, texts
 from msacc_nb.tables.schema import HIDDEN, columns_for
 from msacc_nb.widgets import inspection
 from msacc_nb.widgets.columns import cell_text, encode, encode_unsorted, is_number
@@ -49,7 +49,7 @@ class Contents:
             "edges": lambda _: edges(self.sheet.table),
             "column": lambda column: encode(column, self.sheet.table[column], compact=self._compact),
             "plot": self._plot,
-            **dict.fromkeys(("tensor", "cores"), lambda argument: self._inspect(kind, argument)),
+            **dict.fromkeys(("tensor", "local", "cores"), lambda argument: self._inspect(kind, argument)),
         }
         try:
             return makers[kind](argument)
@@ -121,14 +121,25 @@ class Contents:
     def _inspect(self, kind: str, argument: str) -> dict[str, Any]:
         number, _, slicing = argument.partition("/")
         row = self.sheet.table.iloc[int(number)]
+        row = self._where_it_shows(row) if kind == "local" else row
         paths = {side: cell_text(row.get(name)) for side, name in (("actual", "path"), ("golden", "golden_path"))}
         try:
-            return inspection.tensor_view(row, slicing) if kind == "tensor" else inspection.cores_view(row)
+            if kind == "cores":
+                return inspection.cores_view(row)
+            return inspection.tensor_view(row, slicing, is_local=kind == "local")
         except DumpError as error:
             lost = [
                 side for side, path in paths.items() if path and not is_in_memory(path) and not os.path.exists(path)
             ]
             return {"problem": str(error), "lost": lost}
+
+    def _where_it_shows(self, row: pd.Series) -> pd.Series:
+        """The error of a module's own code shows in the tensor that the code makes, and not in the module's output."""
+        table, names = self.sheet.table, [clue.numbers.get("tensor") for clue in clues_in(row.to_frame().T)[0]]
+        rows = table[table["tensor"].isin(names)]
+        for name in rows.columns.intersection(["scope", "step", "rank"]):
+            rows = rows[rows[name].isna() if pd.isna(row[name]) else rows[name].isin([row[name]])]
+        return rows.iloc[0] if len(rows) else row
 
 
 def edges(table: pd.DataFrame) -> dict[str, np.ndarray]:

@@ -11,6 +11,7 @@ from msacc_nb.analysis.views.slicing import Slicing, channel_axis, slicing_of
 from msacc_nb.analysis.views.values import Values
 from msacc_nb.measuring.cores import error_by_core
 from msacc_nb.plots import cells, spreads
+from msacc_nb.tables import against_local
 
 
 def slicing_text(slicing: Slicing) -> str:
@@ -34,8 +35,9 @@ def _parsed(text: str, values: Values) -> Slicing:
     return slicing_of(values.shape, axes, [[int(end) for end in span.split(":")] for span in ranges.split(",")])
 
 
-def tensor_view(row: pd.Series, slicing: str = "") -> dict[str, Any]:
-    values = Values(row)
+def tensor_view(row: pd.Series, slicing: str = "", *, is_local: bool = False) -> dict[str, Any]:
+    """With `is_local`, against what the reference computes from the actual's upstream values."""
+    values = Values(against_local(row) if is_local else row)
     view = reduce_values(values, _parsed(slicing, values))
     worst = np.unravel_index(view.index.ravel()[np.argmax(view.error)], values.shape)
     sides = [side for side in (view.actual, view.golden) if side is not None]
@@ -47,11 +49,13 @@ def tensor_view(row: pd.Series, slicing: str = "") -> dict[str, Any]:
         "warning": _warning(view, values),
         "sampled": view.sample.shape[1] if view.sample.shape[1] < prod(view.slicing.shape) else None,
         "hasGolden": values.has_golden,
-        "hasCores": values.has_golden and _core_count(row) > 1,
+        "local": row["tensor"] if is_local else None,
+        "hasLocal": bool(pd.notna(row.get("local_error"))),
+        "hasCores": values.has_golden and not is_local and _core_count(row) > 1,
         "index": view.index.astype(np.uint32) if prod(values.shape) < 2**32 else view.index,
         "digits": [side.astype(str).tolist() for side in sides] if values.is_wide_integer else None,
         "worst": _worst(view, values),
-        "heatmaps": cells.heatmaps(view),
+        "heatmaps": cells.heatmaps(view, "replayed" if is_local else "golden"),
         "axes": [spreads.along_axis(view, axis) for axis in range(len(values.shape))],
         "tellingAxis": spreads.telling_axis(view, channel_axis(values.shape, row.get("layout"))),
         "histograms": spreads.histograms(view),

@@ -7,6 +7,7 @@ from typing import TextIO
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _FLAGS = {"graph": "-f", "golden_graph": "-cf", "quant": "-q", "mapping": "--pairs", "rename": "--rename"}
+_FLAGS |= {"inputs": "--inputs", "step": "--step"}
 _ARGUMENT = re.compile(rf"(?<= )({'|'.join(_FLAGS)})=(?=[\s.,;]|$)")
 
 

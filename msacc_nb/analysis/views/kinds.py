@@ -20,10 +20,11 @@ class Kind:
 
 
 _WHERE = ("scope", "step", "rank")  # shown early, since only these tell apart the rows of one name
+_REPLAYED, _WHAT = ("local_error", "impact"), ("op_type", "dtype", "shape")
 COMPARISON = Kind(
     "comparison",
     "verdict",
-    ("verdict", *_WHERE, "rel_l2_error", "cosine", "max_abs_error", "status", "op_type", "dtype", "shape", "reason"),
+    ("verdict", *_WHERE, *_REPLAYED, "rel_l2_error", "cosine", "max_abs_error", "status", *_WHAT, "reason"),
 )
 REGRESSIONS = Kind(
     "regressions",
@@ -38,6 +39,7 @@ OTHER = Kind("other", "", ())
 
 _SIMILARITIES = ("cosine", "correlation")
 _ERRORS = tuple(name for name in METRICS if "error" in name or name in ("rmse", "kl_divergence", "mismatch_ratio"))
+_FIRST_METRICS = ("rel_l2_error", "local_error", "impact", "cosine")
 _NOT_METRICS = {*columns_for(NO_METRIC), *columns_for(HIDDEN), "first_nonfinite"}
 
 
@@ -67,7 +69,7 @@ def metrics_of(table: pd.DataFrame) -> list[str]:
     if kind_of(table) is REGRESSIONS:
         names = [name.removesuffix("_after") for name in names if name.replace("_after", "_before") in names]
         names = [name for name in names if f"{name}_after" in table]
-    usual = ("l2_norm", "elements") if kind_of(table) is DUMP else ("rel_l2_error", "cosine", *METRICS, "l2_norm")
+    usual = ("l2_norm", "elements") if kind_of(table) is DUMP else (*_FIRST_METRICS, *METRICS, "l2_norm")
     first = [name for name in usual if name in names]
     return [name for name in dict.fromkeys(first + names) if name not in _NOT_METRICS]
 
@@ -89,7 +91,7 @@ def stem_of(name: str) -> str:
 def worse_direction(name: str) -> int:
     """1 if a larger value is worse, -1 if a smaller one is, and 0 for a column that is no measure of error."""
     stem = stem_of(name)
-    return -1 if stem in _SIMILARITIES else int(stem in _ERRORS)
+    return -1 if stem in _SIMILARITIES else int(stem in (*_ERRORS, "local_error"))
 
 
 def broken_rows(table: pd.DataFrame, name: str = "") -> np.ndarray:

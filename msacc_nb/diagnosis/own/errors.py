@@ -26,6 +26,8 @@ class OwnErrors:
 
     errors: np.ndarray
     noises: np.ndarray
+    is_coarse: np.ndarray
+    """The rows that were made or stored in a type of 8 bits or fewer."""
     order: list[int] = field(default_factory=list)
     """The rows, as the model came to them."""
     local: dict[int, Stored] = field(default_factory=dict)
@@ -39,8 +41,8 @@ class OwnErrors:
     """The share of a row's tokens that rounding could have given another expert."""
 
     @classmethod
-    def blank(cls, size: int) -> OwnErrors:
-        return cls(r.blank(size), r.blank(size))
+    def blank(cls, is_coarse: np.ndarray) -> OwnErrors:
+        return cls(r.blank(len(is_coarse)), r.blank(len(is_coarse)), is_coarse)
 
     @cached_property
     def error(self) -> Figures:

@@ -9,6 +9,7 @@ from msacc_nb.diagnosis.signals import Signals
 
 OWN_ERROR = 2.0
 OWN_LOCAL_ERROR = 5.0
+CLIPPING = 2.0
 LUCK = 8.0
 CLOSE_CALL = 8.0
 
@@ -29,7 +30,8 @@ def own_excess(own: Signals, noise: Figures, floor: np.ndarray) -> np.ndarray:
     local = [own[name] / np.fmax(noise[name], level) for name in ("worst_token_error", "worst_channel_error")]
     local.append(~own.masked * own["max_abs_error"] / np.fmax(noise["max_abs_error"], 2 * floor * own.magnitude))
     # A calibration clips a few values on purpose.
-    excess = np.fmax(np.fmax.reduce(usual), ~own.quantised * np.fmax.reduce(local) / OWN_LOCAL_ERROR)
+    excess = np.fmax.reduce(usual)
+    excess = np.where(own.quantised, excess / CLIPPING, np.fmax(excess, np.fmax.reduce(local) / OWN_LOCAL_ERROR))
     excess = np.where(own.restated, own.error / (OWN_ERROR * level), excess)
     excess = np.where(own.exact, own.error**2 / (OWN_ERROR * noise["mismatch_ratio"]), excess)
     return np.where(own.broken, CERTAIN, np.where(own.differs, np.fmin(np.nan_to_num(excess), CERTAIN / 10), 0))

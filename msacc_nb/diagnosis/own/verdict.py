@@ -64,6 +64,8 @@ class _Judge:
         own, trace, wires = self._own, self._trace, self._wires
         excess = own_excess(own, self._found.noise, self._floor)
         excess[own.exact & has(self.table, Verdict.OK)] = 0  # two dumps showed that the scores were tied
+        self._is_ruined = self._found.is_coarse & (excess < 1) & (self._error > thresholds.GARBAGE)
+        excess = np.where(self._is_ruined, self._error / thresholds.GARBAGE, excess)
         if by_tolerance:
             excess = np.where(own["mismatch_ratio"] > 0, np.fmax(excess, 1), 0)
         trace.excess[:] = np.where(excess < 1, excess, 0)
@@ -88,14 +90,21 @@ class _Judge:
 
     def _accuse(self, host: int, row: int, excess: float) -> None:
         own, trace = self._own, self._trace
-        form = self._scorer.describe(row, self._wires.parents[row], self._growth.allowance(row, []), None)
+        if own.broken[row]:
+            form = self._scorer.score(row, [], []).form
+        else:
+            form = self._scorer.describe(row, self._wires.parents[row], self._growth.allowance(row, []), None)
         size = f"its own error is {self._error[row]:.3g}, where a correct kernel leaves {self._noise[row]:.2g}"
         if own.exact[row] or own.broken[row]:
             size = "" if form else f"{own['differing'][row]:,.0f} of {own['elements'][row]:,.0f} values differ"
+        if self._is_ruined[row]:
+            size = f"its type is too coarse for these values: even a correct kernel leaves {self._noise[row]:.2g}"
+            form = ErrorForm("precision", form.evidence if form else "", 1)
         trace.excess[host] = excess
         trace.texts["pattern"][host] = form.kind if form else "unknown"
         trace.texts["pattern_evidence"][host] = joined(form and trace.noted(host, form.evidence), size)
         if host != row:
+            self._error[host], self._noise[host] = self._error[row], self._noise[row]
             trace.remark(host, Cause.ARISES_INSIDE.given(tensor=self._names[row]))
         sides = (own.text(name)[host] for name in ("op_type", "op_attributes", "golden_op_attributes"))
         trace.remark(host, *differing_attributes(*sides))

@@ -85,6 +85,7 @@ class Parcels:
             return
         self.inspected.append(row)
         wanted = {f"cores/{row}": view["hasCores"], f"tensor/{row}/{view['closeUp']}": view["closeUp"]}
+        wanted[f"local/{row}/"] = view["hasLocal"]
         for name, is_wanted in wanted.items():
             if is_wanted:
                 self._add(name, self._read(name))

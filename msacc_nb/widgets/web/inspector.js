@@ -7,6 +7,10 @@ import { relocationForm } from "./relocation.js";
 import { axisControls, closeUp, sliced, zoomed } from "./slicer.js";
 
 const PANEL_HEIGHT = 180;
+const ERRORS = [
+  ["tensor", "All its error"],
+  ["local", "Its own error"],
+];
 
 export function inspector(store) {
   const { isLive, take, has } = store.channel;
@@ -42,6 +46,15 @@ export function inspector(store) {
   let view = null;
   let profileAxis = 0;
   let wanted = ""; // the slicing to show; "" is the whole tensor
+  let isLocal = false; // after a replay: against what the model makes of the actual's own inputs
+
+  const holdsLocal = (row) => isLive || has(`local/${row}/`);
+  const kind = (row) => (isLocal && holdsLocal(row) ? "local" : "tensor");
+
+  function against(choice) {
+    isLocal = choice === "local";
+    showWhole();
+  }
 
   function show(slicing) {
     wanted = slicing;
@@ -81,11 +94,12 @@ export function inspector(store) {
   const build = (row) => (store.cell("change", row) === "removed" ? "before" : "after");
 
   function drawTitle(row) {
-    const canZoom = view?.closeUp && has(`tensor/${row}/${view.closeUp}`);
+    const canZoom = view?.closeUp && has(`${kind(row)}/${row}/${view.closeUp}`);
     fill(
       title,
       h("span.ma-label", store.summary.kind === "regressions" && row !== null ? `Tensor ${build(row)}` : "Tensor"),
-      row !== null && name(store.cell("tensor", row)),
+      row !== null && name(view?.local ?? store.cell("tensor", row)),
+      view?.hasLocal && holdsLocal(row) && select("Error shown", ERRORS, view.local ? "local" : "tensor", against),
       view && h("span.ma-quiet.ma-shape", `shape ${view.shape.join("×")}`),
       h("span.ma-hint", view && `Drag to ${isLive ? "zoom" : "magnify"}, double-click to reset`),
       canZoom &&
@@ -147,7 +161,8 @@ export function inspector(store) {
     if (whyNot(row)) return explain(row, { problem: whyNot(row) });
     element.setAttribute("aria-busy", true);
     if (!view) (drawTitle(row), fill(notice, h("p.ma-message", "Reading the tensor…")));
-    const next = await take(`tensor/${row}/${wanted}`);
+    let next = await take(`${kind(row)}/${row}/${wanted}`);
+    if (next.problem && kind(row) === "local") next = await take(`tensor/${row}/${wanted}`); // it was not replayed
     if (isStale()) return;
     if (next.problem) return explain(row, next);
     [view, body.hidden] = [next, false];
