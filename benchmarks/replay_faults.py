@@ -54,7 +54,7 @@ class Bench:
             models.record(actual, self.inputs, way, run := Path(folder, "actual"))
             return [ma.replay(dump(run, view), reference, inputs, out=Path(folder, view), reruns=0) for view in views]
 
-    def outcomes(self, rounds, views):
+    def outcomes(self, rounds, views, bugs=tuple(BUGS)):
         """Yield a measure, a view, whether it was met, the table, and what was run."""
         for dtype in WEIGHT_FAULTS:
             controls = {}
@@ -68,8 +68,8 @@ class Bench:
             way = self.ways[:2][-1]
             for _ in range(rounds * (way in controls)):
                 yield self._five_faults(way, dtype, controls[way])
-            for name, bug in BUGS.items():
-                if (bug_way := bug.way if len(self.ways) > 1 else way) in controls:
+            for name in bugs:
+                if (bug_way := BUGS[name].way if len(self.ways) > 1 else way) in controls:
                     for _ in range(rounds if "accumulator" in name else 1):
                         yield from self._bug(name, bug_way, dtype, controls[bug_way])
 

@@ -24,6 +24,7 @@ _BY_CAUSE = {
     Cause.UNREACHED: "Dump this op again, with its consumer's inputs, before looking at its kernel.",
     Cause.LOOKS_QUANTISED: "Pass quant= with the quantisation record, and compare again.",
     Cause.WEIGHTS_DIFFER: "Check that both runs load the same checkpoint, and how the converter folded or cast it.",
+    Cause.FOLLOWS_INPUT: "Check this op's weights: the checkpoint, and how they were converted or quantised.",
     Cause.WEIGHTS_PARTED: "Check the optimiser: its settings, its state's type, and the gradients of the step before.",
     Cause.DROPOUT_DIFFERS: "Put both models in evaluation mode, and compare again.",
     Cause.LONG_SUM: "Check that the kernel sums in float32, and then its weights.",

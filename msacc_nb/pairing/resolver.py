@@ -77,7 +77,7 @@ class Resolver:
     def _why_none(self, row: int) -> str:
         actual, names, is_fixed = self.actual, self.actual.wanted.names[row], row in self.actual.wanted.fixed
         if is_fixed and not names:
-            return "mapping= gives it no golden"
+            return "the golden has no such tensor" if actual.wanted.listed.get(row) else "mapping= gives it no golden"
         if actual.no_origin[row] and not is_fixed:
             return actual.no_origin[row]
         wanted = (names or (actual.name[row],))[0 if actual.io[row] == "output" else -1]

@@ -9,7 +9,7 @@ from msacc_nb.readers.ge.rules import Fusion, SameOp
 from msacc_nb.readers.graphs.models import Models
 from msacc_nb.readers.mindspore.rules import OpNumbers
 from msacc_nb.readers.msopprof.rules import KernelOperands
-from msacc_nb.readers.msprobe.rules import AclGraphAgainstEager, InferredEdges, ModulesOfRecording
+from msacc_nb.readers.msprobe.rules import AclGraphAgainstEager, AgainstRecording, InferredEdges
 from msacc_nb.readers.onnx.rules import ValueNames
 from msacc_nb.readers.own.rules import ModelInputs
 from msacc_nb.readers.pypto.rules import Tiles
@@ -28,7 +28,7 @@ def vendor_rules(
             ValueNames(actual, is_renamed),
             inferred_edges,
             AclGraphAgainstEager(actual),
-            ModulesOfRecording(actual),
+            AgainstRecording(actual),
             ModelInputs(actual),
             OpNumbers(actual),
             Tiles(actual),

@@ -93,7 +93,9 @@ class Runtime:
 
     def value(self, array: np.ndarray) -> Value:
         if array.dtype.isbuiltin == 1 and array.dtype.kind in "biuf":
-            return onnxruntime.OrtValue.ortvalue_from_numpy(np.asarray(array, order="C"))
+            value = onnxruntime.OrtValue.ortvalue_from_numpy(array := np.asarray(array, order="C"))
+            value.array = array  # `numpy()` would give a view that does not keep this memory alive
+            return value
         return self._through_session(numpy_helper.from_array(array))
 
     def like(self, value: Value, array: np.ndarray) -> Value:
@@ -115,7 +117,7 @@ class Runtime:
             return None, ""
         if DTYPES[name].numpy.isbuiltin != 1:
             value = self.run(helper.make_node("Cast", ["x"], ["y"], to=onnx.TensorProto.FLOAT), {"x": value})["y"]
-        return value.numpy(), name
+        return value.array if hasattr(value, "array") else value.numpy(), name
 
     def _type(self, name: str, value: Value) -> Any:
         if name not in self._optional and value.is_tensor():

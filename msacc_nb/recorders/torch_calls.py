@@ -3,24 +3,26 @@
 import inspect
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 from msacc_nb.recorders.torch_flow import OBJECT_DEPTH, is_holder, tensors_in
 from msacc_nb.recorders.torch_state import state_kept
-
-ROOT = "(root)"
+from msacc_nb.tables import ROOT
 
 Labelled = list[tuple[str, torch.Tensor]]
 """A call's inputs or outputs, slot by slot."""
 StandIns = dict[int, torch.Tensor]
 """Tensors that the model is to go on with, by the id of the one that each replaces."""
+NameOfCall = Callable[[Any, int], str]
+"""For a torch function and how often it has been called before: the name of this call, or "" to pass it over."""
 
 _PARALLEL = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
 
@@ -49,9 +51,9 @@ def _eagerly() -> AbstractContextManager[Any]:
 
 @dataclass(eq=False)
 class Call:
-    """One run of one module."""
+    """One run of one module or function."""
 
-    module: torch.nn.Module
+    module: Any
     op: str
     run: int
     lent: tuple[int, ...]
@@ -60,6 +62,14 @@ class Call:
     @property
     def name(self) -> str:
         return f"{self.op}#{self.run}" if self.run else self.op
+
+    @property
+    def op_type(self) -> str:
+        return type(self.module).__name__ if isinstance(self.module, torch.nn.Module) else self.module.__name__
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return vars(self.module) if isinstance(self.module, torch.nn.Module) else {}
 
 
 class CallListener:
@@ -76,14 +86,28 @@ class CallListener:
         raise NotImplementedError
 
     @contextmanager
-    def listening(self, model: torch.nn.Module) -> Iterator[None]:
+    def listening(self, model: torch.nn.Module, functions: NameOfCall | None = None) -> Iterator[None]:
+        """Enter it after any mode that should not see the listener's own calls."""
         with ExitStack() as stack:
             for name, part in model.named_modules():
                 if not isinstance(part, torch.jit.ScriptModule) and not hasattr(part, "_orig_mod"):
                     enter = partial(self._enter, name.replace("._orig_mod", "") or ROOT)
                     stack.enter_context(part.register_forward_pre_hook(enter, with_kwargs=True))
                     stack.enter_context(part.register_forward_hook(self._leave))
+            if functions:
+                stack.enter_context(_FunctionCalls(self, functions))
             yield
+
+    def hear(self, op: str, function: Any, args: Any, kwargs: Any) -> Any:
+        """Call a function, whose arguments go by their position or keyword. Weights are left out."""
+        self.open.append(call := Call(function, op, 0, ()))
+        given = tensors_in({**dict(enumerate(args)), **kwargs})
+        stand_ins = self.entered(call, [one for one in given if not isinstance(one[1], torch.nn.Parameter)])
+        args, kwargs = _replaced((args, kwargs), stand_ins) or (args, kwargs)
+        result = function(*args, **kwargs)
+        stand_ins = self.left(call, list(tensors_in(result)))
+        self.open.pop()
+        return _replaced(result, stand_ins) if stand_ins else result
 
     def _enter(self, op: str, module: torch.nn.Module, args: Any, kwargs: Any) -> Any:
         self.open.append(Call(module, op, self._runs[op], _objects_among((args, kwargs)) if self.open else ()))
@@ -98,6 +122,19 @@ class CallListener:
         stand_ins = self.left(call, list(tensors_in(result, closed=call.lent, objects=OBJECT_DEPTH)))
         self.open.pop()
         return _replaced(result, stand_ins)
+
+
+class _FunctionCalls(TorchFunctionMode):
+    def __init__(self, listener: CallListener, name_of: NameOfCall) -> None:
+        super().__init__()
+        self._listener, self._name_of = listener, name_of
+        self._counts: Counter[Any] = Counter()
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if not (self._listener.open and (op := self._name_of(function, self._counts[function]))):
+            return function(*args, **kwargs or {})
+        self._counts[function] += 1
+        return self._listener.hear(op, function, args, kwargs or {})
 
 
 def _replaced(value: Any, stand_ins: StandIns | None) -> Any:

@@ -15,7 +15,7 @@ from msacc_nb.core import dtype_name
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.common.graph import Op, Output
 from msacc_nb.recorders.output import Draft, attribute_text, simple_attributes
-from msacc_nb.recorders.torch_calls import Call, CallListener, Labelled, undisturbed, unwrapped
+from msacc_nb.recorders.torch_calls import Call, CallListener, Labelled, NameOfCall, undisturbed, unwrapped
 from msacc_nb.recorders.torch_flow import Flow, Provenance, tensors_in
 from msacc_nb.recorders.torch_state import copied_arguments
 from msacc_nb.tables import Edges, tensor_name
@@ -32,10 +32,10 @@ def run_recorded(module: Any, inputs: Any, draft: Draft) -> None:
 
 
 @contextmanager
-def recorded(model: torch.nn.Module, draft: Draft) -> Iterator[None]:
+def recorded(model: torch.nn.Module, draft: Draft, functions: NameOfCall | None = None) -> Iterator[None]:
     """Save each call of the model that is made inside."""
     recorder = _Recorder(model, draft)
-    with recorder.listening(model), recorder.flow:
+    with recorder.flow, recorder.listening(model, functions):
         yield
     if not draft.entries:
         raise DumpError("No tensor entered or left the model. Pass `inputs` as a tensor, a tuple or a dict of them.")
@@ -80,8 +80,8 @@ class _Recorder(CallListener):
     def entered(self, call: Call, inputs: Labelled) -> None:
         is_inner = len(self.open) > 1
         columns = {
-            "op_type": type(call.module).__name__,
-            "op_attributes": attribute_text(simple_attributes(vars(call.module))),
+            "op_type": call.op_type,
+            "op_attributes": attribute_text(simple_attributes(call.settings)),
             "parent": self.open[-2].name if is_inner else "",
             "source": _calling_line() if is_inner else "",
         }
@@ -115,7 +115,7 @@ class _Recorder(CallListener):
         if len(self.open) > 1:
             self._saved[self.open[-2]].inner_outputs += names
         feeding = [self._producers[name] for name in saved.input_names]
-        op_type, attributes = type(call.module).__name__, simple_attributes(vars(call.module))
+        op_type, attributes = call.op_type, simple_attributes(call.settings)
         self._draft.ops.append(Op(call.name, op_type, feeding, [], attributes, [Output()] * len(names)))
 
     @staticmethod

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from msacc_nb.core import dtype_of, float_limits
-from msacc_nb.diagnosis.rounding import Precision, declared_types
+from msacc_nb.diagnosis.rounding import Precision, declared_types, noise_of_type
 from msacc_nb.diagnosis.signals import Signals
 
 ELEVEN_BITS = "tf32"
@@ -31,8 +31,11 @@ class Arithmetic(NamedTuple):
     usual: Operands
     """For any other op."""
 
-    def coarse_rows(self) -> np.ndarray:
-        return np.array([bool(one.weights) and dtype_of(one.weights).bits <= 8 for one in self.operands], bool)
+    def coarseness(self, is_quantised: np.ndarray) -> np.ndarray:
+        rows = zip(self.stored, self.operands, is_quantised.tolist(), strict=True)
+        names = [stored if is_code else operands.weights for stored, operands, is_code in rows]
+        usual = {name: noise_of_type(name) if name and dtype_of(name).bits <= 8 else 0.0 for name in set(names)}
+        return np.array([usual[name] for name in names])
 
 
 def arithmetic_of(signals: Signals, precision: Precision, fed_codes: list[Operands]) -> Arithmetic:

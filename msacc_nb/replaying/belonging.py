@@ -12,6 +12,7 @@ from msacc_nb.tables import Verdict, has, is_among, numbers, words
 
 _NEARLY_ALL = 0.8
 _FEWEST_OTHERS = 3
+_UNRELATED = 0.7
 _SAME_MODEL = "Pass the model that was dumped, with the same checkpoint"
 
 
@@ -37,7 +38,7 @@ def check_values(table: pd.DataFrame, passes: Passes, wiring: Wiring) -> None:
             f"of {error[row]:.2g}. Leave inputs out to use the dump's own, or choose the step that these belong to."
         )
     is_own = np.isin(np.arange(len(table)), list(passes.found.local)) & passes.found.is_replayed
-    products = is_own & [Work.PRODUCT in work for work in passes.work]
+    products = is_own & passes.found.is_product
     others = is_own & ~products & [Work.WEIGHTS in work for work in passes.work]
     weighted, is_unrelated = products | others, is_off & (error > thresholds.GARBAGE)
     is_other_checkpoint = (
@@ -49,9 +50,12 @@ def check_values(table: pd.DataFrame, passes: Passes, wiring: Wiring) -> None:
             f"weights give other results, by a usual relative error of {np.median(error[weighted]):.2g}. "
             f"{_SAME_MODEL}. If this is that model, its weights were loaded or converted wrongly."
         )
-    worst = np.fmax(error, passes.found.error["worst_token_error"])
-    is_formless = is_among(table, "kind", "unknown", "position") & (worst > thresholds.GARBAGE)
-    for row in (row for row in wiring.first if is_off[row] and is_formless[row]):
+    # Even a gross fault leaves most tokens recognisable. A lookup, though, cannot get one token wholly wrong by itself.
+    figures = passes.found.error
+    usual = np.where(np.isnan(figures["typical_token_error"]), error, figures["typical_token_error"])
+    is_other = np.where(products, usual, np.fmax(usual, figures["worst_token_error"])) > _UNRELATED
+    is_other &= is_off & ~is_among(table, "kind", "layout", "scale", "offset", "saturation")
+    for row in (row for row in wiring.first if is_other[row]):
         raise DumpError(
             f"The inputs do not seem to belong to this dump: its first tensor, {names[row]}, is not what the model "
             f"makes of them (relative error {error[row]:.2g}). Pass that run's inputs. If these are those, "

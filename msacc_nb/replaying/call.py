@@ -38,7 +38,7 @@ from msacc_nb.replaying.impact import RERUNS, impacts
 from msacc_nb.replaying.passes import Passes
 from msacc_nb.replaying.reference import Moment, Reference
 from msacc_nb.replaying.wiring import Wiring
-from msacc_nb.tables import as_shape, cells, grouped, in_column_order, is_among, with_columns, words
+from msacc_nb.tables import ROOT, as_shape, cells, grouped, in_column_order, is_among, with_columns, words
 
 LOCAL_VALUES = ".replayed"  # hidden, so readers pass it over
 
@@ -121,7 +121,7 @@ def _replayed(
         floor = np.fmax(rounding_noise(signals, RowValues(signals, {}, True)), thresholds.FLOAT32_KERNEL)
     if isinstance(precision, Mapping):  # a type for the whole run is that of its products
         floor = np.fmax(floor, declared_noise(precision, signals.text("op")) * ~is_among(table, "io", "input"))
-    dumped = Dumped(table, signals, counted_positions(table, options.get("mask")))
+    dumped = Dumped(signals, goldens, counted_positions(table, options.get("mask")))
     wiring = Wiring(dumped, goldens)
     passes = Passes(dumped, wiring, arithmetic_of(signals, precision, dumped.fed_codes), folder / LOCAL_VALUES)
     passes.measure_errors(reference)
@@ -136,7 +136,7 @@ def _replayed(
 
 def _given_mask(golden: pd.DataFrame, dump: pd.DataFrame) -> np.ndarray | None:
     """The attention mask among the model's inputs, for a dump that holds none."""
-    rows = golden[is_among(golden, "label", "attention_mask") & is_among(golden, "op", "(root)")]
+    rows = golden[is_among(golden, "label", "attention_mask") & is_among(golden, "op", ROOT)]
     if rows.empty or (is_among(dump, "label", "attention_mask") | is_among(dump, "op", "attention_mask")).any():
         return None
     mask = load_tensor(rows.iloc[0])

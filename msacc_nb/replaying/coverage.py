@@ -4,16 +4,16 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.replaying.dumped import Dumped
-from msacc_nb.tables import Edges, Status, group_codes, has, is_among, split_tensor_name
+from msacc_nb.tables import ROOT, Edges, Status, group_codes, has, is_among
 
 _COVERED = "the model has no such tensor, and what is made from it was replayed"
 
 
 def without_spare_goldens(table: pd.DataFrame) -> pd.DataFrame:
-    """The model has more tensors than most dumps. Only one that follows a graph can be said to have stopped early."""
+    """The model has more tensors than most dumps. Only a recording, or a dump with a graph, must reach its end."""
     is_missing, is_compared = has(table, Status.MISSING), has(table, Status.COMPARED)
-    last = pd.Series(np.arange(len(table)) * is_compared).groupby(group_codes(table, "step", "rank")).transform("max")
-    is_due = (np.arange(len(table)) > last.to_numpy()) & has(table, Edges.GRAPH, Edges.BRIDGED).any()
+    is_whole = "relation" in table or "value_name" in table or (is_compared & is_among(table, "op", ROOT)).any()
+    is_due = _is_after(table, is_compared) & is_whole
     is_due &= ~table["op"].isin(table["op"][is_compared & is_among(table, "io", "output")]).to_numpy()  # a cache, say
     table = table[~is_missing | is_due].reset_index(drop=True)
     return table.assign(order=np.arange(len(table)))
@@ -24,13 +24,15 @@ def covered_rows(dumped: Dumped, is_replayed: np.ndarray) -> dict[int, str]:
     signals = dumped.signals
     is_covered = is_replayed.copy()
     is_loose = has(signals.table, Status.UNMATCHED) & ~is_replayed
-    places = list(
-        zip(signals.place.tolist(), (split_tensor_name(name)[0] for name in signals.text("tensor")), strict=True)
-    )
-    calls = {places[row] for row in np.flatnonzero(is_replayed & signals.is_output).tolist()}
     has_graph = has(signals.table, Edges.GRAPH, Edges.BRIDGED, Edges.INPUTS)
+    is_covered |= is_loose & is_among(signals.table, "direction", "forward") & ~_is_after(signals.table, is_replayed)
     for row in reversed(range(signals.size)):
-        is_covered[row] |= is_loose[row] and (places[row][0], signals.text("parent")[row]) in calls
         if is_covered[row] and has_graph[row]:
             is_covered[dumped.upstream[row]] |= is_loose[dumped.upstream[row]]
     return dict.fromkeys(np.flatnonzero(is_covered & is_loose).tolist(), _COVERED)
+
+
+def _is_after(table: pd.DataFrame, chosen: np.ndarray) -> np.ndarray:
+    """Whether each row comes after all the chosen ones of its step and rank."""
+    rows = np.arange(len(table))
+    return rows > pd.Series(rows * chosen).groupby(group_codes(table, "step", "rank")).transform("max").to_numpy()

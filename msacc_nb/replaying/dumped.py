@@ -12,7 +12,7 @@ from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.measuring.loading import load_placed
 from msacc_nb.replaying.arithmetic import Operands
 from msacc_nb.replaying.reference import Moment
-from msacc_nb.tables import Cause, Status, causes_in, cells, factors_of, grouped, has, stored_of, upstream_rows
+from msacc_nb.tables import Cause, Status, causes_in, cells, factors_of, grouped, has, stored_of, upstream_rows, words
 
 _CODES = ("int8", "uint8", "int4", "uint4")
 
@@ -41,7 +41,10 @@ class Match(NamedTuple):
 class Dumped:
     """`before` has the rows that only convert another row's tensor, such as a cast's output, with that other row."""
 
-    def __init__(self, table: pd.DataFrame, signals: Signals, counted: Mapping[int, np.ndarray]) -> None:
+    def __init__(
+        self, signals: Signals, goldens: Mapping[Moment, pd.DataFrame], counted: Mapping[int, np.ndarray]
+    ) -> None:
+        table = signals.table
         self.table, self.signals, self._counted = table, signals, counted
         self.stored, self.factors, self.upstream = stored_of(table), factors_of(table), upstream_rows(table)
         self.moments: list[Moment] = list(zip(cells(table, "step"), cells(table, "rank"), strict=True))
@@ -56,11 +59,11 @@ class Dumped:
         is_due = (is_compared | is_misshapen | is_unclaimed) & [
             bool(one.path and one.form.dtype) for one in self.stored
         ]
-        claimed = set(zip(self.moments, names, strict=True))
+        recorded = {(moment, name) for moment, golden in goldens.items() for name in words(golden, "tensor")}
         self._rows = grouped(
             (key, row)
             for row in np.flatnonzero(is_due).tolist()
-            if (key := (self.moments[row], self.names[row])) not in claimed or not is_unclaimed[row]
+            if (key := (self.moments[row], self.names[row])) not in recorded or not is_unclaimed[row]
         )
         self._is_paired = (is_compared | is_misshapen).tolist()
         self.before = {
@@ -85,7 +88,9 @@ class Dumped:
     @cached_property
     def fed_codes(self) -> list[Operands]:
         """An op that takes in quantised values has quantised weights too."""
-        signals, found, passed_on = self.signals, [], []
+        signals = self.signals
+        found: list[Operands] = []
+        passed_on: list[Operands] = []
         for row, parents in enumerate(self.upstream):
             found.append(max((passed_on[parent] for parent in parents if parent < row), default=Operands()))
             dtype, is_paired = signals.text("dtype")[row], self._is_paired[row]

@@ -8,7 +8,7 @@ from msacc_nb.diagnosis import thresholds
 from msacc_nb.diagnosis.own.errors import OwnErrors
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.measuring.loading import load_placed
-from msacc_nb.replaying.dumped import Dumped
+from msacc_nb.replaying.dumped import Dumped, Match
 from msacc_nb.replaying.reference import Reference, Result, Site, Versions
 from msacc_nb.replaying.wiring import Wiring
 from msacc_nb.tables import Verdict, grouped, has, numbers
@@ -25,7 +25,7 @@ def impacts(
     with np.errstate(all="ignore"):
         own = np.where(np.isfinite(found.error["max_abs_error"]), np.nan_to_num(numbers(table, "local_error")), 1e3)
         shares = _traced_back(Signals(table.drop(columns="caveat")), own, found, wiring)
-        is_large = (own > thresholds.ELEVEN_BITS) & found.is_coarse | has(table, Verdict.SUSPECT)[wiring.hosts]
+        is_large = (own > thresholds.ELEVEN_BITS) & (found.coarseness > 0) | has(table, Verdict.SUSPECT)[wiring.hosts]
         by_op = grouped(
             (op, row)
             for row, op in enumerate(table["op"].iloc[wiring.hosts].tolist())
@@ -105,12 +105,14 @@ class _Reruns:
                     match = self._dumped.matched(row, base)
                 except LayoutError:
                     continue
-                is_added = match.own.dtype.kind == match.actual.dtype.kind == "f"
-                residual = (
-                    np.nan_to_num(match.actual - load_placed(self._found.local[row]), posinf=np.nan) if is_added else 0
-                )
-                versions[row] = match.for_model(match.own + residual if is_added else match.actual)
+                versions[row] = match.for_model(self._with_residual(row, match))
         return versions
+
+    def _with_residual(self, row: int, match: Match) -> np.ndarray:
+        if not match.own.dtype.kind == match.actual.dtype.kind == "f":
+            return match.actual
+        local = load_placed(self._found.local[row])
+        return np.where(np.isfinite(local), match.own + (match.actual - local), match.own)
 
 
 def _distance(changed: Result, clean: Result) -> float:

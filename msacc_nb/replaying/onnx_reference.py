@@ -142,7 +142,7 @@ class _Run:
     def _rounded(self, value: Value, dtype: str, channel_axis: int = 0) -> Value:
         if dtype in ("", "float32") or not (value.has_value() and value.data_type() == "tensor(float)"):
             return value
-        return self._runtime.value(np.asarray(rounded(value.numpy(), dtype, np, channel_axis)))
+        return self._runtime.value(np.asarray(rounded(self._runtime.array(value)[0], dtype, np, channel_axis)))
 
     def _keep(self, name: str, value: Value, work: Work, *, is_rounded: bool) -> None:
         rows, versions = self._rows.get(name), {}

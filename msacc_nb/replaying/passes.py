@@ -34,7 +34,7 @@ class Passes:
         self._course = course
         self._dumped, self._arithmetic, self._path = dumped, arithmetic, path
         size = dumped.signals.size
-        self.found = OwnErrors.blank(arithmetic.coarse_rows() | dumped.signals.quantised)
+        self.found = OwnErrors.blank(arithmetic.coarseness(dumped.signals.quantised))
         self.work = [Work(0)] * size
         self.misfits: dict[int, str] = {}
         self._ignored: dict[int, np.ndarray] = {}
@@ -72,12 +72,13 @@ class Passes:
     def _measure_error(self, site: Site, file: BinaryIO) -> Versions:
         versions: Versions = {}
         for row, match in self._matches(site, versions):
-            self.work[row] = site.work
+            self.work[row], self.found.is_product[row] = site.work, Work.PRODUCT in site.work
             local = self._with_ignored(row, match, site.close_calls)
             path, form = memory.borrow(local)
             factors = self._dumped.factors[row]  # codes are read again, so that the figures are those of a later look
             actual = self._dumped.stored[row] if factors else self._borrowed(row, match.actual)
-            record = measure_one(Job(actual, Stored(path, 0, form), *self._tolerances[row], factors))
+            rtol, atol = self._tolerances[row]
+            record = measure_one(Job(actual, Stored(path, 0, form), rtol, atol, factors))
             if record[r.WORST_TOKEN] > _ANOTHER_TOKEN**2 and self._may_be_reordered(row, local):
                 self.found.covered[row] = _REORDERED
                 continue

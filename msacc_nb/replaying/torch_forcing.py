@@ -11,7 +11,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from msacc_nb.core import dtype_name
 from msacc_nb.diagnosis.own import size as thresholds
-from msacc_nb.recorders.torch_calls import Call, CallListener, Labelled, StandIns
+from msacc_nb.recorders.torch_calls import Call, CallListener, Labelled, NameOfCall, StandIns
 from msacc_nb.recorders.torch_flow import storage_of, tensors_in, version_of
 from msacc_nb.recorders.torch_hooks import array_of
 from msacc_nb.replaying.arithmetic import Arithmetic, Operands
@@ -55,8 +55,8 @@ class Forcer(CallListener):
         self._owned = {id(storage): storage for storage in map(storage_of, owned)}
 
     @contextmanager
-    def forcing(self) -> Iterator[None]:
-        with self.listening(self._model), self._mode:
+    def forcing(self, functions: NameOfCall | None) -> Iterator[None]:
+        with self._mode, self.listening(self._model, functions):
             yield
 
     def entered(self, call: Call, inputs: Labelled) -> StandIns:

@@ -3,25 +3,26 @@
 import inspect
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
 from msacc_nb.errors import DumpError
 from msacc_nb.measuring.loading import in_numpy_type, load_tensor
 from msacc_nb.readers.msprobe.names import parse_call
-from msacc_nb.recorders.torch_calls import ROOT
-from msacc_nb.tables import is_among, words
+from msacc_nb.tables import ROOT, as_shape, is_among, words
 
-CACHE = "past_key_values"
+CACHES = ("cache", "past_key_values")
+"""What transformers calls the attention cache, now and earlier."""
 
 _NO_INPUTS = "The dump does not hold the model's inputs. Pass them as inputs=, as you would to record_torch()."
 
 
-def dumped_calls(model: torch.nn.Module, rows: pd.DataFrame) -> list[Any]:
+def dumped_calls(model: torch.nn.Module, dump: pd.DataFrame) -> list[Any]:
     """The inputs of each call of the model."""
     signature = inspect.signature(model.forward).parameters.values()
     names = [one.name for one in signature if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
-    rows = rows[rows["path"].notna()].assign(label=lambda rows: words(rows, "label"))
+    rows = dump[dump["path"].notna()].assign(label=lambda rows: words(rows, "label"))
     if "msprobe_name" in rows:
         rows = _outermost_module(rows)
     elif is_among(rows, "op", ROOT).any():
@@ -30,10 +31,17 @@ def dumped_calls(model: torch.nn.Module, rows: pd.DataFrame) -> list[Any]:
         rows = rows[is_among(rows, "op", *names)].assign(label=lambda rows: rows["op"])
     if rows.empty:
         raise DumpError(_NO_INPUTS)
-    return [
-        _arguments(call, names)
-        for _, call in rows.groupby(["op", "run"] if "msprobe_name" in rows else "run", sort=False)
-    ]
+    calls = [_arguments(call, names) for _, call in rows.groupby("op" if "msprobe_name" in rows else "run", sort=False)]
+    if "logits_to_keep" in names and _scores_last_token_only(dump):  # as `generate` asks, which no dump records
+        return [call | {"logits_to_keep": 1} for call in calls]
+    return calls
+
+
+def _scores_last_token_only(dump: pd.DataFrame) -> bool:
+    """The widest tensors are the scores over the vocabulary."""
+    shapes = [shape for shape in map(as_shape, dump["shape"]) if shape and len(shape) == 3]
+    widest = max((shape[-1] for shape in shapes), default=0)
+    return {shape[1] for shape in shapes if shape[-1] == widest} == {1}
 
 
 def _outermost_module(rows: pd.DataFrame) -> pd.DataFrame:
@@ -41,10 +49,24 @@ def _outermost_module(rows: pd.DataFrame) -> pd.DataFrame:
     calls = list(map(parse_call, words(rows, "op")))
     is_forward = [call.is_module and call.direction == "forward" for call in calls]
     paths = [call.module_path for call, wanted in zip(calls, is_forward, strict=True) if wanted]
+    if not paths:
+        return _first_function(rows[[call.family == "Functional" for call in calls]])
     outermost = min((path for path in set(paths) if paths[0].startswith(path)), key=len, default=None)
     is_chosen = [wanted and call.module_path == outermost for call, wanted in zip(calls, is_forward, strict=True)]
     is_argument = ~rows["msprobe_name"].str.contains(".parameters.", regex=False, na=True)
-    return rows[is_chosen & is_argument & is_among(rows, "io", "input")]
+    return rows[np.array(is_chosen) & is_argument & is_among(rows, "io", "input")]
+
+
+def _first_function(rows: pd.DataFrame) -> pd.DataFrame:
+    """With no modules: the inputs of the first function, in each call that has a weight of the same shape."""
+    rows = rows[is_among(rows, "io", "input") & is_among(rows, "op_type", *rows["op_type"].head(1))]
+    weights = rows[is_among(rows, "label", "weight")]
+    ops = (
+        weights["op"][[shape == weights["shape"].iloc[0] for shape in weights["shape"]]]
+        if len(weights)
+        else rows["op"].head(1)
+    )
+    return rows[is_among(rows, "op", *ops) & is_among(rows, "slot", 0)].assign(label="")
 
 
 def _arguments(rows: pd.DataFrame, names: list[str]) -> Any:
@@ -75,7 +97,7 @@ def continues(args: Any, kwargs: Any) -> bool:
     tokens = next(
         (one for one in (*args[:1], kwargs.get("input_ids"), kwargs.get("inputs_embeds")) if one is not None), None
     )
-    if kwargs.get(CACHE) is not None or not isinstance(tokens, torch.Tensor) or tokens.ndim < 2:
+    if any(kwargs.get(name) is not None for name in CACHES) or not isinstance(tokens, torch.Tensor) or tokens.ndim < 2:
         return False
     for name in ("cache_position", "position_ids"):
         if kwargs.get(name) is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from inspect import signature
 from itertools import chain, groupby
 from typing import Any
 
@@ -19,7 +20,8 @@ from msacc_nb.replaying.arithmetic import Arithmetic
 from msacc_nb.replaying.reference import Course, Moment, Reference, Result, Visit
 from msacc_nb.replaying.torch_arithmetic import Computer
 from msacc_nb.replaying.torch_forcing import Forcer
-from msacc_nb.replaying.torch_inputs import CACHE, continues, dumped_calls
+from msacc_nb.replaying.torch_functions import dumped_functions
+from msacc_nb.replaying.torch_inputs import CACHES, continues, dumped_calls
 
 Around = Callable[[Moment], AbstractContextManager[Any]]
 
@@ -32,6 +34,7 @@ class TorchReference(Reference):
             for moment, given in inputs.items()
         }
         self._is_from_dump = any(given is None for given in inputs.values())
+        self._functions = dumped_functions(pd.concat(dumps.values()))
         first = next(chain(self._model.parameters(), self._model.buffers()), torch.empty(0))
         weight = next((one for one in self._model.parameters() if one.is_floating_point()), torch.empty(0))
         self._device, self._dtype = first.device, weight.dtype
@@ -39,7 +42,7 @@ class TorchReference(Reference):
 
     def record(self, drafts: dict[Moment, Draft]) -> None:
         try:
-            self._drive(lambda moment: recorded(self._model, drafts[moment]), None)
+            self._drive(lambda moment: recorded(self._model, drafts[moment], self._functions), None)
         except (RuntimeError, TypeError, ValueError, IndexError) as error:
             if isinstance(error, DumpError) or not self._is_from_dump:
                 raise
@@ -51,7 +54,10 @@ class TorchReference(Reference):
     def run(self, course: Course, visit: Visit, arithmetic: Arithmetic | None = None) -> list[Result]:
         def attempt(computer: Computer | None) -> list[Result]:
             return self._drive(
-                lambda moment: Forcer(self._model, course, moment, visit, computer, arithmetic).forcing(), computer
+                lambda moment: Forcer(self._model, course, moment, visit, computer, arithmetic).forcing(
+                    self._functions
+                ),
+                computer,
             )
 
         if not arithmetic:
@@ -73,7 +79,7 @@ class TorchReference(Reference):
                     with around(moment):
                         for call in calls:
                             result = call(cache)
-                            cache = result.get(CACHE) if isinstance(result, dict) else None
+                            cache = _cache_in(result)
                             results += [result if isinstance(result, torch.Tensor) else dict(tensors_in(result))]
         return [found for result in results for found in _main_output(result)]
 
@@ -85,13 +91,18 @@ class TorchReference(Reference):
             torch.Tensor, lambda one: self._placed(one, computer), copied_arguments(inputs, self._model)
         )
         goes_on = continues(args, kwargs)
-        return lambda cache: self._model(*args, **kwargs | ({CACHE: cache} if cache and goes_on else {}))
+        name = next((name for name in CACHES if name in signature(self._model.forward).parameters), CACHES[-1])
+        return lambda cache: self._model(*args, **kwargs | ({name: cache} if goes_on and cache is not None else {}))
 
     def _placed(self, tensor: torch.Tensor, computer: Computer | None) -> torch.Tensor:
         """The inputs of a 16-bit run on a device serve the reference too."""
         is_other_type = tensor.is_floating_point() and (self._is_from_dump or tensor.itemsize < 4)
         tensor = tensor.to(self._device, self._dtype if is_other_type else tensor.dtype)
         return computer.cast(tensor) if computer else tensor
+
+
+def _cache_in(result: Any) -> Any:
+    return next((result[name] for name in CACHES if name in result), None) if isinstance(result, dict) else None
 
 
 def _main_output(result: Any) -> Iterator[Result]:

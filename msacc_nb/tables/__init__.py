@@ -16,7 +16,7 @@ from msacc_nb.tables.columns import (
 )
 from msacc_nb.tables.comparisons import COMPARISON_COLUMNS, completed, in_column_order
 from msacc_nb.tables.grouping import grouped
-from msacc_nb.tables.names import file_safe, natural_key, producer_of, split_tensor_name, tensor_name
+from msacc_nb.tables.names import ROOT, file_safe, natural_key, producer_of, split_tensor_name, tensor_name
 from msacc_nb.tables.schema import KEY, Basis, Change, Edges, OrderedBy, Relation, Status, Verdict
 from msacc_nb.tables.storage import (
     FORM_COLUMNS,

@@ -20,7 +20,7 @@ class Cause(StrEnum):
     LOOKS_QUANTISED, UNREACHED, TOP_CLASS_CHANGED = "looks_quantised", "unreached", "top_class_changed"
     WEIGHTS_PARTED, TOKEN_CHANGED, FOLLOWS_TOKEN = "weights_parted", "token_changed", "follows_token"
     LONG_SUM, DROPOUT_DIFFERS, ARISES_INSIDE = "long_sum", "dropout_differs", "arises_inside"
-    UNCHECKED = "unchecked"
+    UNCHECKED, FOLLOWS_INPUT = "unchecked", "follows_input"
 
     def given(self, **numbers: Any) -> Clue:
         return Clue(self, numbers)
@@ -42,6 +42,7 @@ _SENTENCES = {
     Cause.FOLLOWS_TOKEN: "generation picked another token in step {step}. Feed both runs the same tokens to check it",
     Cause.UNCHECKED: "it could not be judged",
     Cause.LONG_SUM: "formless error in a sum of {terms:,} products suggests a narrow accumulator",
+    Cause.FOLLOWS_INPUT: "the error follows the input linearly, as it does when the weights differ",
     Cause.DROPOUT_DIFFERS: "it drops values in the {side} run only",
     Cause.ARISES_INSIDE: "it arises in this module's own code, and shows first in {tensor}",
 }

@@ -2,6 +2,9 @@
 
 import re
 
+ROOT = "(root)"
+"""The op that stands for the whole model in a recording."""
+
 _TENSOR = re.compile(r"(.+):(input|output):([0-9]{1,9})", re.DOTALL)
 _NUMBER = re.compile(r"([0-9]{1,30})")
 

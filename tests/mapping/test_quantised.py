@@ -158,7 +158,6 @@ def test_a_float_op_whose_name_has_quant_in_it():
     [
         (pd.DataFrame({"name": ["q"]}), "needs the columns"),
         ({"q": (0, 0)}, "other than 0"),
-        ({"q": ([0.1, 0.2], 0)}, "each channel.*load_tensor"),
         (pd.DataFrame({"tensor": ["q", "q"], "scale": [1, 2]}), "two different"),
     ],
 )

@@ -26,8 +26,10 @@ class OwnErrors:
 
     errors: np.ndarray
     noises: np.ndarray
-    is_coarse: np.ndarray
-    """The rows that were made or stored in a type of 8 bits or fewer."""
+    coarseness: np.ndarray
+    """For a row that was made or stored in 8 bits or fewer, the error that is usual for that type. Else 0."""
+    is_product: np.ndarray
+    """The rows that a product with weights went into."""
     order: list[int] = field(default_factory=list)
     """The rows, as the model came to them."""
     local: dict[int, Stored] = field(default_factory=dict)
@@ -41,8 +43,8 @@ class OwnErrors:
     """The share of a row's tokens that rounding could have given another expert."""
 
     @classmethod
-    def blank(cls, is_coarse: np.ndarray) -> OwnErrors:
-        return cls(r.blank(len(is_coarse)), r.blank(len(is_coarse)), is_coarse)
+    def blank(cls, coarseness: np.ndarray) -> OwnErrors:
+        return cls(r.blank(len(coarseness)), r.blank(len(coarseness)), coarseness, np.zeros(len(coarseness), bool))
 
     @cached_property
     def error(self) -> Figures:

@@ -12,6 +12,7 @@ from msacc_nb.diagnosis.harmless import set_aside_harmless
 from msacc_nb.diagnosis.lineage import Lineage
 from msacc_nb.diagnosis.own.errors import OwnErrors, by_token
 from msacc_nb.diagnosis.own.size import own_excess
+from msacc_nb.diagnosis.own.weights import follows_input
 from msacc_nb.diagnosis.ruling import ruled
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.diagnosis.size.growth import Growth
@@ -22,6 +23,7 @@ from msacc_nb.errors import joined
 from msacc_nb.tables import Cause, Status, Verdict, causes_cell, clues_in, has, is_among, numbers, with_columns, words
 
 _ON_ANSWERS = (Cause.TOP_CLASS_CHANGED, Cause.TOKEN_CHANGED)
+_CLEAR = 0.95  # tokens have much in common, so other weights also add much the same vector to each
 _TIPPED = "rounding may have tipped a router's choice. Dump the router's outputs to check it"
 _NO_VALUES = "the dump has no values for it, or only a part of the tensor"
 
@@ -52,6 +54,7 @@ class _Judge:
         self._own = own = Signals(found.against_local(table).drop(columns="padded", errors="ignore"))
         self._trace, self._names = Trace(len(table)), own.text("tensor")
         lineage, values = Lineage(own), RowValues(own, {}, True)
+        self._values, self._whole_values = values, RowValues(self._whole, {}, True)
         set_aside_harmless(own, lineage, values, self._trace)
         self._error = np.where(own.restated | own.exact, own.error, by_token(found.error))
         self._noise = np.where(own.exact, np.sqrt(found.noise["mismatch_ratio"]), np.fmax(by_token(found.noise), floor))
@@ -64,12 +67,15 @@ class _Judge:
         own, trace, wires = self._own, self._trace, self._wires
         excess = own_excess(own, self._found.noise, self._floor)
         excess[own.exact & has(self.table, Verdict.OK)] = 0  # two dumps showed that the scores were tied
-        self._is_ruined = self._found.is_coarse & (excess < 1) & (self._error > thresholds.GARBAGE)
-        excess = np.where(self._is_ruined, self._error / thresholds.GARBAGE, excess)
+        bearable = np.minimum(thresholds.UNSETTLED_GROWTH * self._found.coarseness, thresholds.GARBAGE)
+        self._is_ruined = (excess < 1) & (bearable > 0) & (self._error > bearable)
+        excess = np.where(self._is_ruined, self._error / bearable, excess)
         if by_tolerance:
             excess = np.where(own["mismatch_ratio"] > 0, np.fmax(excess, 1), 0)
         trace.excess[:] = np.where(excess < 1, excess, 0)
-        for row in sorted(np.flatnonzero(excess >= 1).tolist(), key=lambda row: -excess[row]):
+        accused = np.flatnonzero(excess >= 1).tolist()
+        self._largest_calls = {own.text("op")[row]: row for row in sorted(accused, key=own["elements"].__getitem__)}
+        for row in sorted(accused, key=lambda row: -excess[row]):
             if self._found.close_calls.get(row, 0) > 0.5:
                 trace.excuse(row, _TIPPED)
             elif not self._follows_a_fault(row):
@@ -90,10 +96,7 @@ class _Judge:
 
     def _accuse(self, host: int, row: int, excess: float) -> None:
         own, trace = self._own, self._trace
-        if own.broken[row]:
-            form = self._scorer.score(row, [], []).form
-        else:
-            form = self._scorer.describe(row, self._wires.parents[row], self._growth.allowance(row, []), None)
+        form = self._form(row)
         size = f"its own error is {self._error[row]:.3g}, where a correct kernel leaves {self._noise[row]:.2g}"
         if own.exact[row] or own.broken[row]:
             size = "" if form else f"{own['differing'][row]:,.0f} of {own['elements'][row]:,.0f} values differ"
@@ -108,6 +111,25 @@ class _Judge:
             trace.remark(host, Cause.ARISES_INSIDE.given(tensor=self._names[row]))
         sides = (own.text(name)[host] for name in ("op_type", "op_attributes", "golden_op_attributes"))
         trace.remark(host, *differing_attributes(*sides))
+
+    def _form(self, row: int) -> ErrorForm | None:
+        if self._own.broken[row]:
+            return self._scorer.score(row, [], []).form
+        parents = self._wires.parents[row]
+        form = self._scorer.describe(row, parents, self._growth.allowance(row, []), None)
+        is_vague = form is None or form.share < _CLEAR or form.kind == "unknown"
+        return (
+            ErrorForm("unknown", Cause.FOLLOWS_INPUT.given(), 1) if is_vague and self._has_other_weights(row) else form
+        )
+
+    def _has_other_weights(self, row: int) -> bool:
+        """A decoding step has too few tokens to tell, so the op's largest call speaks for all."""
+        row = self._largest_calls[self._own.text("op")[row]]
+        parents = self._wires.parents[row]
+        if len(parents) != 1 or not self._found.is_product[row]:
+            return False
+        given, made = self._whole_values.sample(parents[0]), self._values.sample(row)
+        return bool(given and made and follows_input(given, made))
 
     def _keep_drift(self) -> None:
         """Each op may be as right as its precision lets it be, and the result still be ruined."""
@@ -126,13 +148,13 @@ class _Judge:
         row_of = {(place, name): row for row, (place, name) in enumerate(zip(whole.place, self._names, strict=True))}
         sources = {row: row for row in np.flatnonzero(excess >= 1).tolist()}
         sources |= {row: row_of[whole.place[row], name] for row, name in trace.texts["error_source"].items()}
-        latest = None
+        latest: list[int] = []
         for row in self._found.order:
             reaching = [sources[parent] for parent in self._wires.parents[row] if parent in sources]
             if row in sources:
-                latest = sources[row]
-            elif reaching or (latest is not None and was_off[row]):  # a cache carries error from step to step
-                sources[row] = source = max(reaching or [latest], key=excess.__getitem__)  # type: ignore[arg-type, list-item]
+                latest = [sources[row]]
+            elif reaching or (latest and was_off[row]):  # a cache carries error from step to step
+                sources[row] = source = max(reaching or latest, key=excess.__getitem__)
                 if whole.carried[row] > max(0.7 * self._error[source], 1.5 * self._floor[row]) or was_off[row]:
                     trace.inherited[row], trace.texts["error_source"][row] = excess[source], self._names[source]
             if by_tolerance and row not in sources and whole["mismatch_ratio"][row] > 0:

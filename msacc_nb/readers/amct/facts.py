@@ -186,7 +186,8 @@ class QuantFacts:
                 f"quant= needs the columns tensor, scale and offset, or a table from read_quant(), not {some(table)}."
             )
         for name, factors in _factors(table, "tensor", "scale", offsets):
-            if not all(map(np.array_equal, self.by_tensor.setdefault(whole_name(name), factors), factors, strict=True)):
+            earlier: Any = self.by_tensor.setdefault(whole_name(name), factors)
+            if not all(np.array_equal(*pair) for pair in zip(earlier, list[Any](factors), strict=True)):
                 raise DumpError(
                     f"quant= gives {name} two different scales or offsets. Keep one row. It may hold an array of them."
                 )
@@ -228,8 +229,8 @@ def _factors(table: pd.DataFrame, key: str, scales: str, offsets: str) -> Iterat
                 as_array(one).astype(float) for one in (scale, 0 if offset is None else offset)
             )
             axis, group_size = (None if one is None else int(one) for one in layout)
-            is_sound = scale_array.size and scale_array.all() and np.isfinite(scale_array).all()
-            is_sound = is_sound and np.isfinite(offset_array).all() and (group_size is None or group_size > 0)
+            is_sound = bool(scale_array.size and scale_array.all() and np.isfinite(scale_array).all())
+            is_sound = is_sound and bool(np.isfinite(offset_array).all()) and (group_size is None or group_size > 0)
         except TypeError, ValueError:
             is_sound = False
         if not is_sound:

@@ -1,12 +1,13 @@
 """What msprobe's ways of dumping mean for pairing."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
 from msacc_nb.readers.common.folder import Selection
 from msacc_nb.readers.msprobe.names import ACL_GRAPH, parse_call, parse_leaf
 from msacc_nb.readers.rules import Absence, Needs, Rule, Side
-from msacc_nb.tables import grouped, natural_key, split_tensor_name
+from msacc_nb.tables import ROOT, grouped, natural_key, split_tensor_name
 
 
 class InferredEdges(Rule):
@@ -50,48 +51,50 @@ class AclGraphAgainstEager(Rule):
         return self.golden.texts("msprobe_name"), self.golden.texts("value")
 
 
-class ModulesOfRecording(Rule):
-    """Its modules' tensors against those of `record_torch`, which names a module by its path alone."""
+class AgainstRecording(Rule):
+    """A recording names a module by its path alone. A replay's also has the calls of some functions."""
 
-    LISTED_BY = "paired by its module's path"
+    LISTED_BY = "paired by its call and its place among the call's tensors"
 
     def needs(self, selection: Selection) -> Needs:
-        return Needs(
-            patterns=[_recorded_call(op).partition("#")[0] for op in set(self.actual.op) if _recorded_call(op)]
-        )
+        calls = set(self.actual.op) if "msprobe_name" in self.actual.table else set()
+        return Needs(patterns={ROOT, *(_recorded_call(call).partition("#")[0] for call in calls)} if calls else ())
 
     def applies(self) -> bool:
-        return (
-            "msprobe_name" in self.actual.table
-            and "msprobe_name" not in self.golden.table
-            and "label" in self.golden.table
-        )
+        return "msprobe_name" in self.actual.table and ROOT in self.golden.op
 
     def listed(self) -> Iterator[tuple[str, str]]:
         actual, golden = self.actual, self.golden
         slots = grouped((split_tensor_name(name)[:2], name) for name in dict.fromkeys(golden.tensor))
         labels = zip(golden.tensor, golden.texts("label"), strict=True)
-        by_label = {(*split_tensor_name(name)[:2], label.removeprefix("kwargs.")): name for name, label in labels}
-        pairs = {}
+        by_label = {
+            (*split_tensor_name(name)[:2], label.removeprefix("kwargs.") or "0"): name for name, label in labels
+        }
+        # Where one side calls a function more often, the numbers say nothing.
+        counts = [Counter(parse_call(op)[1:] for op in set(side.op)) for side in (actual, golden)]
+        pairs = dict.fromkeys(actual.name, "")  # else an input would follow its producer, across any transposition
         for (call, io), names in _positional(actual).items():
-            pairs |= dict(zip(names, slots.get((_recorded_call(call), io), ()), strict=False))
+            if parse_call(call).is_module:
+                pairs |= dict(zip(names, slots.get((_recorded_call(call), io), ()), strict=False))
         for name, spelling in set(zip(actual.name, actual.texts("msprobe_name"), strict=True)):
-            if (leaf := parse_leaf(spelling)) and leaf.group != "parameters":
+            if not (leaf := parse_leaf(spelling)) or leaf.group == "parameters":
+                continue
+            if (call := parse_call(leaf.call)).is_module or counts[0][call[1:]] == counts[1][call[1:]]:
                 keys = (leaf.key, leaf.key.removeprefix("0."))  # msprobe puts any result in a tuple
                 found = (by_label.get((_recorded_call(leaf.call), leaf.io, key)) for key in keys)
-                pairs[name] = next(filter(None, found), pairs.get(name, ""))
-        return ((name, other) for name, other in pairs.items() if other)
+                pairs[name] = next(filter(None, found), pairs[name])
+        return iter(pairs.items())
 
 
 def _recorded_call(name: str) -> str:
     """
-    >>> _recorded_call("Module.layers.0.Block.forward.2"), _recorded_call("Torch.add.0.forward")
-    ('layers.0#2', '')
+    >>> _recorded_call("Module.layers.0.Block.forward.2"), _recorded_call("Torch.mm.0.forward")
+    ('layers.0#2', 'Torch.mm.0.forward')
     """
     call, run = parse_call(name), name.rpartition(".")[2]
     if not call.is_module or call.direction != "forward":
-        return ""
-    return (call.module_path.removesuffix(".") or "(root)") + f"#{run}" * (run.isdecimal() and run != "0")
+        return name
+    return (call.module_path.removesuffix(".") or ROOT) + f"#{run}" * (run.isdecimal() and run != "0")
 
 
 def _positional(side: Side) -> dict[tuple[str, str], list[str]]:

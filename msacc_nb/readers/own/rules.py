@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from msacc_nb.readers.rules import Rule
-from msacc_nb.tables import tensor_name
+from msacc_nb.tables import ROOT, tensor_name
 
 
 class ModelInputs(Rule):
@@ -12,7 +12,7 @@ class ModelInputs(Rule):
     LISTED_BY = "paired with the model's input of that name"
 
     def applies(self) -> bool:
-        return "(root)" in self.golden.op and "label" not in self.actual.table
+        return ROOT in self.golden.op and "label" not in self.actual.table
 
     def listed(self) -> Iterator[tuple[str, str]]:
         golden, taken = self.golden, set(self.golden.op)
