@@ -19,8 +19,13 @@ FINDINGS = {
     "quick_start": """
         assert suspects[["op", "kind"]].values.tolist() == [["layer2.1/conv1", "channel"]]
         assert table["cosine"].min() > 0.99
+        assert ma.diagnose(replayed)["op"].tolist() == ["layer2.1/conv1"] and replayed["impact"].max() > 0.99
         assert list(bad_channels) == [11, 29] and golden.shape[1] == 40
         assert "layer2.1/conv1" in explorer.selected.tensor and report.stat().st_size < 8e6
+    """,
+    "replay": """
+        assert sorted(suspects["op"]) == sorted(planted) and len(planted) == 3
+        assert len(ma.diagnose(two_dumps)) < 3 and ma.diagnose(healthy).empty
     """,
     "float16_overflow": """
         assert (outputs[0][0] == outputs[1][0]).all()
@@ -87,8 +92,8 @@ def test_every_finding_has_its_notebook():
 @pytest.mark.parametrize("name", NOTEBOOKS)
 def test_the_notebook_runs_and_finds_what_it_says(name, empty_folder):
     notebook = read(name)
-    if any(re.search("^import torch", cell.source, re.MULTILINE) for cell in notebook.cells):
-        pytest.importorskip("torch")
+    for optional in re.findall("^import (torch|transformers)", "\n".join(cell.source for cell in notebook.cells), re.M):
+        pytest.importorskip(optional)
     notebook.cells.append(nbformat.v4.new_code_cell(FINDINGS.get(name, "")))
     NotebookClient(notebook, timeout=600, store_widget_state=False).execute(cwd=empty_folder)
     outputs = outputs_of(notebook)

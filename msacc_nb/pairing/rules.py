@@ -1,5 +1,7 @@
 """The order of the rules, and those that hold for any dump."""
 
+from functools import cached_property
+
 from msacc_nb.readers.rules import Candidates, Pair, Rule, Side, View, first_row
 
 _BY_SHIFTING_NAME, _BY_ALIAS, _BY_FIRM_NAME = 1, 2, 3
@@ -26,9 +28,24 @@ class ByName(Rule):
             return pair
         return None
 
+    @cached_property
+    def _aliases(self) -> dict[str, str]:
+        actual = self.actual
+        return {
+            name: alias
+            for name, alias in zip(actual.tensor, actual.aliases, strict=True)
+            if alias and ":input:" in name
+        }
+
     def _is_meant(self, row: int, name: str, other: int) -> bool:
         if self.golden.from_device and name == self.actual.name[row]:
             return False  # the rule for two builds has turned it down
+        if (
+            name != self.actual.name[row]
+            and (alias := self.golden.aliases[other])
+            and self._aliases.get(name, alias) != alias
+        ):
+            return False  # the producer's slot holds another argument there
         return _is_itself(self.golden, other, name) or self.golden.origin[other] == self.actual.origin[row]
 
 

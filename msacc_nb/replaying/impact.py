@@ -15,7 +15,7 @@ from msacc_nb.tables import Verdict, grouped, has, numbers
 
 RERUNS = 16
 
-_LEAST_INHERITED = 0.1
+_GAINS = (0.1, 25.0)  # the least and the most that an op is taken to make of its inputs' squared error
 
 
 def impacts(
@@ -51,7 +51,7 @@ def _traced_back(whole: Signals, own: np.ndarray, found: OwnErrors, wiring: Wiri
         if not reaching[row]:
             continue
         weights = level[parents]
-        inherited = max(level[row] - own[row] ** 2, _LEAST_INHERITED * weights.max()) if parents else 0
+        inherited = float(np.clip(level[row] - own[row] ** 2, *(gain * weights.max(initial=0) for gain in _GAINS)))
         shares[row] = reaching[row] * own[row] ** 2 / (own[row] ** 2 + inherited or 1)
         if len(parents) > 1:
             added = weights * size[parents] * [whole.shapes[parent] == whole.shapes[row] for parent in parents]

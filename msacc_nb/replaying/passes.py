@@ -15,7 +15,6 @@ from msacc_nb.core import record as r
 from msacc_nb.diagnosis.own.errors import OwnErrors
 from msacc_nb.errors import DumpError
 from msacc_nb.measuring.jobs import Job
-from msacc_nb.measuring.loading import load_placed
 from msacc_nb.measuring.schedule import measure_one
 from msacc_nb.replaying.arithmetic import Arithmetic, rounded
 from msacc_nb.replaying.dumped import Dumped, Match
@@ -37,7 +36,7 @@ class Passes:
         self.found = OwnErrors.blank(arithmetic.coarseness(dumped.signals.quantised))
         self.work = [Work(0)] * size
         self.misfits: dict[int, str] = {}
-        self._ignored: dict[int, np.ndarray] = {}
+        self._counted: dict[int, np.ndarray] = {}
         self._is_forced = np.zeros(size, bool)
         self._tolerances = np.nan_to_num([dumped.signals["rtol"], dumped.signals["atol"]]).T.tolist()
 
@@ -78,7 +77,7 @@ class Passes:
             factors = self._dumped.factors[row]  # codes are read again, so that the figures are those of a later look
             actual = self._dumped.stored[row] if factors else self._borrowed(row, match.actual)
             rtol, atol = self._tolerances[row]
-            record = measure_one(Job(actual, Stored(path, 0, form), rtol, atol, factors))
+            record = measure_one(Job(actual, Stored(path, 0, form), rtol, atol, factors, self._counted.get(row)))
             if record[r.WORST_TOKEN] > _ANOTHER_TOKEN**2 and self._may_be_reordered(row, local):
                 self.found.covered[row] = _REORDERED
                 continue
@@ -106,9 +105,8 @@ class Passes:
             local = self.found.local.get(row)
             if local and local.form.shape == match.own.shape:
                 narrow = self._as_stored(row, match.own, site.dtype)
-                if row in self._ignored:
-                    narrow = np.where(self._ignored[row], load_placed(local), narrow)
-                self.found.noises[row] = measure_one(Job(self._borrowed(row, narrow), local))
+                job = Job(self._borrowed(row, narrow), local, counted=self._counted.get(row))
+                self.found.noises[row] = measure_one(job)
         return versions
 
     def _with_ignored(self, row: int, match: Match, close_calls: np.ndarray | None) -> np.ndarray:
@@ -120,7 +118,7 @@ class Passes:
                 ignored = close_calls.reshape(*own.shape[:-1], 1) | (False if ignored is None else ignored)
         if ignored is None or own.dtype.kind != match.actual.dtype.kind:
             return own
-        self._ignored[row] = ignored
+        self._counted[row] = ~ignored
         return np.where(ignored, match.actual, own)
 
     def _as_stored(self, row: int, values: np.ndarray, dtype: str) -> np.ndarray:

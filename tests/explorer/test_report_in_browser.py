@@ -227,3 +227,12 @@ def test_a_dismissed_suspect_makes_way_for_the_next(show):
     expect(view.root.locator(".ma-lead")).to_have_count(4)
     view.button("Dismiss").first.click()
     expect(view.root.locator(".ma-lead")).to_have_count(5)
+
+
+def test_a_replayed_tensor_shows_its_own_error(show, tmp_path):
+    run = ma.example(folder=tmp_path)
+    view = show(ma.replay(run.actual, run.model, graph=run.graph))
+    view.expect_inspected(run.culprit)
+    expect(view.inspector).not_to_contain_text("replayed")
+    view.inspector.get_by_label("Error shown").select_option(label="Its own error")
+    expect(view.inspector).to_contain_text("replayed")

@@ -256,3 +256,17 @@ def test_wrapped_and_compiled_parts_keep_their_names(x, tmp_path):
     model[0] = torch.compile(model[0], backend="eager")
     table = ma.compare(ma.record_torch(nn.DataParallel(model), x, tmp_path / "actual"), golden)
     assert set(table["verdict"]) == {"ok"}
+
+
+def test_an_argument_that_only_the_actual_passes_on_takes_no_other_arguments_golden(tmp_path, x):
+    class Layer(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.inner = Net(lambda _, x, mask=None: x + 1)
+
+        def forward(self, x, mask=None, memory=None):
+            return self.inner(x, mask) + memory
+
+    actual = ma.record_torch(Layer(), {"x": x, "mask": torch.zeros(3), "memory": x}, tmp_path / "actual")
+    table = ma.compare(actual, ma.record_torch(Layer(), {"x": x, "memory": x}, tmp_path / "golden"))
+    assert table.set_index("tensor").loc["inner:input:1", "status"] == "unmatched"
