@@ -86,9 +86,6 @@ class Bench:
             for part in map(model.get_submodule, culprits):
                 weight = part.weight.float()
                 noise = WEIGHT_FAULTS[dtype] * weight.square().mean().sqrt() * torch.randn_like(weight)
-                torch.nn.utils.parametrize.is_parametrized(part) and torch.nn.utils.parametrize.remove_parametrizations(
-                    part, "weight"
-                )
                 part.weight = torch.nn.Parameter((weight + noise).to(dtype))  # it may be tied to another
 
         (table,) = self.replayed(way, dtype, change)
@@ -133,13 +130,6 @@ def main():
             tally[measure, view].append(is_met)
             if measure == HEALTHY and is_met:
                 worst = max(worst, table["score"].max())
-                if table["score"].max() > 0.72:
-                    print(
-                        name,
-                        view,
-                        about,
-                        table.nlargest(1, "score")[["tensor", "score", "local_error", "local_noise"]].values,
-                    )
             if args.verbose and not is_met:
                 report_miss(name, measure, view, table, about)
     for (measure, view), results in sorted(tally.items(), key=lambda item: MEASURES.index(item[0][0])):

@@ -1,4 +1,4 @@
-"""Run one ONNX node at a time. Nodes that differ only in their values' names and shapes share a session."""
+"""Run one ONNX node at a time. Nodes that differ only in their values' names share a session."""
 
 import copy
 import re
@@ -49,13 +49,12 @@ class Runtime:
         if node.op_type == "Constant" and node.attribute[0].name == "value":
             return {node.output[0]: self._loaded(node.attribute[0].t)}
         read, outputs = values_read(node), list(filter(None, node.output))
-        feeds = {
-            name: values[name] if name in values else self.weight_value(name)
-            for name in read
-            if name in values or name in self._weights
-        }
+        feeds = {name: values[name] for name in read if name in values}
+        weights = [self._weights[name] for name in read if name in self._weights and name not in feeds]
+        if not node.domain:  # the runtime's own ops may insist on constants
+            feeds, weights = feeds | {tensor.name: self._loaded(tensor) for tensor in weights}, []
         sparse = [self._sparse_weights[name] for name in read if name in self._sparse_weights]
-        keeps_names = sparse or any(True for _ in subgraphs(node))
+        keeps_names = sparse or weights or any(True for _ in subgraphs(node))
         alias = {name: name if keeps_names else f"v{number}" for number, name in enumerate((*read, *outputs))} | {
             "": ""
         }
@@ -66,7 +65,7 @@ class Runtime:
         alike.output.extend(map(alias.get, node.output))
         types = [helper.make_value_info(alias[name], self._type(name, value)) for name, value in feeds.items()]
         results = [helper.make_empty_tensor_value_info(alias[name]) for name in outputs]
-        session = self._session(helper.make_graph([alike], "node", types, results, sparse_initializer=sparse))
+        session = self._session(helper.make_graph([alike], "node", types, results, weights, sparse_initializer=sparse))
         for name, output in zip(outputs, session.get_outputs(), strict=True):
             if output.type.startswith("optional"):
                 self._optional[name] = output.type
@@ -121,7 +120,7 @@ class Runtime:
 
     def _type(self, name: str, value: Value) -> Any:
         if name not in self._optional and value.is_tensor():
-            return helper.make_tensor_type_proto(value.element_type(), [None] * len(value.shape()))
+            return helper.make_tensor_type_proto(value.element_type(), value.shape())
         return _parse_type(self._optional.get(name) or value.data_type())
 
     def weight(self, name: str) -> np.ndarray | None:

@@ -61,16 +61,16 @@ class Draft:
         self.ops: list[Op] = []
         self._start = time.time_ns() // 1000
 
-    def save(self, array: np.ndarray | None, op: str, io: str, slot: int, **fields: Any) -> None:
-        """`fields` are the rest of its index entry. Empty texts and None are left out."""
-        name = ""
-        if array is not None:
+    def save(self, array: np.ndarray | None, op: str, io: str, slot: int, name: str = "", **fields: Any) -> str:
+        """Return its file, which is `name` if one holds it already. `fields` are the rest of its index entry."""
+        if array is not None and not name:
             # Outputs are named as Huawei's tools name goldens, so those tools can use them too.
             stem = re.sub(r'[\0-\x1f<>:"|?*]', "_", file_safe(op)).encode()[:_NAME_BYTES].decode(errors="ignore")
             name = f"{stem}{'.input' * (io == 'input')}.{slot}.{self._start + len(self.entries)}.npy"
             np.save(self.folder / name, np.asarray(array, order="C"))
         entry = {"file": name, "op": op, "op_type": "", "io": io, "slot": slot, "run": 0, "dtype": ""}
         self.entries.append(entry | {key: value for key, value in fields.items() if value not in ("", None)})
+        return name
 
 
 def attribute_text(attributes: Mapping[str, Any]) -> str:
@@ -114,7 +114,7 @@ def drafting(out: PathLike, model: str, overwrite: bool) -> Iterator[Draft]:
         for name in earlier:
             (folder / name).unlink(missing_ok=True)
         # The index goes first: if this is interrupted, it names the files that are missing.
-        for name in (INDEX, GRAPH, *filter(None, (entry["file"] for entry in draft.entries))):
+        for name in (INDEX, GRAPH, *{entry["file"] for entry in draft.entries} - {""}):
             (draft.folder / name).replace(folder / name)
     finally:
         shutil.rmtree(draft.folder, ignore_errors=True)

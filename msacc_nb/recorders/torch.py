@@ -11,7 +11,7 @@ def record_torch(module: Any, inputs: Any, out: PathLike, *, overwrite: bool = F
     """Run a PyTorch model once, and save every module's inputs and outputs, with the edges between them.
 
     The model runs without gradients, in the mode it is in. Its buffers, attributes and hooks, your inputs and the
-    CPU's random state are left as they were. Each tensor is written as soon as it exists.
+    random state are left as they were. Each tensor is written as soon as it exists.
 
     Parameters
     ----------

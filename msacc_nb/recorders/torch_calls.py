@@ -39,8 +39,10 @@ def unwrapped(module: Any) -> torch.nn.Module:
 @contextmanager
 def undisturbed(model: torch.nn.Module) -> Iterator[None]:
     """Whatever runs inside leaves the model as it was."""
+    devices = [one for one in {weight.device for weight in model.parameters()} if one.type not in ("cpu", "meta")]
+    same_numbers = torch.random.fork_rng(devices, device_type=devices[0].type) if devices else torch.random.fork_rng([])
     # Inference mode keeps no count of writes in place.
-    with torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng([]), state_kept(model), _eagerly():
+    with torch.inference_mode(False), torch.no_grad(), same_numbers, state_kept(model), _eagerly():
         yield
 
 

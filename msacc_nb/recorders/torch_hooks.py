@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.weak import WeakIdKeyDictionary
 
 from msacc_nb.core import dtype_name
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.common.graph import Op, Output
 from msacc_nb.recorders.output import Draft, attribute_text, simple_attributes
 from msacc_nb.recorders.torch_calls import Call, CallListener, Labelled, NameOfCall, undisturbed, unwrapped
-from msacc_nb.recorders.torch_flow import Flow, Provenance, tensors_in
+from msacc_nb.recorders.torch_flow import Flow, Provenance, tensors_in, version_of
 from msacc_nb.recorders.torch_state import copied_arguments
 from msacc_nb.tables import Edges, tensor_name
 
@@ -32,9 +33,11 @@ def run_recorded(module: Any, inputs: Any, draft: Draft) -> None:
 
 
 @contextmanager
-def recorded(model: torch.nn.Module, draft: Draft, functions: NameOfCall | None = None) -> Iterator[None]:
-    """Save each call of the model that is made inside."""
-    recorder = _Recorder(model, draft)
+def recorded(
+    model: torch.nn.Module, draft: Draft, functions: NameOfCall | None = None, *, shares_files: bool = False
+) -> Iterator[None]:
+    """Save each call of the model that is made inside. With `shares_files`, each tensor is written once."""
+    recorder = _Recorder(model, draft, shares_files)
     with recorder.flow, recorder.listening(model, functions):
         yield
     if not draft.entries:
@@ -53,8 +56,10 @@ class _Saved:
 
 
 class _Recorder(CallListener):
-    def __init__(self, model: torch.nn.Module, draft: Draft) -> None:
+    def __init__(self, model: torch.nn.Module, draft: Draft, shares_files: bool) -> None:
         super().__init__()
+        self._shares_files = shares_files
+        self._files = WeakIdKeyDictionary()  # by tensor: its version when it was saved, and its file
         self._draft = draft
         self._saved: dict[Call, _Saved] = {}
         self._moment = 0
@@ -141,7 +146,10 @@ class _Recorder(CallListener):
         fields |= {"run": call.run, "moment": self._moment, "label": label, **columns}
         # Slots shift when one run has a further result or argument, such as a loss or a mask. Keys do not.
         fields["alias"] = label and f"{call.op}:{io}:{label}"
-        self._draft.save(array, call.op, io, slot, **fields)
+        version, file = self._files.get(tensor, (None, ""))
+        file = self._draft.save(array, call.op, io, slot, file * (version == version_of(tensor)), **fields)
+        if self._shares_files:
+            self._files[tensor] = version_of(tensor), file
         return tensor_name(call.op, io, slot, call.run)
 
     def _producer(self, stand_in: str, lineage: Provenance) -> str:

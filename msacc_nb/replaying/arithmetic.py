@@ -11,6 +11,7 @@ from msacc_nb.diagnosis.signals import Signals
 
 ELEVEN_BITS = "tf32"
 _HALF_TYPES = {2.0**-7: "bfloat16", 2.0**-10: "float16"}
+_HUGE = 1e30  # a mask's constant must stay finite, since it may be multiplied by 0
 _NARROW_SHARE = 0.2  # autocast leaves most tensors in float32
 
 
@@ -69,10 +70,11 @@ def rounded(values: Any, name: str, xp: Any = np, channel_axis: int = 0) -> Any:
     >>> rounded(np.float32([1.003, 1e5]), "bfloat16").tolist(), rounded(np.float32([127, 1.4]), "int8").tolist()
     ([1.0, 99840.0], [127.0, 1.0])
     """
+    if name != ELEVEN_BITS and (not name or dtype_of(name).bits > 16 or 0 in values.shape):
+        return values
+    values = values.clip(-_HUGE, _HUGE)
     if name == ELEVEN_BITS:
         return _shortened(values, 10, xp)
-    if not name or dtype_of(name).bits > 16 or 0 in values.shape:
-        return values
     limits, bits = float_limits(name), dtype_of(name).bits
     step: Any = limits.smallest if limits else 1.0
     if bits <= 8 or not limits:

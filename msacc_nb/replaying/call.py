@@ -35,12 +35,10 @@ from msacc_nb.replaying.arithmetic import arithmetic_of
 from msacc_nb.replaying.coverage import covered_rows, without_spare_goldens
 from msacc_nb.replaying.dumped import Dumped
 from msacc_nb.replaying.impact import RERUNS, impacts
-from msacc_nb.replaying.passes import Passes
+from msacc_nb.replaying.passes import first_pass
 from msacc_nb.replaying.reference import Moment, Reference
 from msacc_nb.replaying.wiring import Wiring
 from msacc_nb.tables import ROOT, as_shape, cells, grouped, in_column_order, is_among, with_columns, words
-
-LOCAL_VALUES = ".replayed"  # hidden, so readers pass it over
 
 _PAIRING = ("graph", "golden_graph", "mapping", "quant", "rename")
 
@@ -123,8 +121,7 @@ def _replayed(
         floor = np.fmax(floor, declared_noise(precision, signals.text("op")) * ~is_among(table, "io", "input"))
     dumped = Dumped(signals, goldens, counted_positions(table, options.get("mask")))
     wiring = Wiring(dumped, goldens)
-    passes = Passes(dumped, wiring, arithmetic_of(signals, precision, dumped.fed_codes), folder / LOCAL_VALUES)
-    passes.measure_errors(reference)
+    passes = first_pass(reference, dumped, wiring, arithmetic_of(signals, precision, dumped.fed_codes), folder)
     belonging.check_shapes(table, passes)
     passes.measure_noise(reference)
     passes.found.covered |= covered_rows(dumped, passes.found.is_replayed)
@@ -145,7 +142,10 @@ def _given_mask(golden: pd.DataFrame, dump: pd.DataFrame) -> np.ndarray | None:
 
 
 def _by_moment(dump: pd.DataFrame) -> dict[Moment, pd.DataFrame]:
-    dump = dump[~dump["stray"].notna()] if "stray" in dump and dump["stray"].isna().any() else dump
+    is_tensor = np.array(
+        [bool(dtype) and not stray for dtype, stray in zip(words(dump, "dtype"), words(dump, "stray"), strict=True)]
+    )
+    dump = dump[is_tensor] if is_tensor.any() else dump
     rows = grouped(zip(zip(cells(dump, "step"), cells(dump, "rank"), strict=True), range(len(dump)), strict=True))
     return {moment: dump.iloc[numbers] for moment, numbers in rows.items()}
 

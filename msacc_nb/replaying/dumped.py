@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from msacc_nb.core import Form, Placement, align, dtype_name
+from msacc_nb.core import Form, Placement, align, dtype_name, masks
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.measuring.loading import load_placed
 from msacc_nb.replaying.arithmetic import Operands
@@ -29,8 +29,9 @@ class Match(NamedTuple):
     """Where each element lies in the model's tensor, if its axes are in another order."""
 
     def for_model(self, values: np.ndarray) -> np.ndarray:
-        """Padding keeps the model's own values, since a kernel may leave NaN there."""
-        values = values if self.counted is None else np.where(self.counted, values, self.own)
+        """A kernel may leave anything in the padding. What would get past a mask gives way to the model's own."""
+        if self.counted is not None and values.dtype.kind == "f":
+            values = np.where(self.counted | (np.abs(values) < -masks.USUAL), values, self.own)
         if self.offsets is None:
             return values.reshape(self.model_shape)
         flat = np.empty(values.size, values.dtype)

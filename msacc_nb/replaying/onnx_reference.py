@@ -109,7 +109,7 @@ class _Run:
             work |= Work.PRODUCT
         elif any(self._runtime.weight_size(name) > 4 for name in read):
             work |= Work.WEIGHTS
-        feeds = {name: self._given(name, target) for name in read}
+        feeds = {name: self._given(name, target) for name in read if name in self._live or not node.domain}
         if self._constants.issuperset(read) and node.op_type not in _RANDOM:
             self._constants.update(node.output)
         elif self._arithmetic:

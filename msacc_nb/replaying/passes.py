@@ -12,7 +12,8 @@ from msacc_nb.containers.atomic import replacing
 from msacc_nb.containers.payload import Stored
 from msacc_nb.core import Box, Factors, LayoutError, dtype_of, masks
 from msacc_nb.core import record as r
-from msacc_nb.diagnosis.own.errors import OwnErrors
+from msacc_nb.diagnosis.own.errors import OwnErrors, by_token
+from msacc_nb.diagnosis.rounding import noise_of_type
 from msacc_nb.errors import DumpError
 from msacc_nb.measuring.jobs import Job
 from msacc_nb.measuring.schedule import measure_one
@@ -20,10 +21,43 @@ from msacc_nb.replaying.arithmetic import Arithmetic, rounded
 from msacc_nb.replaying.dumped import Dumped, Match
 from msacc_nb.replaying.reference import Course, Reference, Site, Versions, Work
 
+_FILES = (".replayed", ".replayed-rounded")  # hidden, so readers pass them over
+_WORTH_A_REMARK = 1.2
 _ANOTHER_TOKEN = 0.3
 _RANDOM = "the model draws random numbers for it"
 _NO_NOISE = "in the actual's precision the model gives NaN here, or no such tensor"
 _REORDERED = "an expert may take its tokens in any order, so the module around it was replayed whole"
+
+
+def first_pass(reference: Reference, dumped: Dumped, course: Course, arithmetic: Arithmetic, folder: Path) -> Passes:
+    """`model.to(dtype)` rounds the rotary frequencies, and loading in that type does not. The run tells which it had.
+
+    Allowing for both as noise would hide faults, since the two part further with each position.
+    """
+    exact, other = (Passes(dumped, course, arithmetic, folder / name) for name in _FILES)
+    exact.measure_errors(reference)
+    other.path.unlink(missing_ok=True)
+    if not reference.frequencies or arithmetic.dtype == "float32":
+        return exact
+    errors = np.nan_to_num(by_token(exact.found.error), posinf=1)
+    angles = [row for row, work in enumerate(exact.work) if Work.ANGLES in work]
+    if (
+        angles
+        and not exact.found.is_product[angles].any()
+        and errors[angles].max() < 2 * noise_of_type(arithmetic.dtype)
+    ):
+        return exact
+    reference.frequencies = arithmetic.dtype
+    other.measure_errors(reference)
+    gains = np.log((errors + 1e-9) / (np.nan_to_num(by_token(other.found.error), posinf=1) + 1e-9))
+    if gains.sum() <= 0:
+        reference.frequencies = "float32"
+        other.path.unlink()
+        return exact
+    exact.path.unlink()
+    if np.exp(gains.max()) > _WORTH_A_REMARK:
+        other.found.remarks[int(gains.argmax())] = f"the rotary frequencies were rounded to {arithmetic.dtype}"
+    return other
 
 
 class Passes:
@@ -31,7 +65,7 @@ class Passes:
 
     def __init__(self, dumped: Dumped, course: Course, arithmetic: Arithmetic, path: Path) -> None:
         self._course = course
-        self._dumped, self._arithmetic, self._path = dumped, arithmetic, path
+        self._dumped, self._arithmetic, self.path = dumped, arithmetic, path
         size = dumped.signals.size
         self.found = OwnErrors.blank(arithmetic.coarseness(dumped.signals.quantised))
         self.work = [Work(0)] * size
@@ -41,7 +75,7 @@ class Passes:
         self._tolerances = np.nan_to_num([dumped.signals["rtol"], dumped.signals["atol"]]).T.tolist()
 
     def measure_errors(self, reference: Reference) -> None:
-        with np.errstate(all="ignore"), replacing(self._path) as draft, draft.open("wb") as file:
+        with np.errstate(all="ignore"), replacing(self.path) as draft, draft.open("wb") as file:
             reference.run(self._course, lambda site: self._measure_error(site, file))
 
     def measure_noise(self, reference: Reference) -> None:
@@ -86,7 +120,7 @@ class Passes:
             if Work.RANDOM in site.work:
                 self.found.why_not[row] = _RANDOM
                 continue
-            self.found.errors[row], self.found.local[row] = record, Stored(str(self._path), file.tell(), form)
+            self.found.errors[row], self.found.local[row] = record, Stored(str(self.path), file.tell(), form)
             file.write(np.ascontiguousarray(local).data)
         return versions
 

@@ -21,6 +21,7 @@ class Work(Flag):
     PRODUCT = auto()  # it multiplied by a matrix of weights
     WEIGHTS = auto()  # it used weights in another way
     RANDOM = auto()
+    ANGLES = auto()  # it took a cosine, as for a rotary embedding
     GATHERING = auto()  # it may have put tokens in an order of its own, as for experts
 
 
@@ -54,6 +55,8 @@ Visit = Callable[[Site], Versions]
 
 class Reference(Protocol):
     moments: list[Moment]
+    frequencies: str | None = None
+    """The type that its rotary frequencies are rounded to, which may be set. None if it has none."""
 
     def record(self, drafts: dict[Moment, Draft]) -> None:
         """The model's own run."""

@@ -121,6 +121,8 @@ class Forcer(CallListener):
             self._gathering = self._gathering or (self.open[-1] if self.open else None)
             if name == "topk":
                 self._choice = _Choice([*self.open], _close_calls(self._course.epsilon, *args, **kwargs))
+        elif name == "cos":
+            self._work |= Work.ANGLES
         elif name.removesuffix("_").removesuffix("_like") in _DRAWS or _drops(name, args, kwargs):
             self._work |= Work.RANDOM
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from inspect import signature
-from itertools import chain, groupby
+from itertools import chain, groupby, starmap
 from typing import Any
 
 import pandas as pd
@@ -16,7 +16,7 @@ from msacc_nb.recorders.torch_calls import undisturbed, unwrapped
 from msacc_nb.recorders.torch_flow import tensors_in
 from msacc_nb.recorders.torch_hooks import recorded
 from msacc_nb.recorders.torch_state import copied_arguments
-from msacc_nb.replaying.arithmetic import Arithmetic
+from msacc_nb.replaying.arithmetic import Arithmetic, rounded
 from msacc_nb.replaying.reference import Course, Moment, Reference, Result, Visit
 from msacc_nb.replaying.torch_arithmetic import Computer
 from msacc_nb.replaying.torch_forcing import Forcer
@@ -35,6 +35,7 @@ class TorchReference(Reference):
         }
         self._is_from_dump = any(given is None for given in inputs.values())
         self._functions = dumped_functions(pd.concat(dumps.values()))
+        self.frequencies = "float32" if any(starmap(_is_frequencies, self._model.named_buffers())) else None
         first = next(chain(self._model.parameters(), self._model.buffers()), torch.empty(0))
         weight = next((one for one in self._model.parameters() if one.is_floating_point()), torch.empty(0))
         self._device, self._dtype = first.device, weight.dtype
@@ -42,7 +43,7 @@ class TorchReference(Reference):
 
     def record(self, drafts: dict[Moment, Draft]) -> None:
         try:
-            self._drive(lambda moment: recorded(self._model, drafts[moment], self._functions), None)
+            self._drive(lambda moment: recorded(self._model, drafts[moment], self._functions, shares_files=True), None)
         except (RuntimeError, TypeError, ValueError, IndexError) as error:
             if isinstance(error, DumpError) or not self._is_from_dump:
                 raise
@@ -71,8 +72,7 @@ class TorchReference(Reference):
         model, results = self._model, []
         for _, moments in groupby(sorted(self.moments, key=lambda moment: moment[1] or 0), lambda moment: moment[1]):
             with undisturbed(model):  # a rank's steps share the model's state
-                for part in model.modules() if computer else ():
-                    part._buffers.update({k: computer.cast(v) for k, v in part._buffers.items() if v is not None})  # type: ignore[union-attr]
+                self._cast_buffers(computer)
                 cache = None
                 for moment in moments:
                     calls = [self._prepared(inputs, computer) for inputs in self._calls[moment]]
@@ -82,6 +82,14 @@ class TorchReference(Reference):
                             cache = _cache_in(result)
                             results += [result if isinstance(result, torch.Tensor) else dict(tensors_in(result))]
         return [found for result in results for found in _main_output(result)]
+
+    def _cast_buffers(self, computer: Computer | None) -> None:
+        for part in self._model.modules():
+            for name, buffer in part._buffers.items():
+                if _is_frequencies(name, buffer):
+                    part._buffers[name] = rounded(buffer, self.frequencies or "", torch)
+                elif computer and buffer is not None:
+                    part._buffers[name] = computer.cast(buffer)
 
     def _prepared(self, inputs: Any, computer: Computer | None) -> Callable[[Any], Any]:
         """A function of the last call's attention cache."""
@@ -99,6 +107,12 @@ class TorchReference(Reference):
         is_other_type = tensor.is_floating_point() and (self._is_from_dump or tensor.itemsize < 4)
         tensor = tensor.to(self._device, self._dtype if is_other_type else tensor.dtype)
         return computer.cast(tensor) if computer else tensor
+
+
+def _is_frequencies(name: str, buffer: Any) -> bool:
+    return (
+        buffer is not None and "freq" in name.rpartition(".")[2] and buffer.dtype == torch.float32 and buffer.ndim == 1
+    )
 
 
 def _cache_in(result: Any) -> Any:

@@ -100,3 +100,24 @@ def test_the_benchmark_on_a_pretrained_model():
     ]
     assert [outcome for outcome in outcomes if not outcome[1]] == []
     assert len({measure for measure, *_ in outcomes} - {HEALTHY, FIVE}) == 1
+
+
+@pytest.mark.parametrize("names", [None, ["model.layers.0", "model.layers.1"]], ids=["recording", "blocks"])
+def test_rounded_frequencies_are_healthy_and_hide_no_rounded_angles(model, tmp_path, names):
+    from benchmarks.real_models.bugs import BUGS
+
+    ids = torch.randint(3, 128, (1, 600), generator=torch.Generator().manual_seed(0))
+
+    def replayed(change):
+        change((actual := narrow(model)).model.rotary_emb)
+        dump = ma.read_dump(ma.record_torch(actual, ids, tmp_path, overwrite=True))
+        return ma.replay(dump.query("op in @names and io == 'output'") if names else dump, model, ids)
+
+    rounded = replayed(lambda _: None)
+    exact = replayed(lambda rotary: setattr(rotary, "inv_freq", model.model.rotary_emb.inv_freq))
+    assert passes(rounded) and passes(exact)
+    assert [table["remark"].str.contains("frequencies were rounded").any() for table in (rounded, exact)] == [
+        True,
+        False,
+    ]
+    assert named(replayed(BUGS["RoPE precision"].plant)) == (names or ["model.rotary_emb"])

@@ -3,35 +3,42 @@
 from math import prod
 
 import numpy as np
+import pandas as pd
 
 from msacc_nb.diagnosis.own.errors import Figures, by_token
 from msacc_nb.diagnosis.signals import Signals
+from msacc_nb.tables import group_codes
 
 OWN_ERROR = 2.0
 OWN_LOCAL_ERROR = 5.0
 CLIPPING = 2.0
 LUCK = 8.0
+TOKENS_LUCK = 0.5
 CLOSE_CALL = 8.0
 
 CERTAIN = 1e6
 
+_USUAL = ("signal_error", "token_error", "channel_error")
+_WORST = ("worst_token_error", "worst_channel_error")
+
 
 def own_excess(own: Signals, noise: Figures, floor: np.ndarray) -> np.ndarray:
     """`own` has each row against its local values, and `floor` is what rounding the row itself leaves."""
-    level = np.fmax(by_token(noise), floor)
+    # The noise of one token is a single draw, so the decoding steps of an op share the worst of theirs.
+    alike = group_codes(own.table, "op", "io", "slot", "elements")
+    noise = noise | {name: pd.Series(noise[name]).groupby(alike).transform("max").to_numpy() for name in _USUAL}
+    level, tokens = np.fmax(by_token(noise), floor), np.array([max(prod(shape[:-1]), 1) for shape in own.shapes])
     # Where a few values carry the tensor, how they round is luck.
     carrying = own["elements"] * np.nan_to_num((own.rms / own.magnitude) ** 2, nan=1)
-    tokens = np.array([prod(shape[:-1]) for shape in own.shapes])
-    counts = {"signal_error": carrying, "token_error": carrying * tokens, "channel_error": own["elements"] / 4}
+    counts = (carrying, carrying * tokens, own["elements"] / 4)
     usual = [
-        own[name] / np.fmax(noise[name], floor) / (OWN_ERROR * (1 + LUCK / np.fmax(count, 1)))
-        for name, count in counts.items()
+        own[name] / np.fmax(noise[name], floor) / (1 + LUCK / np.fmax(count, 1) + TOKENS_LUCK / tokens)
+        for name, count in zip(_USUAL, counts, strict=True)
     ]
-    local = [own[name] / np.fmax(noise[name], level) for name in ("worst_token_error", "worst_channel_error")]
-    local.append(~own.masked * own["max_abs_error"] / np.fmax(noise["max_abs_error"], 2 * floor * own.magnitude))
-    # A calibration clips a few values on purpose.
-    excess = np.fmax.reduce(usual)
-    excess = np.where(own.quantised, excess / CLIPPING, np.fmax(excess, np.fmax.reduce(local) / OWN_LOCAL_ERROR))
+    worst = [own[name] / np.fmax(noise[name], level) for name in _WORST]
+    worst.append(~own.masked * own["max_abs_error"] / np.fmax(noise["max_abs_error"], 2 * floor * own.magnitude))
+    excess = np.fmax.reduce(usual) / OWN_ERROR
+    excess = np.where(own.quantised, excess / CLIPPING, np.fmax(excess, np.fmax.reduce(worst) / OWN_LOCAL_ERROR))
     excess = np.where(own.restated, own.error / (OWN_ERROR * level), excess)
     excess = np.where(own.exact, own.error**2 / (OWN_ERROR * noise["mismatch_ratio"]), excess)
     return np.where(own.broken, CERTAIN, np.where(own.differs, np.fmin(np.nan_to_num(excess), CERTAIN / 10), 0))

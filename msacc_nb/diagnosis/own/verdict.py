@@ -164,7 +164,11 @@ class _Judge:
         table, trace, found = self.table, self._trace, self._found
         kept = ~found.is_replayed
         for row, clues in enumerate(clues_in(table)):
-            trace.remark(row, *(clue for clue in clues if clue.cause in _ON_ANSWERS and not kept[row]))
+            trace.remark(
+                row,
+                found.remarks.get(row, ""),
+                *(clue for clue in clues if clue.cause in _ON_ANSWERS and not kept[row]),
+            )
         figures = {"excess": trace.excess, "inherited_excess": trace.inherited, "score_cap": trace.cap}
         columns: dict[str, Any] = {name: np.where(kept, numbers(table, name), new) for name, new in figures.items()}
         texts = trace.texts | {"causes": {row: causes_cell(clues) for row, clues in trace.clues.items()}}

@@ -135,7 +135,7 @@ export function grid(store) {
     const title = isBroken
       ? "There is NaN or inf that the golden lacks. The figure covers the other elements."
       : cell(value) && String(value);
-    const weight = column === store.summary.mainColumn ? 1 : worse && !column.endsWith("_before") ? 0.3 : 0;
+    const weight = column === store.summary.mainColumn ? 1 : worse && !/^local_|_before$/.test(column) ? 0.3 : 0;
     const shade = (weight * store.summary.severity[row]) / 255;
     return h(
       "div",
