@@ -73,8 +73,8 @@ def rounded(values: Any, name: str, xp: Any = np, channel_axis: int = 0) -> Any:
     if name != ELEVEN_BITS and (not name or dtype_of(name).bits > 16 or 0 in values.shape):
         return values
     values = values.clip(-_HUGE, _HUGE)
-    if name == ELEVEN_BITS:
-        return _shortened(values, 10, xp)
+    if name == ELEVEN_BITS:  # some kernels round, and some only cut
+        return (values.view(xp.int32) & -(1 << 13)).view(xp.float32)
     limits, bits = float_limits(name), dtype_of(name).bits
     step: Any = limits.smallest if limits else 1.0
     if bits <= 8 or not limits:

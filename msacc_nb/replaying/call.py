@@ -124,7 +124,7 @@ def _replayed(
     passes = first_pass(reference, dumped, wiring, arithmetic_of(signals, precision, dumped.fed_codes), folder)
     belonging.check_shapes(table, passes)
     passes.measure_noise(reference)
-    passes.found.covered |= covered_rows(dumped, passes.found.is_replayed)
+    passes.found.covered |= covered_rows(dumped, passes.found.is_replayed, passes.reordered)
     by_tolerance = options.get("rtol") is not None or options.get("atol") is not None
     table = judge_own_errors(table, passes.found, wiring, floor, by_tolerance=by_tolerance)
     belonging.check_values(table, passes, wiring)
@@ -175,16 +175,20 @@ def _reference(
 
 @contextmanager
 def _folder(out: PathLike | None) -> Iterator[Path]:
-    if out is not None:
-        yield Path(out).expanduser().absolute()
-        return
-    folder, process = mkdtemp(prefix="msacc-nb-replay-"), os.getpid()
+    """After a failure, one that was new or empty is empty, so that the corrected call can use it."""
+    folder, process = (
+        Path(mkdtemp(prefix="msacc-nb-replay-") if out is None else out).expanduser().absolute(),
+        os.getpid(),
+    )
+    if out is None:
+        atexit.register(lambda: os.getpid() == process and shutil.rmtree(folder, ignore_errors=True))
+    was_empty = not any(folder.glob("*")) and not folder.is_file()
     try:
-        yield Path(folder)
+        yield folder
     except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
+        for path in folder.glob("*") if was_empty else ():
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
         raise
-    atexit.register(lambda: os.getpid() == process and shutil.rmtree(folder, ignore_errors=True))
 
 
 def _recorded(reference: Reference, folder: Path, overwrite: bool) -> dict[Moment, pd.DataFrame]:

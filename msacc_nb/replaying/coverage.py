@@ -6,7 +6,7 @@ import pandas as pd
 from msacc_nb.replaying.dumped import Dumped
 from msacc_nb.tables import ROOT, Edges, Status, group_codes, has, is_among
 
-_COVERED = "the model has no such tensor, and what is made from it was replayed"
+_COVERED = "it needs no check of its own, since what is made from it was replayed"
 
 
 def without_spare_goldens(table: pd.DataFrame) -> pd.DataFrame:
@@ -19,13 +19,15 @@ def without_spare_goldens(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(order=np.arange(len(table)))
 
 
-def covered_rows(dumped: Dumped, is_replayed: np.ndarray) -> dict[int, str]:
+def covered_rows(dumped: Dumped, is_replayed: np.ndarray, reordered: list[int]) -> dict[int, str]:
     """Of the rows with no golden, such as a quantiser's scales, or the calls inside a module of an msprobe dump."""
     signals = dumped.signals
     is_covered = is_replayed.copy()
     is_loose = has(signals.table, Status.UNMATCHED) & ~is_replayed
     has_graph = has(signals.table, Edges.GRAPH, Edges.BRIDGED, Edges.INPUTS)
-    is_covered |= is_loose & is_among(signals.table, "direction", "forward") & ~_is_after(signals.table, is_replayed)
+    is_inside = is_loose & is_among(signals.table, "direction", "forward")
+    is_inside[reordered] = is_loose[reordered] = True
+    is_covered |= is_inside & ~_is_after(signals.table, is_replayed)
     for row in reversed(range(signals.size)):
         if is_covered[row] and has_graph[row]:
             is_covered[dumped.upstream[row]] |= is_loose[dumped.upstream[row]]

@@ -12,10 +12,13 @@ from msacc_nb.containers.atomic import replacing
 from msacc_nb.containers.payload import Stored
 from msacc_nb.core import Box, Factors, LayoutError, dtype_of, masks
 from msacc_nb.core import record as r
+from msacc_nb.diagnosis.own import size as thresholds
 from msacc_nb.diagnosis.own.errors import OwnErrors, by_token
+from msacc_nb.diagnosis.own.weights import last_tokens
 from msacc_nb.diagnosis.rounding import noise_of_type
 from msacc_nb.errors import DumpError
 from msacc_nb.measuring.jobs import Job
+from msacc_nb.measuring.loading import load_placed
 from msacc_nb.measuring.schedule import measure_one
 from msacc_nb.replaying.arithmetic import Arithmetic, rounded
 from msacc_nb.replaying.dumped import Dumped, Match
@@ -26,7 +29,7 @@ _WORTH_A_REMARK = 1.2
 _ANOTHER_TOKEN = 0.3
 _RANDOM = "the model draws random numbers for it"
 _NO_NOISE = "in the actual's precision the model gives NaN here, or no such tensor"
-_REORDERED = "an expert may take its tokens in any order, so the module around it was replayed whole"
+_REORDERED = "its tokens may be in another order, as an expert's are"
 
 
 def first_pass(reference: Reference, dumped: Dumped, course: Course, arithmetic: Arithmetic, folder: Path) -> Passes:
@@ -70,6 +73,7 @@ class Passes:
         self.found = OwnErrors.blank(arithmetic.coarseness(dumped.signals.quantised))
         self.work = [Work(0)] * size
         self.misfits: dict[int, str] = {}
+        self.reordered: list[int] = []
         self._counted: dict[int, np.ndarray] = {}
         self._is_forced = np.zeros(size, bool)
         self._tolerances = np.nan_to_num([dumped.signals["rtol"], dumped.signals["atol"]]).T.tolist()
@@ -113,7 +117,8 @@ class Passes:
             rtol, atol = self._tolerances[row]
             record = measure_one(Job(actual, Stored(path, 0, form), rtol, atol, factors, self._counted.get(row)))
             if record[r.WORST_TOKEN] > _ANOTHER_TOKEN**2 and self._may_be_reordered(row, local):
-                self.found.covered[row] = _REORDERED
+                self.found.why_not[row] = _REORDERED
+                self.reordered.append(row)
                 continue
             self._is_forced[row], versions[row] = True, _forced(match)
             self.found.order.append(row)
@@ -141,7 +146,13 @@ class Passes:
                 narrow = self._as_stored(row, match.own, site.dtype)
                 job = Job(self._borrowed(row, narrow), local, counted=self._counted.get(row))
                 self.found.noises[row] = measure_one(job)
+                if self.found.is_product[row] and narrow.ndim > 1 and self._is_doubtful(row):
+                    self.found.doubtful[row] = last_tokens(narrow) - last_tokens(load_placed(local))
         return versions
+
+    def _is_doubtful(self, row: int) -> bool:
+        error, noise = (records[row, r.BY_TOKEN] for records in (self.found.errors, self.found.noises))
+        return bool(thresholds.DOUBTFUL**2 * noise < error < (2 * thresholds.OWN_ERROR) ** 2 * noise)
 
     def _with_ignored(self, row: int, match: Match, close_calls: np.ndarray | None) -> np.ndarray:
         """The model's values, but the actual's wherever a difference means nothing."""

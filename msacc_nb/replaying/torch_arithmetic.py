@@ -114,7 +114,7 @@ class Computer:
                 scores = scores.masked_fill(rows[:, None] < places[1], -torch.inf)
             if attn_mask is not None:
                 mask = attn_mask.expand(*attn_mask.shape[:-2], len(places[0]), len(places[1]))[..., rows, :]
-                scores = scores.masked_fill(~mask, -torch.inf) if mask.dtype == torch.bool else scores + mask.float()
+                scores = scores.masked_fill(~mask, -torch.inf) if mask.dtype == torch.bool else narrow(scores + mask)
             parts.append(narrow(functional.softmax(scores, -1).nan_to_num()) @ v)
         result = torch.cat(parts, -2)
         return self.cast(result) if self._is_emulated else result.to(query.dtype)

@@ -10,7 +10,7 @@ import torch
 from msacc_nb.errors import DumpError
 from msacc_nb.measuring.loading import in_numpy_type, load_tensor
 from msacc_nb.readers.msprobe.names import parse_call
-from msacc_nb.tables import ROOT, as_shape, is_among, words
+from msacc_nb.tables import ROOT, as_shape, group_codes, is_among, words
 
 CACHES = ("cache", "past_key_values")
 """What transformers calls the attention cache, now and earlier."""
@@ -58,14 +58,10 @@ def _outermost_module(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _first_function(rows: pd.DataFrame) -> pd.DataFrame:
-    """With no modules: the inputs of the first function, in each call that has a weight of the same shape."""
+    """With no modules: the inputs of the first function, in each call that has the same weight."""
     rows = rows[is_among(rows, "io", "input") & is_among(rows, "op_type", *rows["op_type"].head(1))]
     weights = rows[is_among(rows, "label", "weight")]
-    ops = (
-        weights["op"][[shape == weights["shape"].iloc[0] for shape in weights["shape"]]]
-        if len(weights)
-        else rows["op"].head(1)
-    )
+    ops = weights["op"][group_codes(weights, "shape", "mean", "l2_norm") == 0] if len(weights) else rows["op"].head(1)
     return rows[is_among(rows, "op", *ops) & is_among(rows, "slot", 0)].assign(label="")
 
 

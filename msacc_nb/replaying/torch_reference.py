@@ -1,6 +1,6 @@
 """A PyTorch module as the reference."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from inspect import signature
 from itertools import chain, groupby, starmap
@@ -36,6 +36,7 @@ class TorchReference(Reference):
         self._is_from_dump = any(given is None for given in inputs.values())
         self._functions = dumped_functions(pd.concat(dumps.values()))
         self.frequencies = "float32" if any(starmap(_is_frequencies, self._model.named_buffers())) else None
+        self._cache_name = next((name for name in CACHES if name in signature(self._model.forward).parameters), "")
         first = next(chain(self._model.parameters(), self._model.buffers()), torch.empty(0))
         weight = next((one for one in self._model.parameters() if one.is_floating_point()), torch.empty(0))
         self._device, self._dtype = first.device, weight.dtype
@@ -75,6 +76,10 @@ class TorchReference(Reference):
                 self._cast_buffers(computer)
                 cache = None
                 for moment in moments:
+                    if moment[0] and cache is None and self._continues(self._calls[moment][0]):
+                        raise DumpError(
+                            f"Step {moment[0]} goes on from an attention cache. Replay the steps before it too."
+                        )
                     calls = [self._prepared(inputs, computer) for inputs in self._calls[moment]]
                     with around(moment):
                         for call in calls:
@@ -82,6 +87,9 @@ class TorchReference(Reference):
                             cache = _cache_in(result)
                             results += [result if isinstance(result, torch.Tensor) else dict(tensors_in(result))]
         return [found for result in results for found in _main_output(result)]
+
+    def _continues(self, inputs: Any) -> bool:
+        return isinstance(inputs, Mapping) and bool(self._cache_name) and continues((), inputs)
 
     def _cast_buffers(self, computer: Computer | None) -> None:
         for part in self._model.modules():
@@ -99,7 +107,7 @@ class TorchReference(Reference):
             torch.Tensor, lambda one: self._placed(one, computer), copied_arguments(inputs, self._model)
         )
         goes_on = continues(args, kwargs)
-        name = next((name for name in CACHES if name in signature(self._model.forward).parameters), CACHES[-1])
+        name = self._cache_name or CACHES[-1]
         return lambda cache: self._model(*args, **kwargs | ({name: cache} if goes_on and cache is not None else {}))
 
     def _placed(self, tensor: torch.Tensor, computer: Computer | None) -> torch.Tensor:

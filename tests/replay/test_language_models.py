@@ -46,6 +46,8 @@ def test_steps_hand_their_cache_on(model, tmp_path, scale):
     assert set(table["status"]) == {"compared"}
     assert ma.diagnose(table)["op"].tolist() == ["model.layers.1.self_attn"] * 4 * (scale != 1)
     assert passes(table) == (scale == 1)
+    with pytest.raises(ma.DumpError, match="steps before it"):
+        ma.replay(tmp_path, model, step=2)
 
 
 def test_generation_is_checked_past_a_token_that_differs(model):

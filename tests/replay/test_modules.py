@@ -336,9 +336,10 @@ def test_impact_follows_what_reaches_the_output_and_not_the_size_of_the_error(re
     ],
     ids=["another seed", "fine-tuned", "other tokens", "fewer tokens"],
 )
-def test_what_does_not_belong_gets_one_error(record, model, inputs, words):
+def test_what_does_not_belong_gets_one_error(record, tmp_path, model, inputs, words):
     with pytest.raises(ma.DumpError, match=words):
-        ma.replay(record(spoilt(Net())), model(), inputs)
+        ma.replay(record(spoilt(Net())), model(), inputs, out=tmp_path / "golden")
+    assert list((tmp_path / "golden").iterdir()) == []
 
 
 def test_other_inputs_are_noticed_in_a_dump_that_lacks_them():
@@ -367,3 +368,72 @@ def test_an_msprobe_dump_of_modules(tmp_path):
     assert named(table) == ["Module.blocks.0.Block.forward.0", "Module.blocks.3.qkv.Linear.forward.0"]
     assert table["local_error"].notna().all()
     assert ma.keep_float32(table, limit=2).split() in (["blocks.0", "blocks.3.qkv"], ["blocks.3.qkv", "blocks.0"])
+
+
+def test_an_msprobe_dump_of_functions(tmp_path):
+    torch.manual_seed(0)
+    model, x = nn.Sequential(nn.Linear(32, 32), nn.GELU(), nn.Linear(32, 32), nn.Linear(32, 32)), torch.randn(16, 32)
+    names, calls = ["linear.0", "gelu.0", "linear.1", "linear.2"], {}
+    with torch.no_grad():
+        for name, part in zip(names, spoilt(model, torch.float32, ["2"]), strict=True):
+            given = [one.detach().numpy() for one in (x, *part.parameters())]
+            calls[f"Functional.{name}.forward"] = {"input_args": given, "output": [(x := part(x)).numpy()]}
+    suspects = ma.diagnose(ma.replay(write_process(tmp_path / "step0/rank0", calls), model))
+    assert suspects["op"].tolist() == ["Functional.linear.1.forward"]
+    assert "weights differ" in suspects["evidence"].item()
+
+
+def test_msprobes_own_files(samples):
+    """The dump holds the weights, and its LayerNorm has another epsilon."""
+
+    class Sample(nn.Module):
+        def forward(self, x):
+            first, norm, last = self.children()
+            return last(nn.functional.gelu(norm(first(x))))
+
+    model, rows = Sample(), ma.read_dump(samples / "msprobe/fp32_tensor")
+    rows = rows[rows["msprobe_name"].str.startswith("Module.") & (rows["direction"] == "forward")]
+    parts = [nn.Linear(16, 32), nn.LayerNorm(32), nn.Linear(32, 4)]
+    for (op, call), part in zip(rows.groupby("op", sort=False), parts, strict=True):
+        weights = call[call["label"].isin(["weight", "bias"])]
+        part.load_state_dict({row["label"]: torch.tensor(ma.load_tensor(row)) for _, row in weights.iterrows()})
+        model.add_module(op.split(".")[1], part)
+    assert named(ma.replay(samples / "msprobe/bf16_tensor", model)) == []
+    assert named(ma.replay(samples / "msprobe/fp32_eps_tensor", model)) == ["Module.norm.LayerNorm.forward.0"]
+
+
+def test_a_result_that_its_precision_ruins_does_not_pass(record):
+    class Centre(nn.Module):
+        def forward(self, x):
+            return (x + 1000) - 1000
+
+    torch.manual_seed(0)
+    model, x = nn.Sequential(nn.Linear(8, 8), Centre(), nn.Linear(8, 8, bias=False)), torch.randn(32, 8)
+    table = ma.replay(record(spoilt(model), x.bfloat16()), model)
+    assert ma.diagnose(table)[["op", "kind"]].values.tolist() == [["1", "drift"]]
+
+
+def test_wrong_weights_are_found_behind_a_bias_that_dwarfs_them(record):
+    torch.manual_seed(0)
+    model, x = nn.Sequential(nn.Linear(64, 256)), torch.randn(80, 6) @ torch.randn(6, 64) + torch.randn(80, 64)
+    nn.init.normal_(model[0].bias, std=12)
+    table = ma.replay(record(spoilt(model, names="0"), x.bfloat16()), model)
+    assert named(table) == ["0"] and (table["local_error"] < 2 * table["local_noise"]).all()
+    twice_rounded = spoilt(model)
+    twice_rounded[0].forward = lambda x: (
+        (x @ twice_rounded[0].weight.T + twice_rounded[0].bias / 3) + twice_rounded[0].bias * 2 / 3
+    )
+    assert passes(ma.replay(record(twice_rounded, x.bfloat16()), model))
+
+
+@pytest.mark.parametrize("half_step", [0, 1 << 12], ids=["cut", "rounded"])
+def test_float32_products_in_11_bits_are_healthy(record, half_step):
+    def short(values):
+        return ((values.view(torch.int32) + half_step) & -(1 << 13)).view(torch.float32)
+
+    actual = Net()
+    for part in map(actual.get_submodule, LINEARS):
+        part.weight.data = short(part.weight.data)
+        part.forward = lambda x, part=part: nn.functional.linear(short(x), part.weight, part.bias)
+    assert passes(ma.replay(record(actual), Net()))
+    assert passes(ma.replay(outputs_of(actual, IDS, ["blocks.0", "blocks.1", "head"]), Net(), IDS))

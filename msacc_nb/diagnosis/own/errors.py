@@ -39,6 +39,8 @@ class OwnErrors:
     """For a row that could not be replayed."""
     covered: dict[int, str] = field(default_factory=dict)
     """The same for one inside an op that was replayed whole."""
+    doubtful: dict[int, np.ndarray] = field(default_factory=dict)
+    """For a product whose error is only a little above the noise: some of the noise's own values."""
     remarks: dict[int, str] = field(default_factory=dict)
     close_calls: dict[int, float] = field(default_factory=dict)
     """The share of a row's tokens that rounding could have given another expert."""

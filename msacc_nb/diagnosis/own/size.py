@@ -6,11 +6,15 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.diagnosis.own.errors import Figures, by_token
+from msacc_nb.diagnosis.roles import traits_of
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.tables import group_codes
 
 OWN_ERROR = 2.0
 OWN_LOCAL_ERROR = 5.0
+DOUBTFUL = 1.1
+LINEAR_GROWTH = 3.0
+TRUNCATION = 2.5
 CLIPPING = 2.0
 LUCK = 8.0
 TOKENS_LUCK = 0.5
@@ -27,6 +31,11 @@ def own_excess(own: Signals, noise: Figures, floor: np.ndarray) -> np.ndarray:
     # The noise of one token is a single draw, so the decoding steps of an op share the worst of theirs.
     alike = group_codes(own.table, "op", "io", "slot", "elements")
     noise = noise | {name: pd.Series(noise[name]).groupby(alike).transform("max").to_numpy() for name in _USUAL}
+    # Float32's noise allows for factors that are cut to 11 bits, which shrinks a product. Rounded ones leave less.
+    is_rounded = (
+        (own.epsilon < 1e-6) & (own.gain > 1 - 3e-4) & ["product" in traits_of(own, row) for row in range(own.size)]
+    )
+    noise |= {name: noise[name] / np.where(is_rounded & (by_token(noise) < 1.5e-3), TRUNCATION, 1) for name in _USUAL}
     level, tokens = np.fmax(by_token(noise), floor), np.array([max(prod(shape[:-1]), 1) for shape in own.shapes])
     # Where a few values carry the tensor, how they round is luck.
     carrying = own["elements"] * np.nan_to_num((own.rms / own.magnitude) ** 2, nan=1)

@@ -11,16 +11,17 @@ from msacc_nb.diagnosis.forms.form import ErrorForm
 from msacc_nb.diagnosis.harmless import set_aside_harmless
 from msacc_nb.diagnosis.lineage import Lineage
 from msacc_nb.diagnosis.own.errors import OwnErrors, by_token
-from msacc_nb.diagnosis.own.size import own_excess
-from msacc_nb.diagnosis.own.weights import follows_input
+from msacc_nb.diagnosis.own.size import LINEAR_GROWTH, own_excess
+from msacc_nb.diagnosis.own.weights import TOKENS, follows_input, linear_growth
 from msacc_nb.diagnosis.ruling import ruled
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.diagnosis.size.growth import Growth
 from msacc_nb.diagnosis.size.scoring import Scorer
 from msacc_nb.diagnosis.trace import Trace
-from msacc_nb.diagnosis.values import RowValues
+from msacc_nb.diagnosis.values import RowValues, Sample
 from msacc_nb.errors import joined
-from msacc_nb.tables import Cause, Status, Verdict, causes_cell, clues_in, has, is_among, numbers, with_columns, words
+from msacc_nb.tables import Cause, Status, Verdict, causes_cell, clues_in, has, numbers, with_columns, words
+from msacc_nb.tables.schema import COLUMNS
 
 _ON_ANSWERS = (Cause.TOP_CLASS_CHANGED, Cause.TOKEN_CHANGED)
 _CLEAR = 0.95  # tokens have much in common, so other weights also add much the same vector to each
@@ -60,12 +61,18 @@ class _Judge:
         self._noise = np.where(own.exact, np.sqrt(found.noise["mismatch_ratio"]), np.fmax(by_token(found.noise), floor))
         self._growth = Growth(own, lineage, self._noise)
         self._scorer = Scorer(own, lineage, self._growth, values)
+        self._linear: set[str] = set()
         self._is_kept_suspect = ~found.is_replayed & has(table, Verdict.SUSPECT)
         self._is_kept_suspect[list(found.covered)] = False
 
     def blame(self, by_tolerance: bool) -> None:
         own, trace, wires = self._own, self._trace, self._wires
         excess = own_excess(own, self._found.noise, self._floor)
+        for row, noise in self._found.doubtful.items():
+            if excess[row] < 1 and (samples := self._input_and_output(row)):
+                growth = linear_growth(*samples, noise) / LINEAR_GROWTH
+                excess[row] = max(excess[row], growth * (growth >= 1))
+                self._linear |= {own.text("op")[row]} if growth >= 1 else set()
         excess[own.exact & has(self.table, Verdict.OK)] = 0  # two dumps showed that the scores were tied
         bearable = np.minimum(thresholds.UNSETTLED_GROWTH * self._found.coarseness, thresholds.GARBAGE)
         self._is_ruined = (excess < 1) & (bearable > 0) & (self._error > bearable)
@@ -84,8 +91,8 @@ class _Judge:
                     self._accuse(host, row, excess[row])
                 if host != row:
                     trace.inherited[row], trace.texts["error_source"][row] = excess[row], self._names[host]
-        if not (trace.excess >= 1).any():
-            self._keep_drift()
+        if not ((trace.excess >= 1) | self._is_kept_suspect).any():
+            self._accuse_of_drift()
 
     def _follows_a_fault(self, row: int) -> bool:
         """Kernels differ in how far a NaN spreads. And what could not be put into the model is still in the row."""
@@ -118,27 +125,37 @@ class _Judge:
         parents = self._wires.parents[row]
         form = self._scorer.describe(row, parents, self._growth.allowance(row, []), None)
         is_vague = form is None or form.share < _CLEAR or form.kind == "unknown"
-        return (
-            ErrorForm("unknown", Cause.FOLLOWS_INPUT.given(), 1) if is_vague and self._has_other_weights(row) else form
-        )
+        if is_vague and self._has_other_weights(row):
+            return ErrorForm("unknown", Cause.FOLLOWS_INPUT.given(), 1)
+        return form
 
     def _has_other_weights(self, row: int) -> bool:
         """A decoding step has too few tokens to tell, so the op's largest call speaks for all."""
-        row = self._largest_calls[self._own.text("op")[row]]
+        op = self._own.text("op")[row]
+        return op in self._linear or bool(
+            (samples := self._input_and_output(self._largest_calls[op])) and follows_input(*samples)
+        )
+
+    def _input_and_output(self, row: int) -> tuple[Sample, Sample] | None:
+        """Of a product with one input."""
         parents = self._wires.parents[row]
         if len(parents) != 1 or not self._found.is_product[row]:
-            return False
-        given, made = self._whole_values.sample(parents[0]), self._values.sample(row)
-        return bool(given and made and follows_input(given, made))
+            return None
+        limits = (TOKENS * (self._own.shapes[one] or (1,))[-1] for one in (parents[0], row))
+        given, made = self._whole_values.sample(parents[0], next(limits)), self._values.sample(row, next(limits))
+        return (given, made) if given and made else None
 
-    def _keep_drift(self) -> None:
+    def _accuse_of_drift(self) -> None:
         """Each op may be as right as its precision lets it be, and the result still be ruined."""
-        table, trace = self.table, self._trace
-        is_ruined = (self._whole.error > thresholds.GARBAGE) & ~has(table, Verdict.UNKNOWN)
-        if is_ruined[self._wires.last].any():
-            for row in np.flatnonzero(is_among(table, "kind", "drift") & self._found.is_replayed).tolist():
-                trace.excess[row], trace.texts["pattern"][row] = numbers(table, "excess")[row], "drift"
-                trace.texts["pattern_evidence"][row] = words(table, "pattern_evidence")[row]
+        results = [row for row in self._wires.last if not has(self.table.iloc[[row]], Verdict.UNKNOWN).any()]
+        if (ruin := self._whole.error[results].max(initial=0)) > thresholds.GARBAGE:
+            row = int(np.argmax(np.nan_to_num(self._error) * (self._found.is_replayed & ~self._own.exact)))
+            host, trace = int(self._wires.hosts[row]), self._trace
+            trace.excess[host], trace.texts["pattern"][host] = ruin / thresholds.GARBAGE, "drift"
+            trace.texts["pattern_evidence"][host] = (
+                f"the model's output is off by {ruin:.2g} (relative), although each op is as right as its type allows. "
+                f"This one adds the most, {self._error[row]:.2g}"
+            )
 
     def spread(self, by_tolerance: bool) -> None:
         """A row is affected if a suspect's error can reach it, and it shows more error than the run had before."""
@@ -181,16 +198,6 @@ class _Judge:
             )
         for row, why in found.covered.items():
             columns["caveat"][row], columns["causes"][row] = why, ""
-        places = {
-            name: cells
-            for name, cells in found.places("local_").items()
-            if name not in ("local_layout", "local_storage")
-        }
-        return (
-            columns
-            | places
-            | {
-                "local_error": np.where(kept, np.nan, self._error),
-                "local_noise": np.where(kept, np.nan, self._noise),
-            }
-        )
+        columns["local_error"], columns["local_noise"] = np.where(kept, np.nan, [self._error, self._noise])
+        places = found.places("local_")
+        return columns | {name: places[name] for name in places if name in COLUMNS}
