@@ -161,7 +161,9 @@ def _drops(name: str, args: Any, kwargs: Any) -> bool:
     return "dropout" in name and bool(kwargs.get("training") and kwargs.get("p"))
 
 
-def _close_calls(epsilon: float, input: Any, k: int, dim: int = -1, largest: bool = True, **_: Any) -> np.ndarray:
+def _close_calls(
+    epsilon: float, input: Any, k: int, dim: int = -1, largest: bool = True, *_: Any, **__: Any
+) -> np.ndarray:
     """For each token, whether the last score chosen is within rounding's reach of the first that is not."""
     scores = input.float().movedim(dim, -1) * (1 if largest else -1)
     if not 0 < k < scores.shape[-1]:
