@@ -136,8 +136,9 @@ class _Run:
             is_by_row = node.op_type == "Conv" or any(one.name == "transB" and one.i for one in node.attribute)
             return self._rounded(value, wanted or usual, 0 if is_by_row else -1)
         is_folded = node.op_type == "BatchNormalization" and Work.PRODUCT in self._work.get(node.input[0], Work(0))
-        is_setting = node.op_type in ("Resize", "Upsample", "Range")  # its floats decide a shape
-        return self._rounded(value, arithmetic.dtype) if is_weight and not (is_folded or is_setting) else value
+        # A Gather's output is rounded in place of its whole table. The others' floats decide a shape.
+        is_spared = node.op_type in ("Gather", "Resize", "Upsample", "Range")
+        return self._rounded(value, arithmetic.dtype) if is_weight and not (is_folded or is_spared) else value
 
     def _rounded(self, value: Value, dtype: str, channel_axis: int = 0) -> Value:
         if dtype in ("", "float32") or not (value.has_value() and value.data_type() == "tensor(float)"):
