@@ -1,7 +1,7 @@
 """The compiled loops. Get this module from `compiled.kernels()`, which announces the first compile.
 
 Every variant is compiled on import, so that no later call stops for the compiler. numba's cache watches
-this file only: after changing `record` or `masks`, touch it.
+this file only: after changing `record`, `masks` or `lanes`, touch it.
 """
 
 import math
@@ -13,6 +13,7 @@ from numba.extending import intrinsic, register_jitable
 
 from msacc_nb.core import compiled, masks
 from msacc_nb.core import record as r
+from msacc_nb.core.lanes import SMALLEST_LANE as _SMALLEST_LANE
 
 _OPTIONS = {"cache": compiled.uses_cache, "nogil": True, "error_model": "numpy"}
 # Sums may be reordered, which lets them vectorise. Only finite values reach these loops.
@@ -22,7 +23,6 @@ _PAIRS = ("f4[::1], f4[::1], none", "f8[::1], f8[::1], f8[::1]")
 _CHUNK = 4096
 _SHORTEST_ROW, _LONG_ROW = 32, 256
 _PICKED = 31  # lanes, evenly spread, that a median is taken over
-_SMALLEST_LANE = 16
 _TILE_ROWS, _TILE_COLUMNS = 16, 256
 _ZERO_GOLDEN = 2.0**-52  # msaccucmp gives no relative error at or below this
 _MAGNITUDE = 2**63 - 1

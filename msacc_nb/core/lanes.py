@@ -9,6 +9,9 @@ from msacc_nb.core.blocks import Box
 from msacc_nb.core.compiled import kernels
 from msacc_nb.core.form import Shape
 
+SMALLEST_LANE = 16
+"""A lane's error is set against no less than the median lane's squares over this."""
+
 _MOST_BITS = 16
 
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.tables import Edges
-from msacc_nb.tables.op_catalog import classes_of, weight_label
+from msacc_nb.tables.op_catalog import classes_of, is_weight_label, weight_label
 
 SOURCE_TYPES = ("Data", "RefData", "Const", "Constant", "Parameter", "Variable", "Placeholder", "Input", "GetNext")
 
@@ -24,7 +24,6 @@ _WORDS = {
 _TRAITS = {trait: set(words.split()) for trait, words in _WORDS.items()}
 _WORD = re.compile(r"(?:[RG]e|Si)LU|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _STATE_KEY = re.compile(r"(?:^|\.)(weight|bias|exp_avg|exp_avg_sq|momentum_buffer|running_mean|running_var)$")
-_WEIGHT_LABEL = re.compile("weight$|bias$|parameter", re.IGNORECASE)
 _INPUT_NAME = re.compile(r"^x[0-9]*$|input|image|img|data|pixel|token|ids$", re.IGNORECASE)
 
 
@@ -58,7 +57,7 @@ def weight_name(signals: Signals, row: int) -> str:
     """What the row is called if it is a weight or an optimiser's state, or ""."""
     op_type, label = signals.text("op_type")[row], signals.text("label")[row]
     if not signals.is_output[row]:
-        return label if _WEIGHT_LABEL.search(label) else weight_label(op_type, int(signals["slot"][row]))
+        return label if is_weight_label(label) else weight_label(op_type, int(signals["slot"][row]))
     if not op_type:
         return key[1] if (key := _STATE_KEY.search(signals.text("op")[row])) else ""
     return "weight" if op_type in ("Const", "Constant", "Parameter", "Variable") and label != "input" else ""

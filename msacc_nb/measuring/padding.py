@@ -13,6 +13,7 @@ from msacc_nb.errors import DumpError, joined
 from msacc_nb.measuring.loading import job_of, load_pair
 from msacc_nb.measuring.schedule import measure
 from msacc_nb.tables import Status, as_shape, group_codes, has, is_among, numbers, texts, with_columns, words
+from msacc_nb.tables.op_catalog import is_weight_label
 
 WHOLE_TENSOR = tuple(name for name in (*METRICS, *FACTS) if name not in ("signal_error", *LANE_FACTS))
 """The columns that describe all of a tensor, even one with padding."""
@@ -36,7 +37,7 @@ def counted_positions(table: pd.DataFrame, mask: Any) -> dict[int, np.ndarray]:
         if is_mask[row] and len(shape or ()) == 2:
             if given is None and (found := _read_mask(table.iloc[row])) is not None:
                 masks[found.shape] = found
-        elif shape and not labels[row].endswith(("weight", "bias")):
+        elif shape and not is_weight_label(labels[row]):
             for candidate in reversed(masks.values()):
                 if (kept := _spread_over(candidate, shape)) is not None:
                     fits = True

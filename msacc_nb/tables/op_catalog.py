@@ -56,6 +56,11 @@ def attribute_defaults(op_type: str) -> dict[str, Any]:
     return deepcopy(DEFAULTS.get(_known_as(op_type), {}))
 
 
+def is_weight_label(label: str) -> bool:
+    """Whether a framework's name for a slot marks a weight."""
+    return label.lower().endswith(("weight", "bias")) or "parameter" in label.lower()
+
+
 def weight_label(op_type: str, slot: int) -> str:
     """What the constant in this input slot is, or "" if the slot is not known to hold one.
 
