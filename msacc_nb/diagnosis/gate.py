@@ -22,6 +22,7 @@ class Gate(NamedTuple):
     """What was not checked, if that is too much."""
     judged: int
     due: int
+    is_fused_away: np.ndarray
 
     @property
     def failures(self) -> list[str]:
@@ -36,7 +37,8 @@ def gate(table: pd.DataFrame, *, allow_missing: bool = False, min_coverage: floa
         "broken by an earlier op": is_affected & ~unordered & ~has(table, Verdict.SUSPECT).any(),
         "off, in an unknown order": is_affected & unordered,
     }
-    excused = _needs_no_check(table)
+    is_fused_away = _is_fused_away(table)
+    excused = _needs_no_check(table) | is_fused_away
     missing = is_missing(table) & ~excused
     lacking = {"unreadable or of another shape": has(table, Status.ERROR)}
     lacking["missing from the run"] = missing & (not allow_missing and min_coverage is None)
@@ -46,7 +48,7 @@ def gate(table: pd.DataFrame, *, allow_missing: bool = False, min_coverage: floa
     floor = thresholds.COVERAGE if min_coverage is None else min_coverage
     if not judged or judged < floor * due:
         gaps.append(f"only {judged:,} of {due:,} tensors were judged, under the floor of {floor * 100:g}%")
-    return Gate(_counted(wrong), gaps, judged, due)
+    return Gate(_counted(wrong), gaps, judged, due, is_fused_away)
 
 
 def _counted(rows: dict[str, np.ndarray]) -> list[str]:
@@ -57,7 +59,7 @@ def _counted(rows: dict[str, np.ndarray]) -> list[str]:
 def _needs_no_check(table: pd.DataFrame) -> np.ndarray:
     """What has no counterpart in any run, such as a weight, does not count against it."""
     is_compared, is_unmatched = has(table, Status.COMPARED), has(table, Status.UNMATCHED)
-    excused = is_unmatched & is_among(table, "io", "input") | is_stray(table) | is_fused_away(table)
+    excused = is_unmatched & is_among(table, "io", "input") | is_stray(table)
     is_member = has(table, Relation.ONE_TO_MANY, Relation.MANY_TO_MANY)
     if is_member.any() and "origins" in table:
         groups = table["origins"][is_member].map(tuple)
@@ -79,7 +81,7 @@ def _has_decoded(before: pd.DataFrame) -> bool:
     return bool(len(checked[["step", "run"]].drop_duplicates()) > 1 and checked["op"].duplicated().any())
 
 
-def is_fused_away(table: pd.DataFrame) -> np.ndarray:
+def _is_fused_away(table: pd.DataFrame) -> np.ndarray:
     """What only eager attention makes: its weights, with any dropout of them, and a mask that a flag can stand for."""
     rows = np.flatnonzero(has(table, Status.MISSING, Status.UNMATCHED))
     away = np.zeros(len(table), bool)

@@ -3,22 +3,21 @@
 import numpy as np
 import pandas as pd
 
-from msacc_nb.diagnosis.gate import Gate, gate, is_fused_away
+from msacc_nb.diagnosis.gate import Gate, gate
 from msacc_nb.diagnosis.signals import AGAINST_ZERO, error_of, is_missing, is_stray, is_unordered
-from msacc_nb.diagnosis.suspects import cause_numbers, diagnose, recurrence, suspect_rows
+from msacc_nb.diagnosis.suspects import SUPPLY_ORDER, cause_numbers, described, recurrence, suspect_rows
 from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.tables import Cause, OrderedBy, Status, Verdict, causes_in, has, is_among, words
 
 _MOST_LISTED = 3
-_SUPPLY_ORDER = (
-    "To supply it, number the files (0_embed.npy, 1_norm.npy), copy them with their times (cp -p), pass graph=, "
-    "or give either side as a dict of names and paths in that order."
-)
 
 
 def headline(table: pd.DataFrame) -> str:
     """Such as "412 of 430 compared, 2 suspects"."""
-    count = len(suspect_rows(table))
+    return _headline(table, len(suspect_rows(table)))
+
+
+def _headline(table: pd.DataFrame, count: int) -> str:
     suspects = "no suspects" if not count else "1 suspect" if count == 1 else f"{count:,} suspects"
     return f"{has(table, Status.COMPARED).sum():,} of {len(table):,} compared, {suspects}"
 
@@ -36,9 +35,9 @@ def finding(table: pd.DataFrame) -> str:
 
 
 def finding_with(table: pd.DataFrame, result: Gate) -> str:
-    suspects = diagnose(table)
-    causes = cause_numbers(suspect_rows(table))
-    lines = [f"{headline(table)}."]
+    rows = suspect_rows(table)
+    suspects, causes = described(rows), cause_numbers(rows)
+    lines = [f"{_headline(table, len(rows))}."]
     for cause in range(min(causes.max(initial=-1) + 1, _MOST_LISTED)):
         row = suspects[causes == cause].iloc[0].to_dict()
         about = ", ".join(filter(None, (row["op_type"], place_of(row))))
@@ -48,7 +47,7 @@ def finding_with(table: pd.DataFrame, result: Gate) -> str:
         lines.append(f"   Next: {row['next_step']}")
     if unlisted := (causes >= _MOST_LISTED).sum():
         lines.append(f"diagnose() lists {unlisted:,} more.")
-    return "\n".join([*lines, *remarks(table, result), *_not_judged(table)])
+    return "\n".join([*lines, *remarks(table, result), *_not_judged(table, ~result.is_fused_away)])
 
 
 def remarks(table: pd.DataFrame, result: Gate) -> list[str]:
@@ -73,10 +72,10 @@ def _on_order(table: pd.DataFrame) -> list[str]:
         effect = (
             "an affected op may have a fault of its own" if is_suspect.any() else "no op is blamed for coming first"
         )
-        return [f"The order of execution is unknown, so {effect}. {_SUPPLY_ORDER}"]
+        return [f"The order of execution is unknown, so {effect}. {SUPPLY_ORDER}"]
     guesses = {OrderedBy.TIMES: "the files' times of writing", OrderedBy.NUMBERS: "the numbers in the files' names"}
     return [
-        f"The order of execution was taken from {source}. {_SUPPLY_ORDER}"
+        f"The order of execution was taken from {source}. {SUPPLY_ORDER}"
         for basis, source in guesses.items()
         if (has(table, basis) & is_suspect).any()
     ]
@@ -112,8 +111,7 @@ def _changed_outputs(table: pd.DataFrame) -> list[str]:
     return [f"{tensor}: {remark}." for tensor, remark in zip(words(rows, "tensor"), words(rows, "remark"), strict=True)]
 
 
-def _not_judged(table: pd.DataFrame) -> list[str]:
-    is_due = ~is_fused_away(table)
+def _not_judged(table: pd.DataFrame, is_due: np.ndarray) -> list[str]:
     groups = {
         "could not be compared": (has(table, Status.ERROR), "reason", _MOST_LISTED),
         "missing from the run": (is_missing(table) & is_due, "reason", 1),

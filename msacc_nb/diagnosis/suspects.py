@@ -6,10 +6,16 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.diagnosis.advice import next_step
-from msacc_nb.diagnosis.signals import Signals
+from msacc_nb.diagnosis.signals import Signals, error_of, is_unordered
 from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import some
 from msacc_nb.tables import Cause, Verdict, causes_in, group_codes, has, is_among, words
+
+UNORDERED = "(order unknown)"
+SUPPLY_ORDER = (
+    "To supply the order, number the files (0_embed.npy, 1_norm.npy), copy them with their times (cp -p), "
+    "pass graph=, or give either side as a dict of names and paths in that order."
+)
 
 # A number that is followed by a part of the layer, or that counts a word for a layer.
 _LAYER_NUMBER = re.compile(r"[0-9]+(?=[./_-][^0-9])|(?:(?<=layer)|(?<=layers)|(?<=block)|(?<=blocks))[./_-]?[0-9]+")
@@ -27,13 +33,24 @@ def diagnose(table: pd.DataFrame) -> pd.DataFrame:
     Returns
     -------
     A row for each run of a suspect op, and none for a healthy run: `op`, `tensor`, `op_type`, `scope`, `step`,
-    `rank`, `score`, `kind`, `evidence`, `next_step` and `rel_l2_error`.
+    `rank`, `score`, `kind`, `evidence`, `next_step` and `rel_l2_error`. If tensors are off, but their order is
+    unknown and no op can be blamed, there is one row, whose `op` is ``(order unknown)``.
 
     >>> from msacc_nb import compare
     >>> diagnose(compare({"a": [2.0, 4.0, 6.0]}, {"a": [1.0, 2.0, 3.0]})).loc[0, ["op", "kind", "evidence"]].tolist()
     ['a', 'scale', 'actual ≈ 2.00 × golden, which explains 100% of the error']
     """
-    rows = suspect_rows(table)
+    table = assessed(table)
+    rows, off = suspect_rows(table), table[has(table, Verdict.AFFECTED) & is_unordered(table)]
+    if len(rows) or off.empty:
+        return described(rows)
+    worst = off.iloc[[np.argmax(np.nan_to_num(error_of(off), nan=np.inf))]].reset_index(drop=True)
+    evidence = f"of the tensors that are off, {len(off):,} in all, this is the worst; {worst['evidence'][0]}"
+    return described(worst).assign(op=UNORDERED, op_type="", kind="unknown", evidence=evidence, next_step=SUPPLY_ORDER)
+
+
+def described(rows: pd.DataFrame) -> pd.DataFrame:
+    """`diagnose`'s columns for `suspect_rows`."""
     with np.errstate(all="ignore"):
         signals = Signals(rows)
     steps = pd.Series([next_step(signals, *row) for row in enumerate(causes_in(rows))], dtype=rows["evidence"].dtype)
