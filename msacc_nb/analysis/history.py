@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.analysis.lookup import rows_named
-from msacc_nb.diagnosis.suspects import diagnose
+from msacc_nb.diagnosis.suspects import described, suspect_rows
 from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError
 from msacc_nb.tables import Verdict, has
@@ -29,7 +29,7 @@ def differing_ranks(table: pd.DataFrame) -> pd.DataFrame:
     `diagnose`'s top row for each such rank, at its first such step. `ranks_alike` counts the ranks that have a
     suspect in that op and step: 1 points to a device or its data, and all of them to the op. The rarest come first.
     """
-    suspects = diagnose(_with(assessed(table), "rank"))
+    suspects = described(suspect_rows(_with(assessed(table), "rank")))
     alike = suspects.groupby(["scope", "step", "op"], dropna=False)["rank"].transform("nunique")
     suspects = suspects.assign(ranks_alike=alike)
     in_order = suspects.sort_values(["step", "ranks_alike", "score"], ascending=[True, True, False], kind="stable")

@@ -7,7 +7,7 @@ import pandas as pd
 from msacc_nb.analysis.views.kinds import COMPARISON, DUMP, MAPPING, PAIRING, REGRESSIONS, choose_metric
 from msacc_nb.diagnosis.gate import gate
 from msacc_nb.diagnosis.summary import headline, place_of, remarks
-from msacc_nb.diagnosis.suspects import cause_numbers, diagnose, recurrence, suspect_rows
+from msacc_nb.diagnosis.suspects import cause_numbers, described, recurrence, suspect_rows
 from msacc_nb.errors import joined
 from msacc_nb.plots.runs import varying
 from msacc_nb.plots.style import COLOURS, GREY
@@ -107,8 +107,8 @@ def _leads(sheet: ShownTable, found: pd.DataFrame) -> tuple[list[dict[str, Any]]
 
 def _suspects(sheet: ShownTable) -> pd.DataFrame:
     flagged = sheet.table[sheet.table["verdict"].isin([Verdict.SUSPECT])]
-    suspects, key = diagnose(sheet.table), [name for name in KEY if name in flagged]
-    suspects["cause"] = cause_numbers(suspect_rows(sheet.table))
+    rows, key = suspect_rows(sheet.table), [name for name in KEY if name in flagged]
+    suspects = described(rows).assign(cause=cause_numbers(rows))
     return suspects.merge(flagged[key].drop_duplicates().reset_index(names="row"), on=key)
 
 

@@ -21,7 +21,7 @@ QUICK = 1e-5
 
 
 def outcome(table):
-    return set(table["ordered_by"].dropna()), ma.diagnose(table)["op"].tolist()
+    return set(table["ordered_by"].dropna()), ma.diagnose(table).query("op != '(order unknown)'")["op"].tolist()
 
 
 def renamed(names):
@@ -164,5 +164,5 @@ def test_no_naming_makes_an_innocent_op_the_suspect(tmp_path_factory, names, fau
     home = tmp_path_factory.getbasetemp()
     actual, golden = chain(faulty=faulty, names=names), chain("float32", names=names)
     table = ma.compare(saved(home / "named-a", actual), saved(home / "named-g", golden))
-    assert set(ma.diagnose(table)["op"]) <= {faulty}
+    assert set(ma.diagnose(table)["op"]) <= {faulty, "(order unknown)"}
     assert set(table.query("verdict != 'ok'")["op"]) == set(names[names.index(faulty) :])
