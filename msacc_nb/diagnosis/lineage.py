@@ -4,9 +4,7 @@ from functools import cached_property
 from itertools import chain, pairwise
 
 import numpy as np
-import pandas as pd
 
-from msacc_nb.diagnosis import thresholds
 from msacc_nb.diagnosis.roles import SOURCE_TYPES, is_gradient, weight_name
 from msacc_nb.diagnosis.rounding import noise_of_type
 from msacc_nb.diagnosis.signals import Signals
@@ -15,6 +13,7 @@ from msacc_nb.tables import Basis, Edges, Status, has, is_among, split_tensor_na
 WINDOW = 12
 """With no edges, an op may read any of this many earlier outputs: a residual skips over the ops between."""
 
+_LIKELY = 3  # as attention reads a query, a key and a value
 _MAX_BRIDGED = 32
 
 Links = tuple[np.ndarray, np.ndarray]
@@ -45,7 +44,7 @@ class Lineage:
             self.guessed[row] = not weight_name(signals, row)
         for row in np.flatnonzero(signals.differs & has(table, Edges.INPUTS)).tolist():
             self.guessed[row] = _closes_a_module(signals, row)
-        self.hidden_noise = np.zeros(signals.size)
+        self.hidden_noise, self.like_length = np.zeros(signals.size), np.full(signals.size, -1)
         self.bridged = has(table, Edges.BRIDGED)
         self.argument = ~signals.is_output & ~has_listed & (signals["elements"] == 1)
         for row in np.flatnonzero(self.argument).tolist():
@@ -75,6 +74,10 @@ class Lineage:
     def parents(self, row: int) -> list[int]:
         """Where they are guessed, the nearest comes first."""
         return self._parents[self._starts[row] : self._starts[row + 1]].tolist()
+
+    def likely(self, row: int, among: list[int]) -> list[int]:
+        """Those of these parents that the op reads or, where they are guessed, that ran just before it."""
+        return among[:_LIKELY] if self.guessed[row] else among
 
     def unmatched_before(self, row: int) -> int | None:
         """The op with no golden that feeds the row or, if that is not known, runs just before it."""
@@ -169,26 +172,20 @@ class Lineage:
         is_fresh = computed & (op == op[first]) & (signals.error <= 2 * signals.error[first])
         part = np.cumsum(is_fresh & (run > 0)) + signals.place
         keep = (positions >= 0) & (part[parents] == part[rows]) & (call[parents] != call[rows])
-        # So does a decoder, with tokens of its own, once it is a few ops past an embedding that holds only rounding.
-        tokens = pd.factorize(pd.Series([shape[-2:-1] for shape in signals.shapes]))[0]
-        is_rounded = signals.differs & (
-            signals.error < thresholds.ROUNDINGS_PER_OP * thresholds.ROUNDING_RMS * signals.epsilon
-        )
-        is_start = is_rounded[parents] & (tokens[parents] == tokens[rows]) & (np.arange(WINDOW) >= 2) & keep
-        keep &= (tokens[parents] == tokens[rows]) | ~np.logical_or.accumulate(is_start, 1)
         return [(rows[keep], parents[keep]), self._of_like_length(pool), self._worst_so_far()]
 
     def _of_like_length(self, pool: np.ndarray) -> Links:
         """However far back, the last output with as many tokens: a decoder reads its encoder's."""
-        shapes, links = self._signals.shapes, []
+        shapes = self._signals.shapes
         latest: dict[tuple[int, ...], int] = {}
         for position, row in enumerate(pool.tolist()):
             if len(shapes[row]) == 3:
                 key = (self._signals.place[row], *shapes[row][:-1])
                 if self.guessed[row] and position - latest.get(key, position) > 2:
-                    links.append((row, pool[latest[key]]))
+                    self.like_length[row] = pool[latest[key]]
                 latest[key] = position
-        return _as_links(links)
+        rows = np.flatnonzero(self.like_length >= 0)
+        return rows, self.like_length[rows]
 
     def _worst_so_far(self) -> Links:
         """An input with no known producer may come from any earlier row."""
@@ -207,12 +204,8 @@ class Lineage:
                     links.append((row, worst))
                 if not same_place or carried[row] > carried[worst]:
                     worst = row
-        return _as_links(links)
-
-
-def _as_links(pairs: list[tuple[int, int]]) -> Links:
-    rows, parents = np.array(pairs, np.intp).reshape(-1, 2).T
-    return rows, parents
+        rows, parents = np.array(links, np.intp).reshape(-1, 2).T
+        return rows, parents
 
 
 def _call_of(signals: Signals, row: int) -> str:

@@ -13,8 +13,14 @@ UNSETTLED_GROWTH = 10.0
 """Beyond this, an estimate that the op may amplify so much is not enough for `ok`."""
 ACROSS_GAP = 1.3
 """Further room where ops that were not dumped may lie in between."""
+CALM_GROWTH = 2.0
+"""That room is not given if the same step of every other layer stays below this."""
+LONE_TOKEN = 1.5
+"""And more there for a single token, as in decoding, whose luck no others average out."""
+FEW_ELEMENTS = 16
+"""Below this many, luck does not average out, and a tensor gets twice the room."""
 FAR_BACK = 0.5
-"""Where order is all there is, an output from further back counts this much. It is mostly only added in."""
+"""Where order is all there is, an output from further back counts this much, unless its error shows in the row."""
 BEHIND_FAULT = 2.5
 """Further room behind a fault, whose error has a form that an op can amplify more than it does noise."""
 SCORE_GAIN, SCORE_POWER = 0.42, 0.7
@@ -25,6 +31,14 @@ STATISTICS_SLACK = 4.0
 """A summary's error is a lower bound, and an input's can be near 0 by chance."""
 SIGNIFICANT = 3.5
 """A factor or a constant counts at this many times what noise could make of one."""
+LEAST_CHANCE = 0.15
+"""The share of noise that may line up as a factor or a constant, however large the tensor."""
+LEAST_SHARE, CLEAR_SHARE = 0.2, 0.7
+"""The share of the squared error that such a line must explain: at all, and where the op mixes values."""
+LANE_STANDS_OUT = 6.0
+"""A token or a channel is off at this many times the others' error."""
+RUNAWAY = 4.0
+"""Behind a fault, an input this many times the golden's range may make a healthy op overflow."""
 LEAST_SECOND_LINE = 0.055
 """Behind a fault, attention and normalisation move a norm or a mean by a few per cent on their own."""
 LANES_AGREE = 2.0
@@ -33,6 +47,16 @@ CROWD = 6
 """The fewest values at a limit, or levels on a grid, that chance does not give."""
 FLIPS_PER_ERROR = 40.0
 """The share of choices that may flip, over their scores' error, where those scores cannot be checked."""
+UNORDERED_GROWTH = 25.0
+"""Times a row's rounding. Sorted by size, a fault that residuals dilute can look like error that builds up."""
+
+# Recomputing an op.
+FORMULA_MISFIT = 1e-3
+"""Of the golden's spread. It lets through another epsilon in a normalisation."""
+OWN_FORM = 0.35
+"""Above this share of what rounding allows, a factor, a constant or a plateau is a fault already."""
+LEAST_OWN_SHARE = 0.01
+"""Of the row's whole error. Less may be the formula's own inexactness."""
 
 # What rounding brings, as relative errors.
 ROUNDING_RMS = 0.21
@@ -59,6 +83,8 @@ GARBAGE = 0.5
 """Error so large that little of the golden is left."""
 NO_SIZE = 10.0
 """A relative error beyond this says more about the golden's nearness to 0 than about the error."""
+CANCELLED = 1e3
+"""A sum's true value is 0 if it is within this many times the golden's own rounding of its terms."""
 UPDATE_ERROR = 0.6
 """The most that a healthy optimiser's update is off, as a share of the golden's."""
 COVERAGE = 0.9

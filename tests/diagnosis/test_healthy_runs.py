@@ -210,3 +210,20 @@ def test_a_wrong_optimiser_is_one_finding_and_no_matter_of_the_checkpoint():
     assert "Check the optimiser" in finding
     assert not any(words in finding for words in ("checkpoint", "top class", "\n2. "))
     assert verdicts(table.query("step == 3"))["fc0.weight"] == "affected"
+
+
+def test_one_noisy_token_among_those_with_other_experts_is_no_fault():
+    actual, golden = (experts(dtype, with_indices=False) for dtype in (bfloat16, np.float32))
+    actual["experts"][0] = noisy(golden["experts"][0], 0.04)
+    assert passes(actual, golden)
+
+
+@pytest.mark.parametrize(("slot", "verdict"), [(1, "unknown"), (0, "suspect")])
+def test_attention_weights_beside_a_sound_result_are_no_drift(slot, verdict):
+    golden = {"qk": normal(1, 16, 128) * 30} | ({"attend": normal(1, 16, 64, seed=1)} if slot else {})
+    actual = {name: noisy(x, 0.005).astype(bfloat16) for name, x in golden.items()}
+    weights = f"attend:output:{slot}"
+    for side, shift in ((actual, 0.6), (golden, 0)):
+        side[weights] = softmax(normal(1, 4, 16, 16, seed=2) + shift * normal(1, 4, 16, 16, seed=3))
+    table = ma.compare(actual, golden, graph=graph(qk="Data", attend="Attention qk"))
+    assert table.set_index("tensor")["verdict"][weights] == verdict

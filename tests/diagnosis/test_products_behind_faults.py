@@ -98,3 +98,20 @@ def test_a_wrong_last_part_of_a_concatenation_is_no_tail():
     ops["op"] = ("Concat", lambda *parts: np.concatenate(parts, 1), "b", "a")
     assert suspects(compared(ops, {"a": lambda y: y * 1.2})) == ["a"]
     only_the_planted_are_named(ops, lambda y: y * 1.2, filled)
+
+
+def very_noisy(y):
+    return y + 0.6 * normal(*y.shape, seed=5)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "function", "second", "words"),
+    [
+        ("MatMul", lambda x: np.maximum(x @ WIDE, 0), lambda y: y + 0.1, "where the golden stops at 0"),
+        ("MatMul", lambda x: x @ WIDE, lambda y: y * np.where(np.arange(256) // 3 == 4, 2, 1), "indices 12 to 14 are"),
+        ("Transpose", np.transpose, lambda y: y * 1.1, "it only moves its input's values"),
+    ],
+)
+def test_what_no_wrong_input_can_cause_is_a_second_fault(op_type, function, second, words):
+    ops = {"a": source(96, 384), "op": (op_type, function, "a")}
+    assert words in only_the_planted_are_named(ops, very_noisy, second)["evidence"]

@@ -171,7 +171,11 @@ def _factor_or_constant(actual: np.ndarray, golden: np.ndarray) -> ErrorForm | N
     slope, mean = along / squares(golden), error.sum() / max(kept, 1)
     factor = figures.line("scale", f"{near_one(1 + slope)} × golden", slope * along / squares(error))
     constant = figures.line("offset", f"golden {signed(mean)}", mean * error.sum() / squares(error))
-    return max((form for form in (factor, constant) if form.share > 0.7), key=lambda form: form.share, default=None)
+    return max(
+        (form for form in (factor, constant) if form.share > thresholds.CLEAR_SHARE),
+        key=lambda form: form.share,
+        default=None,
+    )
 
 
 def _added_vector(actual: np.ndarray, golden: np.ndarray, terms: lanes.Terms) -> ErrorForm | None:

@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from msacc_nb.core import Box, Shape
-from msacc_nb.core.lanes import LanePlan, channel_axes
+from msacc_nb.core.lanes import SMALLEST_LANE, LanePlan, channel_axes
+from msacc_nb.diagnosis import thresholds
 from msacc_nb.diagnosis.forms.form import ErrorForm, explains, listed, near_one
 from msacc_nb.diagnosis.forms.order import HEAD_SIZES
 from msacc_nb.diagnosis.values import Scan
 from msacc_nb.measuring.loading import Block
-
-_STANDS_OUT = 6.0
 
 
 class Lanes(NamedTuple):
@@ -27,7 +26,7 @@ class Lanes(NamedTuple):
 
     @property
     def relative(self) -> np.ndarray:
-        return np.sqrt(self.errors / np.maximum(self.goldens, np.median(self.goldens) / 16))
+        return np.sqrt(self.errors / np.maximum(self.goldens, np.median(self.goldens) / SMALLEST_LANE))
 
     def share(self, chosen: np.ndarray) -> float:
         return float(self.errors[chosen].sum() / self.errors.sum())
@@ -101,11 +100,15 @@ def in_lanes(lanes: Lanes, terms: Terms, rounding: float, least: float) -> Itera
             0.01 - 0.1 * (is_zero.mean() > 0.5),
         )
     factors = np.nan_to_num(lanes.factor(), nan=1, posinf=1, neginf=1)
-    if _is_one_run(is_opposed := factors < -0.5 * np.median(factors)) and np.median(factors) > 0.3:
-        yield form(is_opposed, "negated", "" if is_tokens else "negated", 0.01)
+    middle = np.median(factors)
+    if middle > 0.3 and _is_one_run(is_opposed := factors < -0.5 * middle):
+        yield form(is_opposed, "negated", "" if is_tokens else "run", 0.01)
+    is_raised = factors - middle > max(0.5 * middle, thresholds.LANE_STANDS_OUT * np.median(np.abs(factors - middle)))
+    if middle > 0.3 and not is_tokens and _is_one_run(is_raised):
+        yield form(is_raised, f"{near_one(np.median(factors[is_raised]))} × golden", "run", -0.11)
     usual = max(np.quantile(relative, 0.15), rounding)
-    bad = relative > min(np.sqrt(usual * relative.max()), max(_STANDS_OUT * usual, relative.max() / 300))
-    if 0 < bad.mean() < 1 and np.median(relative[bad]) > _STANDS_OUT * np.median(relative[~bad]):
+    bad = relative > min(np.sqrt(usual * relative.max()), max(thresholds.LANE_STANDS_OUT * usual, relative.max() / 300))
+    if 0 < bad.mean() < 1 and np.median(relative[bad]) > thresholds.LANE_STANDS_OUT * np.median(relative[~bad]):
         factor = np.average(factors[bad], weights=lanes.goldens[bad]) if lanes.goldens[bad].any() else 1
         if (factor - 1) ** 2 > 0.9 * lanes.size(bad) ** 2 and abs(factor) > 0.1:
             is_gross = bool(abs(factor - 1) > (0.4 if is_tokens else 0.05) and lanes.share(bad) > 0.8)

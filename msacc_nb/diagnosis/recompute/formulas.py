@@ -9,7 +9,7 @@ import numpy as np
 
 from msacc_nb.core import Shape
 
-_NEAREST = 2
+_MOST_NORMALISED = 2
 _PROBED = 192
 _MOST_TURNS = 2.5  # a curve that falls and rises again, as a square does, travels its range twice
 _MOST_CURVED = 3
@@ -31,7 +31,7 @@ class Formula(NamedTuple):
 def formulas(inputs: list[np.ndarray], output: np.ndarray) -> Iterator[Formula]:
     """Those that the golden values make plausible. The likeliest inputs must come first."""
     yield from _elementwise(inputs, output)
-    for position, values in enumerate(inputs[:_NEAREST]):
+    for position, values in enumerate(inputs[:_MOST_NORMALISED]):
         runs = _normalisers(output) if values.shape == output.shape else _means(values.shape, output.shape)
         yield from (Formula((position,), run) for run in runs)
 

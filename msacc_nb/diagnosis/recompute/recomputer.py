@@ -18,16 +18,12 @@ from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.diagnosis.size.growth import Allowance
 from msacc_nb.diagnosis.values import LARGEST_LOADED, RowValues, Sample
 
-_EXACT = 1e-3  # of the golden's spread; it lets through another epsilon in a normalisation
 _FEWEST = 16
 _MOST_INPUTS = 12
 _MOST_REDUCED = 1 << 17
 _LEAST_COVERED = 0.3
-_HEALTHY = 0.35  # of the allowance; above it, an error with one of these structures is a fault already
 _NOT_FROM_ROUNDING = ("scale", "offset", "saturation")
-_CLEAR = 0.7
 _RESTORED = 0.02
-_LEAST_OF_ERROR = 0.01
 
 
 class Inputs(NamedTuple):
@@ -80,14 +76,16 @@ class Recomputer:
 
         def excess_of(fit: _Fit) -> float:
             rounding = allowance.floor * max(_rms(fit.expected), signals.rms[row]) * min(growth, 2)
-            return fit.own / (thresholds.GROWTH * rounding + _LEAST_OF_ERROR * whole)
+            return fit.own / (thresholds.GROWTH * rounding + thresholds.LEAST_OWN_SHARE * whole)
 
         fits = []
         for fit in self._fits(row, output, read):
             if not fit.is_covered:
                 return None
             fits.append(fit)
-            if excess_of(fit) < _HEALTHY:  # several may fit the golden, and any that gives the actual output will do
+            if (
+                excess_of(fit) < thresholds.OWN_FORM
+            ):  # several may fit the golden, and any that gives the actual output will do
                 break
         if not fits:
             return None
@@ -97,12 +95,12 @@ class Recomputer:
         worst = np.abs(actual - best.expected).max() / (
             thresholds.GROWTH * allowance.floor * np.abs(best.expected).max()
         )
-        if excess >= _HEALTHY or worst >= 1:
+        if excess >= thresholds.OWN_FORM or worst >= 1:
             exact = allowance._replace(upstream=0, least_emptied=np.inf)
             forms = self._examiner.of_residual(row, output._replace(actual=actual, golden=best.expected), exact)
             form = max((form for form in forms if form.share >= 0.5), key=lambda form: form.fit, default=None)
-        if form and form.kind in _NOT_FROM_ROUNDING and form.share > _CLEAR:
-            excess = max(excess / _HEALTHY, worst if form.kind == "saturation" else 0)
+        if form and form.kind in _NOT_FROM_ROUNDING and form.share > thresholds.CLEAR_SHARE:
+            excess = max(excess / thresholds.OWN_FORM, worst if form.kind == "saturation" else 0)
         elif form and form.share > 0.8:
             excess = max(excess, worst / 2)
         if excess < 1 and settle and not output.is_whole and signals["elements"][row] <= LARGEST_LOADED:
@@ -121,7 +119,7 @@ class Recomputer:
             return None
         if len(best.used) == 1 and not (form and form.mark) and self._may_normalise(row, actual, best, allowance):
             return None
-        own = best.own / max(_rms(best.expected), signals.rms[row], best.own * _EXACT)
+        own = best.own / max(_rms(best.expected), signals.rms[row], best.own * thresholds.FORMULA_MISFIT)
         form = form or ErrorForm("unknown", f"the op's own relative error is {own:.3g}", 0)
         evidence = f"with the golden recomputed from the actual inputs, {form.evidence}"
         return OwnError(excess, form._replace(evidence=evidence), output.is_whole)
@@ -140,7 +138,7 @@ class Recomputer:
     def _fits(self, row: int, output: Sample, inputs: dict[int, Sample]) -> Iterator[_Fit]:
         signals = self._signals
         rows, samples, golden = list(inputs), list(inputs.values()), output.golden.astype(float)
-        tolerance = _EXACT * golden.std() + signals.golden_epsilon[row] * _rms(golden)
+        tolerance = thresholds.FORMULA_MISFIT * golden.std() + signals.golden_epsilon[row] * _rms(golden)
 
         goldens = [sample.golden for sample in samples]
         for formula in formulas(goldens, golden):

@@ -1,7 +1,5 @@
 """Ops whose stated type lets two healthy runs differ: random ones, and those with no result."""
 
-from math import isclose
-
 import numpy as np
 
 from msacc_nb.diagnosis import thresholds
@@ -10,6 +8,7 @@ from msacc_nb.diagnosis.roles import traits_of, traits_of_type
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.diagnosis.size.growth import Growth
 from msacc_nb.diagnosis.size.scoring import Score
+from msacc_nb.diagnosis.size.second_faults import is_passed_on
 from msacc_nb.tables import Cause, is_among
 
 _EXPECTED = {
@@ -32,7 +31,7 @@ def by_chance(signals: Signals, growth: Growth, row: int, parents: list[int]) ->
     brought = growth.upstream[row] + growth.floor[row]
     if not trait or signals.broken[row] or signals.level[row] <= thresholds.LOOK_GROWTH * brought:
         return None
-    is_off = [any(_is_passed_on(signals, side, row, parent) for parent in parents) for side in ("actual", "golden")]
+    is_off = [any(is_passed_on(signals, side, row, parent) for parent in parents) for side in ("actual", "golden")]
     is_unlike = signals["elements"][row] >= _ENOUGH_DRAWS and not 0.5 < signals.norm_ratio[row] < 2
     if trait == "random" and is_off[0] != is_off[1] and not is_unlike:
         form = ErrorForm("unknown", Cause.DROPOUT_DIFFERS.given(side="golden" if is_off[0] else "actual"), 1)
@@ -40,8 +39,3 @@ def by_chance(signals: Signals, growth: Growth, row: int, parents: list[int]) ->
     if any(is_off) or (trait == "random" and is_unlike):
         return None
     return Score(0, caveat=_EXPECTED[trait], is_by_chance=True, is_result=trait == "random")
-
-
-def _is_passed_on(signals: Signals, side: str, row: int, parent: int) -> bool:
-    names = ("elements", *(f"{side}_{figure}" for figure in ("min", "max", "std")))
-    return all(isclose(signals[name][row], signals[name][parent], rel_tol=1e-6) for name in names)

@@ -14,7 +14,7 @@ from msacc_nb.diagnosis.values import RowValues, Sample
 from msacc_nb.tables import Cause
 
 _WRONG = 1e3
-_NEAREST = 3
+_MOST_SIBLINGS = 3
 _UNSETTLED = "which rounding before it may explain. Dump the scores that they were chosen by, to settle that"
 
 
@@ -30,7 +30,7 @@ def judge_flips(
         told = f"integers differ, with a relative error of {signals.error[row]:.3g}"
     traits = traits_of(signals, row)
     chooses = not traits.isdisjoint({"choosing", "tie_breaking", "detection"})
-    near = parents[:_NEAREST] if lineage.guessed[row] else parents
+    near = lineage.likely(row, parents)
 
     def score(excess: float, words: str = "", caveat: str = "") -> Score:
         return Score(excess, ErrorForm("unknown", f"{told}; {words}" if words else told, 0), caveat)
@@ -60,7 +60,7 @@ def judge_flips(
 def siblings(signals: Signals, row: int) -> Iterator[int]:
     """The other float outputs of the same call."""
     op, run = signals.text("op"), signals.run
-    for other in range(max(row - _NEAREST, 0), min(row + _NEAREST + 1, signals.size)):
+    for other in range(max(row - _MOST_SIBLINGS, 0), min(row + _MOST_SIBLINGS + 1, signals.size)):
         is_same_call = op[other] == op[row] and run[other] == run[row] and signals.place[other] == signals.place[row]
         if is_same_call and signals.is_output[other] and signals.measured[other] and not signals.integer[other]:
             yield other

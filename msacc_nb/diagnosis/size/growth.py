@@ -1,17 +1,20 @@
 """How far a row's error exceeds what its inputs bring, and how much its op may make of that."""
 
+from collections import defaultdict
+from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
+from msacc_nb.core import Shape
 from msacc_nb.diagnosis import thresholds
 from msacc_nb.diagnosis.lineage import Lineage
 from msacc_nb.diagnosis.roles import is_gradient, traits_of
 from msacc_nb.diagnosis.signals import Signals
+from msacc_nb.diagnosis.size.feeders import Feeders
 
-_NEAREST = 4
-_FEW = 16  # elements, too few for luck to average out
+_FEWEST_PEERS = 4
 
 
 class Allowance(NamedTuple):
@@ -37,7 +40,10 @@ class Allowance(NamedTuple):
 
 
 class Growth:
-    """`aggregate` and `local` are each row's error over its inputs' and its rounding, with no regard to its op."""
+    """`aggregate` and `local` are each row's error over its inputs' and its rounding, with no regard to its op.
+
+    `over_nearest` is `aggregate` if only the nearest of guessed inputs counts.
+    """
 
     def __init__(self, signals: Signals, lineage: Lineage, noise: np.ndarray) -> None:
         self._signals, self._lineage, self.noise = signals, lineage, noise
@@ -48,28 +54,35 @@ class Growth:
         self.floor[signals.summarised] *= thresholds.STATISTICS_SLACK
         self.upstream = lineage.worst(signals.carried)
         self.aggregate = np.nan_to_num(signals.level / np.hypot(self.upstream, self.floor))
+        self.over_nearest = np.nan_to_num(signals.level / np.hypot(lineage.likeliest(signals.carried), self.floor))
+        self.is_residue = self._residues()
         self.local = np.nan_to_num(signals.local / (lineage.worst(signals.local) + self.floor))
 
-    def allowance(self, row: int, parents: list[int]) -> Allowance:
+    def allowance(self, row: int, feeders: Feeders) -> Allowance:
         """What these parents explain. They may be fewer than the row has."""
-        signals, lineage = self._signals, self._lineage
+        signals, lineage, parents = self._signals, self._lineage, feeders.parents
         traits = traits_of(signals, row) | traits_of(signals, lineage.host(row)) & {"attention"}
         is_guessed, elements = lineage.guessed[row], signals["elements"]
-        weights = np.where((np.arange(len(parents)) >= _NEAREST) & is_guessed, thresholds.FAR_BACK, 1)
-        # Where the true value is 0, a relative error means nothing, and the rounding left is too small to hand on.
-        is_residue = (signals.level[parents] > thresholds.NO_SIZE) & ~signals.broken[parents]
-        weights = weights * ~(is_residue & (signals["rmse"][parents] < self.floor[row] * signals.rms[row]))
+        near = lineage.likely(row, parents)
+        weights = np.array([1 if p in near or p in feeders.shown else thresholds.FAR_BACK for p in parents])
+        is_negligible = self.is_residue[parents] & (signals["rmse"][parents] < self.floor[row] * signals.rms[row])
+        weights = weights * ~is_negligible
         usual = at_most = upstream = float((signals.carried[parents] * weights).max(initial=0))
-        likely = [parent for parent, weight in zip(parents, weights, strict=True) if weight == 1]
         for parent, weight in zip(parents, weights, strict=True):
             is_off = signals.differs[parent] or signals.summarised[parent]  # equal summaries may hide rounding
             if is_off and weight and (weight == 1 or elements[parent] == elements[row]):
-                ways = self._amplified(row, parent, traits, is_nearest=not is_guessed or parent == parents[0])
+                its = traits | {"adding"} if parent in feeders.shown else traits
+                ways = self._amplified(row, parent, its, is_nearest=not is_guessed or parent == parents[0])
                 usual, at_most = max(usual, weight * ways[0]), max(at_most, weight * max(ways))
-        at_most = max(at_most, self._through_scores(row, likely, traits))
+        if "attention" in traits or not feeders.is_sum:
+            at_most = max(at_most, self._through_scores(row, near, traits))
         has_gap = is_guessed or lineage.bridged[row]
-        gap = thresholds.ACROSS_GAP if has_gap else 1
-        room = gap * (1 + (elements[row] < _FEW))
+        gap = thresholds.ACROSS_GAP if has_gap and not self._has_calm_peers(row) else 1
+        if is_guessed and not parents:  # its inputs were not dumped either
+            gap *= thresholds.ACROSS_GAP
+        elif is_guessed and len(shape := signals.shapes[row]) > 2 and prod(shape[:-1]) == 1:
+            gap *= thresholds.LONE_TOKEN
+        room = gap * (1 + (elements[row] < thresholds.FEW_ELEMENTS))
         rounding = float(self.rounding[row])
         floor = max(self.floor[row], thresholds.ROUNDINGS_PER_OP * rounding * gap)
         floor = rounding if parents and self._is_plain_float32(row, upstream, traits) else floor
@@ -92,12 +105,41 @@ class Growth:
         local = amplified * (allowance.local / allowance.upstream if allowance.upstream else 1) + allowance.floor
         return float(max(aggregate, signals.telling[row] / (thresholds.LOCAL_GROWTH * local)))
 
+    def _has_calm_peers(self, row: int) -> bool:
+        """Whether the same step of the other layers, known by its shapes, shows that nothing in the gap amplifies."""
+        signals, lineage = self._signals, self._lineage
+        if not (lineage.guessed[row] and lineage.has_parents[row] and self.over_nearest[row] > thresholds.GROWTH):
+            return False
+        step = signals.shapes[row], signals.shapes[lineage.parents(row)[0]]
+        peers = self._peers[step] if step[0] != step[1] else []  # too many kinds of op keep a shape
+        return len(peers) > _FEWEST_PEERS and bool((self.over_nearest[peers] > thresholds.CALM_GROWTH).sum() <= 1)
+
+    @cached_property
+    def _peers(self) -> dict[tuple[Shape, Shape], list[int]]:
+        signals, lineage, peers = self._signals, self._lineage, defaultdict(list)
+        for row in np.flatnonzero(signals.differs & lineage.has_parents & ~lineage.is_copy).tolist():
+            peers[signals.shapes[row], signals.shapes[lineage.parents(row)[0]]].append(row)
+        return peers
+
+    def _residues(self) -> np.ndarray:
+        """Rows whose true value is 0, as the gradient of a key's bias is, so that a relative error means nothing."""
+        signals, lineage = self._signals, self._lineage
+        is_large = (signals.level > thresholds.UNSETTLED_DRIFT) & ~signals.broken
+        epsilon = np.fmax(signals.golden_epsilon, 1e-7)
+        found = (
+            is_large & (epsilon < 1e-4) & (signals.rms < thresholds.CANCELLED * epsilon * lineage.worst(signals.rms))
+        )
+        for row in np.flatnonzero(is_large & ~found & found.any()).tolist():
+            before = [parent for parent in lineage.parents(row) if found[parent]]
+            found[row] = signals.level[row] < thresholds.GROWTH * signals.level[before].max(initial=0)
+        return np.asarray(found)
+
     def _makes_massive_values(self, row: int) -> bool:
         """Then a token on the verge of one is very sensitive, and only the usual token can be held to its inputs."""
         signals, lineage = self._signals, self._lineage
         if not (lineage.guessed[row] or lineage.bridged[row]):
             return False
-        rows = [row, *lineage.parents(row)[:_NEAREST]]
+        rows = [row, *lineage.likely(row, lineage.parents(row))]
         crests = signals.magnitude[rows] / signals["token_size"][rows]
         is_verge = signals["max_abs_error"][row] < thresholds.GROWTH * self.upstream[row] * signals.magnitude[row]
         return bool(
@@ -136,10 +178,7 @@ class Growth:
         if "singular" in traits:  # elements near zero decide the result
             nearest_zero = max(signals["golden_min"][parent], -signals["golden_max"][parent])
             return usual, np.fmin(signals["max_rel_error"][parent], absolute / max(nearest_zero, 0.0))
-        keeps_absolute = (
-            is_nearest and terms == 1 and (is_untyped or self._lineage.bridged[row]) and "attention" not in traits
-        )
-        return usual, carry if keeps_absolute and 0.5 < signals.error[row] / carry < thresholds.LOOK_GROWTH else usual
+        return usual, usual
 
     def _through_scores(self, row: int, parents: list[int], traits: frozenset[str]) -> float:
         """Attention's error is that of its scores, whose size is a query's times a key's."""
@@ -183,7 +222,7 @@ def _is_fused(signals: Signals, row: int, parents: list[int]) -> bool:
     return len(parents) == 1 or bool(signals["elements"][largest] > signals["elements"][row])
 
 
-def _is_reduced(shape: tuple[int, ...], result: tuple[int, ...]) -> bool:
+def _is_reduced(shape: Shape, result: Shape) -> bool:
     """Whether `result` is `shape` with some axes summed away.
 
     >>> _is_reduced((4, 7, 9), (4, 1, 9)), _is_reduced((4, 7, 9), (4, 7, 3))

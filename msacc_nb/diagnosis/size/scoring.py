@@ -15,6 +15,7 @@ from msacc_nb.diagnosis.recompute.recomputer import Inputs, Recomputer
 from msacc_nb.diagnosis.roles import traits_of
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.diagnosis.size import second_faults
+from msacc_nb.diagnosis.size.feeders import feeders_of
 from msacc_nb.diagnosis.size.growth import Allowance, Growth
 from msacc_nb.diagnosis.size.routing import rerouted
 from msacc_nb.diagnosis.values import SAMPLE, RowValues
@@ -43,6 +44,8 @@ class Score(NamedTuple):
     is_by_chance: bool = False
     """Whether what follows it cannot be judged either."""
     is_result: bool = True
+    upstream: float | None = None
+    """The worst error of the parents that feed the row, where those are fewer than it may have."""
 
 
 class Scorer:
@@ -59,7 +62,8 @@ class Scorer:
 
         rounding = growth.rounding
         nearest = np.hypot(lineage.likeliest(signals.level), rounding)
-        self._has_grown = signals.level > thresholds.LOOK_GROWTH * np.hypot(growth.upstream, rounding)
+        has_grown = signals.level > thresholds.LOOK_GROWTH * np.hypot(growth.upstream, rounding)
+        has_grown |= growth.over_nearest > thresholds.FORM_GROWTH
         lost = np.fmax(signals["golden_max"] - signals["actual_max"], signals["actual_min"] - signals["golden_min"])
         self._may_be_local = (growth.local > thresholds.FORM_GROWTH) | (
             signals["emptied_size"] > rounding * signals.rms / 10
@@ -68,13 +72,15 @@ class Scorer:
         self._has_crowd &= lost > thresholds.LOOK_GROWTH * nearest * signals.magnitude
         self._may_be_local |= self._has_crowd
         line = np.maximum(np.abs(signals.gain - 1), np.abs(signals.shift))
-        has_line = line > np.maximum(0.45 * signals.error, thresholds.SIGNIFICANT * rounding)
-        self.worth_scoring = self._has_grown | self._may_be_local | has_line | (growth.upstream > thresholds.NO_SIZE)
+        has_line = line > np.maximum(thresholds.LEAST_SHARE**0.5 * signals.error, thresholds.SIGNIFICANT * rounding)
+        self.worth_scoring = has_grown | self._may_be_local | has_line | (lineage.worst(growth.is_residue) > 0)
 
     def score(self, row: int, parents: list[int], tainted: list[int]) -> Score:
         """`tainted` are the parents that carry a fault's error."""
         signals = self._signals
-        allowance = self._growth.allowance(row, parents)
+        feeders = feeders_of(signals, self._lineage, self._values, row, parents)
+        parents = parents if tainted else feeders.parents
+        allowance = self._growth.allowance(row, feeders._replace(parents=parents))
         if signals.broken[row]:
             if np.isinf(allowance.upstream) or second_faults.is_out_of_range(signals, tainted):
                 return Score(0)
@@ -83,7 +89,8 @@ class Scorer:
         score = self._behind_fault(row, parents, tainted, allowance) if tainted else self._own(row, parents, allowance)
         if score.excess >= 1 and not (tainted and score.form and score.form.share):
             score = score._replace(form=self.describe(row, parents, allowance, score.form))
-        return score._replace(excess=min(score.excess, _MOST_EXCESS))
+        upstream = allowance.upstream if len(parents) < len(self._lineage.parents(row)) else None
+        return score._replace(excess=min(score.excess, _MOST_EXCESS), upstream=upstream)
 
     def looks_behind(self, row: int) -> bool:
         """Whether the row is worth scoring if a fault's error reaches it."""
@@ -119,7 +126,8 @@ class Scorer:
         signals = self._signals
         if signals.restated[row]:
             return []
-        forms, has_grown = from_figures(signals, row), self._has_grown[row]
+        forms = from_figures(signals, row)
+        has_grown = signals.level[row] > thresholds.LOOK_GROWTH * np.hypot(allowance.upstream, allowance.rounding)
         is_local = signals["emptied_size"][row] > allowance.least_emptied or self._has_crowd[row]
         is_local |= self._growth.local[row] > thresholds.LOCAL_GROWTH
         if by_size >= 1:
@@ -153,7 +161,7 @@ class Scorer:
             return form.size / (thresholds.FORM_GROWTH * np.hypot(allowance.usual, allowance.floor))
         if form.mark:
             return form.size / (thresholds.GROWTH * allowance.brought)
-        if form.kind not in ("scale", "offset") or form.share < 0.2:
+        if form.kind not in ("scale", "offset") or form.share < thresholds.LEAST_SHARE:
             return 0.0
         signals = self._signals
         nearest = [parent for parent in parents if not (signals.exact[parent] or signals.restated[parent])]
@@ -169,12 +177,16 @@ class Scorer:
         crest = np.nan_to_num(2 * signals.magnitude[row] / signals.rms[row], nan=np.inf) if form.kind == "scale" else 4
         shape, traits = signals.shapes[row], traits_of(signals, row) | traits_of(signals, self._lineage.host(row))
         may_mix = not (signals.text("op_type")[row] and traits.isdisjoint({"product", "attention"}))
-        if may_mix and form.share < 0.7:  # attention moves a whole tensor's norm
+        if may_mix and form.share < thresholds.CLEAR_SHARE:  # attention moves a whole tensor's norm
             return 0.0
-        chance = max(crest / np.sqrt(signals["elements"][row]), prod(shape[:-1]) ** -0.5 * may_mix, 0.15)
+        chance = max(
+            crest / np.sqrt(signals["elements"][row]), prod(shape[:-1]) ** -0.5 * may_mix, thresholds.LEAST_CHANCE
+        )
         stray = max(signals.error[row] * np.sqrt(1 - form.share), allowance.usual if chance > 0.7 else 0)
         luck = min(chance, 1) * max(stray, allowance.upstream) + min(stray, 1) ** 2
-        luck += allowance.floor * (1.5 if signals["elements"][row] < 16 else 0.6)  # truncation shrinks every value
+        luck += allowance.floor * (
+            1.5 if signals["elements"][row] < thresholds.FEW_ELEMENTS else 0.6
+        )  # truncation shrinks every value
         return float(form.size / (thresholds.SIGNIFICANT * (luck + inherited.max(initial=0))))
 
     def _behind_fault(self, row: int, parents: list[int], tainted: list[int], allowance: Allowance) -> Score:

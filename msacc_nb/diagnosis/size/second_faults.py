@@ -6,6 +6,7 @@ that no faulty input has. The run has failed already, so this search may keep to
 
 from collections.abc import Iterator
 from functools import cached_property
+from math import isclose
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from msacc_nb.diagnosis.forms.form import ErrorForm, near_one, signed
 from msacc_nb.diagnosis.lineage import Lineage
 from msacc_nb.diagnosis.roles import traits_of
 from msacc_nb.diagnosis.signals import Signals
+from msacc_nb.diagnosis.size.feeders import Feeders
 from msacc_nb.diagnosis.size.growth import Allowance, Growth
 from msacc_nb.diagnosis.values import SAMPLE, RowValues, without_masks
 
@@ -26,13 +28,11 @@ _MOST_READ = 100
 _BUDGET = 24 * SAMPLE
 _SMALL_RUN = 1 << 24  # it is over in a moment anyway, so it can afford more
 _UNEXPLAINED = "which no input's error explains"
-_NEAREST = 3
 _FEWEST_LANES = 8
-_RUNAWAY = 4.0
 _MAY_CAUSE = {
-    "zero": {"zero", "filled", "plateau", "grid", "negated", "scaled"},
-    "scaled": {"zero", "filled", "plateau", "negated", "scaled"},
-    "negated": {"negated", "scaled"},
+    "zero": {"zero", "filled", "plateau", "grid", "run", "scaled"},
+    "scaled": {"zero", "filled", "plateau", "run", "scaled"},
+    "run": {"run", "scaled"},
     "filled": {"filled", "zero"},
     "plateau": {"plateau", "grid", "filled"},
     "grid": {"grid"},
@@ -74,20 +74,20 @@ class SecondFaults:
     def new_form(self, row: int, tainted: list[int], allowance: Allowance, look: int) -> ErrorForm | None:
         signals = self._signals
         elements = signals["elements"]
-        if self._lineage.guessed[row]:
-            tainted = [p for i, p in enumerate(tainted) if i < _NEAREST or elements[p] == elements[row]]
+        likely = self._lineage.likely(row, tainted)
+        tainted = [parent for parent in tainted if parent in likely or elements[parent] == elements[row]]
         if (signals["actual_min"][tainted] == signals["actual_max"][tainted]).any():
             return None
         forms = self._forms_of(row, allowance, look)
-        found = list(self._new_lines(row, tainted, look))
+        found = [*self._new_lines(row, tainted, look), *_broken_rules(signals, row, tainted)]
         if marked := [form for form in forms if form.mark in _MAY_CAUSE and form.size > 4 * allowance.rounding]:
             mixes = "product" in traits_of(signals, row)
             worst = max(tainted, key=lambda parent: signals.error[parent])
             theirs = {
                 form.mark
-                for parent in dict.fromkeys([worst, *tainted[:_NEAREST]])
+                for parent in dict.fromkeys([worst, *likely])
                 for form in self._forms_of(
-                    parent, self._growth.allowance(parent, self._lineage.parents(parent)), SAMPLE
+                    parent, self._growth.allowance(parent, Feeders(self._lineage.parents(parent))), SAMPLE
                 )
             }
             theirs |= {"grid"} if signals.quantised[tainted].any() else set()
@@ -123,13 +123,15 @@ class SecondFaults:
         shape, before = signals.shapes[row], signals.shapes[tainted[0]]
         is_weighted = "product" in traits_of(signals, row) and len(tainted) == 1
         is_weighted &= shape[:-1] == before[:-1] or "convolution" in traits_of(signals, row)
+        # From one square image to another, an op of no stated type is no attention either.
+        is_weighted |= not signals.text("op_type")[row] and all(len(x) == 4 and x[2] == x[3] for x in (shape, before))
         moved = max(abs(signals.norm_ratio[row] - 1), abs(signals["mean_error"][row]) / signals["golden_std"][row])
         is_shifted = (np.abs(signals.shift[tainted]) > 0.7 * signals.error[tainted]).any()  # it moves all that follows
         if is_shifted or not (
             moved > thresholds.LEAST_SECOND_LINE and signals.level[tainted].max() < thresholds.GARBAGE
         ):
             return
-        lines = [self._lines(at, look) for at in (row, *tainted[:_NEAREST])]
+        lines = [self._lines(at, look) for at in (row, *self._lineage.likely(row, tainted))]
         if lines[0] is None:
             return
         usual = [np.nanmedian(lanes) for line in lines[1:] if line for lanes in line[0]]
@@ -157,6 +159,30 @@ class SecondFaults:
         return [np.log(mine.sum(i) / theirs.sum(i)) / 2 for i in (0, 1)], [error.mean(i) for i in (0, 1)]
 
 
+def _broken_rules(signals: Signals, row: int, tainted: list[int]) -> Iterator[ErrorForm]:
+    """What the golden shows an op to keep, whatever it is fed: a rectifier's floor, or the spread of what it moves."""
+    rows, spread = [row, *tainted], signals["golden_std"][row]
+    least, floor = signals["actual_min"][rows], signals["golden_min"][rows]
+    has_left = (floor >= 0) & (least < 0) | (floor == 0) & (least > 0)
+    if floor[0] == 0 and abs(least[0]) > thresholds.LEAST_SECOND_LINE * spread and not has_left[1:].any():
+        evidence = f"its least value is {least[0]:.3g} where the golden stops at 0, {_UNEXPLAINED}"
+        if least[0] < 0 or signals["golden_mean"][row] < 1.5 * spread:  # a few zeros may all be lifted by chance
+            yield ErrorForm("offset" if least[0] > 0 else "unknown", evidence, 0.55)
+    moved = [parent for parent in tainted if is_passed_on(signals, "golden", row, parent)]
+    factors = signals["actual_std"][row] / signals["actual_std"][moved]
+    is_reshaped = any(signals.shapes[parent] != signals.shapes[row] for parent in moved)
+    if is_reshaped and (np.abs(factors - 1) > thresholds.LEAST_SECOND_LINE).all():
+        yield ErrorForm(
+            "scale", f"it only moves its input's values, but has {near_one(factors[0])} × their spread", 0.55
+        )
+
+
+def is_passed_on(signals: Signals, side: str, row: int, parent: int) -> bool:
+    """Whether the row has its parent's values on that side, in whatever order."""
+    names = ("elements", *(f"{side}_{figure}" for figure in ("min", "max", "std")))
+    return all(isclose(signals[name][row], signals[name][parent], rel_tol=1e-6) for name in names)
+
+
 def _agreement(figures: list[np.ndarray]) -> float:
     """How far from 0 the lanes' figures lie, over their scatter, along the axis where that is least."""
     low, middle, high = np.array([np.nanquantile(lanes, [0.16, 0.5, 0.84]) for lanes in figures]).T
@@ -167,4 +193,4 @@ def is_out_of_range(signals: Signals, rows: list[int]) -> bool:
     """Values that a healthy root, logarithm or division makes a NaN of, or so large that a healthy op overflows."""
     least, most = signals["actual_min"][rows], signals["actual_max"][rows]
     has_crossed = (least <= 0) & (signals["golden_min"][rows] > 0)
-    return bool((has_crossed | (np.maximum(-least, most) > _RUNAWAY * signals.magnitude[rows])).any())
+    return bool((has_crossed | (np.maximum(-least, most) > thresholds.RUNAWAY * signals.magnitude[rows])).any())

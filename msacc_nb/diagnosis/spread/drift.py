@@ -10,8 +10,6 @@ from msacc_nb.diagnosis.signals import Signals, is_unordered
 from msacc_nb.diagnosis.size.growth import Growth
 from msacc_nb.diagnosis.size.scoring import Score
 
-_CANCELLED = 1e3  # times the golden's own rounding of the terms
-
 
 class Drift:
     """`may_be` marks the rows whose usual token is past the limit. A few tokens may have got other experts."""
@@ -26,13 +24,11 @@ class Drift:
         self._typical = np.where(is_ruined, signals.level, self._typical)
         self.may_be = is_sized & (self._typical > self._limit) & ~is_unordered(signals.table)
         self._raised: dict[int, float] = {}
-        self._residues: set[int] = set()
 
-    def score(self, row: int, parents: list[int], own: Score) -> Score:
+    def score(self, row: int, own: Score) -> Score:
         """For a row that is no suspect by its `own` score, and has no fault before it."""
         signals, place = self._signals, self._signals.place[row]
-        if self.may_be[row] and self._is_residue(row, parents):
-            self._residues.add(row)
+        if self._growth.is_residue[row]:
             return own
         if self._growth.aggregate[row] > thresholds.GROWTH or weight_name(signals, row):
             # The golden's values make this op amplify rounding, so the run's healthy level is higher from here on.
@@ -41,6 +37,10 @@ class Drift:
         if signals.exact[row] and signals.level[row] > thresholds.UNSETTLED_DRIFT:
             self._raised[place] = 3 * thresholds.GARBAGE  # of a few tokens, the usual one may get another expert
         limit = max(self._limit, self._raised.get(place, 0), 2 * thresholds.GARBAGE * is_gradient(signals, row))
+        # Attention's weights feed nothing, and the result that they made has a row of its own.
+        is_by_product = signals["slot"][row] > 0 and len(signals.shapes[row]) == 4 and not self._lineage.consumed[row]
+        if own.caveat and is_by_product:
+            return own
         limit = thresholds.UNSETTLED_DRIFT if own.caveat and not signals.integer[row] else limit
         if (
             not ((self.may_be[row] or own.caveat) and self._typical[row] > limit)
@@ -65,11 +65,3 @@ class Drift:
             f"{limit:.2g}"
         )
         return Score(self._typical[row] / limit, ErrorForm("drift", evidence, 1))
-
-    def _is_residue(self, row: int, parents: list[int]) -> bool:
-        """Whether the true value is 0, as the gradient of a key's bias is. A relative error then means nothing."""
-        signals = self._signals
-        if any(p in self._residues and signals.level[row] < thresholds.GROWTH * signals.level[p] for p in parents):
-            return True
-        epsilon = max(signals.golden_epsilon[row], 1e-7)
-        return bool(parents) and signals.rms[row] < _CANCELLED * epsilon * signals.rms[parents].max() * (epsilon < 1e-4)

@@ -1,7 +1,5 @@
 """Follow error through a run in execution order: where it starts, and what inherits it."""
 
-from math import isclose
-
 import numpy as np
 
 from msacc_nb.diagnosis import thresholds
@@ -10,8 +8,10 @@ from msacc_nb.diagnosis.lineage import Lineage
 from msacc_nb.diagnosis.roles import is_model_input, weight_name
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.diagnosis.size.chance import by_chance, has_type_that_may_differ
+from msacc_nb.diagnosis.size.feeders import Feeders
 from msacc_nb.diagnosis.size.flips import judge_flips
 from msacc_nb.diagnosis.size.growth import Growth
+from msacc_nb.diagnosis.size.routing import MAY_BE_REROUTED, may_be_rerouted
 from msacc_nb.diagnosis.size.scoring import Score, Scorer
 from msacc_nb.diagnosis.size.training import Updates
 from msacc_nb.diagnosis.spread.drift import Drift
@@ -70,7 +70,7 @@ class Tracer:
             score = score._replace(excess=max(score.excess, 1), caveat="")
             trace.remark(row, _outside_tolerance(signals, row))
         if score.excess < 1 and not (source or score.is_by_chance):
-            score = self._drift.score(row, parents, score)
+            score = self._drift.score(row, score)
             if score.excess >= 1 and (source := self._last_fault_before(row)):  # it may have hidden in the rounding
                 score = Score(0)
         if not source and is_due and (source := self._spoilt_by(row)):
@@ -79,8 +79,8 @@ class Tracer:
         if score.is_by_chance:
             self._carrying[row] = Origin(row, 0, 0, is_random=True)
         elif score.excess >= 1:
-            self._start(row, source)
-        elif source and (self._drift.may_be[row] or self._shows(row, source) or self._hides(row, tainted)):
+            self._start(row, source, self._growth.upstream[row] if score.upstream is None else score.upstream)
+        elif source and (self._drift.may_be[row] or self._shows(row, source)):
             self._inherit(row, source)
         elif signals.broken[row] or signals.checksummed[row]:
             trace.inherited[row] = np.inf
@@ -94,7 +94,7 @@ class Tracer:
         if signals.exact[row] or signals.checksummed[row]:
             score = judge_flips(signals, self._lineage, self._values, row, parents, tainted)
             if score.excess >= 1 and score.form and not signals.checksummed[row]:
-                form = self._scorer.describe(row, [], growth.allowance(row, []), None)
+                form = self._scorer.describe(row, [], growth.allowance(row, Feeders([])), None)
                 score = score._replace(form=score.form.with_details(form))
             return score
         if tainted and (self._lineage.is_copy[row] or weight_name(signals, row)):  # dumped after its update
@@ -154,18 +154,9 @@ class Tracer:
             return True
         return bool(signals.local[row] > thresholds.LOCAL_GROWTH * before or self._has_tolerance[row])
 
-    def _hides(self, row: int, tainted: list[int]) -> bool:
-        """Whether a large addend, here or in the row copied, only dwarfs an error that a subtraction would reveal."""
-        signals = self._signals
-        return not self._lineage.guessed[row] and any(
-            isclose(signals.error[row], signals.error[parent], rel_tol=1e-6)
-            or (signals.rms[row] > 3 * signals.rms[parent] and signals["rmse"][row] > 0.5 * signals["rmse"][parent])
-            for parent in tainted
-        )
-
-    def _start(self, row: int, source: Origin | None) -> None:
+    def _start(self, row: int, source: Origin | None, upstream: float) -> None:
         signals, trace = self._signals, self._trace
-        background = source.background if source else float(self._growth.upstream[row])
+        background = source.background if source else float(upstream)
         origin = Origin(row, float(trace.excess[row]), background)
         trace.origins.append(origin)
         trace.texts["caveat"].pop(row, None)
@@ -184,11 +175,13 @@ class Tracer:
         if clue := self._fed_as(row):
             evidence[row] = f"{trace.noted(row, clue)}: {evidence.get(row) or self._size(row)}"
         elif row not in evidence:
-            before = max(self._growth.upstream[row], self._growth.noise[row])
+            before = max(upstream, self._growth.noise[row])
             evidence[row] = self._size(row) + f", where inputs and rounding bring {before:.2g}" * bool(
                 before < thresholds.NO_SIZE
             )
         trace.remark(row, *self._differing_settings(row))
+        if may_be_rerouted(signals, self._growth, row):
+            trace.remark(row, MAY_BE_REROUTED)
         if (skipped := self._lineage.unmatched_before(row)) is not None:
             name = signals.text("op")[skipped]
             trace.remark(row, f"{name} runs before it and has no golden, so the error may start there")

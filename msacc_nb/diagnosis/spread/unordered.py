@@ -3,13 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from msacc_nb.diagnosis import thresholds
 from msacc_nb.diagnosis.lineage import Lineage
 from msacc_nb.diagnosis.signals import Signals, error_of, is_broken, is_unordered
 from msacc_nb.diagnosis.trace import Trace
 from msacc_nb.tables import OrderedBy, group_codes, has, is_among, words
-
-_MOST_BUILT_UP = 25.0
-"""Times a row's rounding. Sorted by size, a fault that residuals dilute can look like error that builds up."""
 
 
 def kindest_order(table: pd.DataFrame, order: np.ndarray) -> np.ndarray:
@@ -40,7 +38,7 @@ def withhold_blame(signals: Signals, lineage: Lineage, trace: Trace, floor: np.n
     if not unordered.any():
         return
     is_flagged = (trace.excess >= 1) | (trace.inherited >= 1) | signals.broken
-    is_flagged |= unordered & (signals.error > _MOST_BUILT_UP * floor) & (signals["mismatch_ratio"] != 0)
+    is_flagged |= unordered & (signals.error > thresholds.UNORDERED_GROWTH * floor) & (signals["mismatch_ratio"] != 0)
     is_flagged &= ~lineage.is_source | (trace.excess >= 1)
     calls = group_codes(signals.table, "scope", "step", "rank", "op", "run")
     _, firsts = np.unique(calls[is_flagged], return_index=True)
