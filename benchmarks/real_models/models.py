@@ -133,9 +133,6 @@ TUNED = {
         characters,
         (*_DECODER, "training"),
     ),
-}
-
-UNSEEN = {
     "distilbert": language("distilbert/distilbert-base-uncased", _ENCODER),
     "e5": language("intfloat/e5-small-v2", _ENCODER),
     "t5": Model(pretrained("google-t5/t5-small"), partial(translation, "google-t5/t5-small")),
@@ -150,6 +147,18 @@ UNSEEN = {
         characters,
         _DECODER,
     ),
+}
+
+UNSEEN = {
+    "bert": language("google-bert/bert-base-cased", _ENCODER, num_hidden_layers=6),
+    "mpnet": language("sentence-transformers/all-mpnet-base-v2", _ENCODER, num_hidden_layers=6),
+    "bart": Model(
+        pretrained("facebook/bart-large-cnn", encoder_layers=3, decoder_layers=3),
+        partial(translation, "facebook/bart-large-cnn"),
+    ),
+    "Mistral": Model(partial(small_language_model, "Mistral"), characters, (*_DECODER, "training")),
+    "Phi": Model(partial(small_language_model, "Phi"), characters, (*_DECODER, "training")),
+    "GraniteMoe": Model(partial(small_language_model, "GraniteMoe", num_local_experts=8), characters, _DECODER),
 }
 
 
