@@ -227,3 +227,15 @@ def test_attention_weights_beside_a_sound_result_are_no_drift(slot, verdict):
         side[weights] = softmax(normal(1, 4, 16, 16, seed=2) + shift * normal(1, 4, 16, 16, seed=3))
     table = ma.compare(actual, golden, graph=graph(qk="Data", attend="Attention qk"))
     assert table.set_index("tensor")["verdict"][weights] == verdict
+
+
+def test_a_lone_token_may_hold_anything_inside_another_expert():
+    def run(scores, seed, size, dtype):
+        scores = np.array([scores], dtype)
+        inside = np.stack([normal(96, seed=seed) * size, normal(96)]).astype(dtype)
+        return {"router": scores, "top": np.argsort(-scores.astype("f4"), 1, "stable")[:, :2], "inside": inside}
+
+    actual, golden = run([1, 1.001, 3, 0], 1, 2.5, bfloat16), run([1, 1.001, 3, 0], 2, 1, np.float32)
+    table = ma.compare(actual, golden, graph=graph(router="Data", top="TopK router", inside="Experts top"))
+    assert table["typical_token_error"].iloc[-1] > 1.5
+    assert passes(table)

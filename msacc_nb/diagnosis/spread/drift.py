@@ -35,7 +35,7 @@ class Drift:
             most = 1.5 * thresholds.GARBAGE
             self._raised[place] = max(self._raised.get(place, 0), min(thresholds.GROWTH**2 * signals.level[row], most))
         if signals.exact[row] and signals.level[row] > thresholds.UNSETTLED_DRIFT:
-            self._raised[place] = 3 * thresholds.GARBAGE  # of a few tokens, the usual one may get another expert
+            self._raised[place] = thresholds.NO_SIZE  # of a few tokens, the usual one may get another expert
         limit = max(self._limit, self._raised.get(place, 0), 2 * thresholds.GARBAGE * is_gradient(signals, row))
         # Attention's weights feed nothing, and the result that they made has a row of its own.
         is_by_product = signals["slot"][row] > 0 and len(signals.shapes[row]) == 4 and not self._lineage.consumed[row]
