@@ -65,6 +65,12 @@ def test_a_small_sum_of_large_rows_is_not_taken_for_attention():
     assert suspects(run.add_sum("norm", 0.02, first=0.004, second=0.01).compared()) == ["norm"]
 
 
+def test_a_sum_with_an_exact_embedding_is_not_taken_for_attention():
+    run = Run().add("encoder", 0.001, size=600).add("embed", 0, (1, 9, 64), size=18)
+    run.actual["embed"] = run.golden["embed"] = run.golden["embed"].round()
+    assert suspects(run.add_sum("block", 0.02, embed=1.5).compared()) == ["block"]
+
+
 @pytest.mark.parametrize(("others", "expected"), [(0.001, ["down5"]), (0.003, [])])
 def test_the_other_layers_tell_whether_a_step_amplifies(others, expected):
     run = Run(0.001)

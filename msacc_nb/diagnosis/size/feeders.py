@@ -28,7 +28,7 @@ def feeders_of(signals: Signals, lineage: Lineage, values: RowValues, row: int, 
 
     def likeness(first: int, second: int) -> np.ndarray:
         """The correlation of two rows' errors, and that of their goldens."""
-        is_comparable = signals["elements"][first] == signals["elements"][second] and signals.differs[first]
+        is_comparable = signals["elements"][first] == signals["elements"][second]
         samples = [values.sample(at) for at in (first, second) if is_comparable]
         pairs = [without_masks(*sample[:2]) for sample in samples if sample]
         if len(pairs) < 2 or pairs[0][0].size != pairs[1][0].size:

@@ -71,8 +71,8 @@ class Growth:
         for parent, weight in zip(parents, weights, strict=True):
             is_off = signals.differs[parent] or signals.summarised[parent]  # equal summaries may hide rounding
             if is_off and weight and (weight == 1 or elements[parent] == elements[row]):
-                its = traits | {"adding"} if parent in feeders.shown else traits
-                ways = self._amplified(row, parent, its, is_nearest=not is_guessed or parent == parents[0])
+                acting = traits | {"adding"} if parent in feeders.shown else traits
+                ways = self._amplified(row, parent, acting, is_nearest=not is_guessed or parent == parents[0])
                 usual, at_most = max(usual, weight * ways[0]), max(at_most, weight * max(ways))
         if "attention" in traits or not feeders.is_sum:
             at_most = max(at_most, self._through_scores(row, near, traits))

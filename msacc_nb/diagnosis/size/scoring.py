@@ -184,9 +184,8 @@ class Scorer:
         )
         stray = max(signals.error[row] * np.sqrt(1 - form.share), allowance.usual if chance > 0.7 else 0)
         luck = min(chance, 1) * max(stray, allowance.upstream) + min(stray, 1) ** 2
-        luck += allowance.floor * (
-            1.5 if signals["elements"][row] < thresholds.FEW_ELEMENTS else 0.6
-        )  # truncation shrinks every value
+        is_few = signals["elements"][row] < thresholds.FEW_ELEMENTS
+        luck += allowance.floor * (1.5 if is_few else 0.6)  # truncation shrinks every value
         return float(form.size / (thresholds.SIGNIFICANT * (luck + inherited.max(initial=0))))
 
     def _behind_fault(self, row: int, parents: list[int], tainted: list[int], allowance: Allowance) -> Score:
