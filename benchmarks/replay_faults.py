@@ -20,8 +20,11 @@ from benchmarks.real_models import models
 from benchmarks.real_models.bugs import BUGS
 from benchmarks.real_models.scoring import VIEWS, dump, passes
 
-TUNED = ("SmolLM2", "distilgpt2", "MiniLM", "ResNet-18", "whisper-tiny", "Mixtral", "Llama")
-UNSEEN = ("gpt2", "pythia", "roberta", "distilbert", "e5", "flan-t5", "ViT", "dinov2", "ResNet-50", "wav2vec2", "OLMoE")
+TUNED = (
+    *("SmolLM2", "distilgpt2", "gpt2", "pythia", "Llama", "Mixtral", "OLMoE", "MiniLM", "roberta", "distilbert", "e5"),
+    *("flan-t5", "ViT", "dinov2", "ResNet-18", "ResNet-50", "whisper-tiny", "wav2vec2"),
+)
+UNSEEN = ("bert", "mpnet", "bart", "t5", "whisper-base", "Phi", "GraniteMoe")
 WEIGHT_FAULTS = {torch.bfloat16: 0.02, torch.float16: 0.005}
 TRIPLED = 3
 

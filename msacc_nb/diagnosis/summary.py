@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.diagnosis.gate import Gate, gate
+from msacc_nb.diagnosis.savings import savings
 from msacc_nb.diagnosis.signals import AGAINST_ZERO, error_of, is_missing, is_stray, is_unordered
 from msacc_nb.diagnosis.suspects import SUPPLY_ORDER, cause_numbers, described, recurrence, suspect_rows
 from msacc_nb.diagnosis.verdicts import assessed
-from msacc_nb.tables import Cause, OrderedBy, Status, Verdict, causes_in, has, is_among, words
+from msacc_nb.tables import Cause, OrderedBy, Status, Verdict, causes_in, has, is_among, numbers, words
 
 _MOST_LISTED = 3
+_NOTABLE = 0.05
 
 
 def headline(table: pd.DataFrame) -> str:
@@ -61,8 +63,22 @@ def remarks(table: pd.DataFrame, result: Gate) -> list[str]:
         *gaps,
         *_on_order(table),
         *_changed_outputs(table),
+        *_by_impact(table),
         *skipped,
     ]
+
+
+def _by_impact(table: pd.DataFrame) -> list[str]:
+    """Where a replay shows more error than 16-bit arithmetic leaves, in many ops or in none that is at fault."""
+    impact = np.nan_to_num(numbers(table, "impact"))
+    is_notable = (impact > 0) & (numbers(table, "local_error") > _NOTABLE)
+    if not is_notable.any() or 0 < has(table, Verdict.SUSPECT).sum() <= _MOST_LISTED:
+        return []
+    rows, shares = savings(table)
+    listed = ", ".join(
+        f"{op} ({share:.0%})" for op, share in zip(words(rows, "op")[:_MOST_LISTED], shares, strict=False)
+    )
+    return [f"The largest shares of the output's error come from {listed}. See keep_float32(table, limit=)."]
 
 
 def _on_order(table: pd.DataFrame) -> list[str]:
@@ -112,6 +128,10 @@ def _changed_outputs(table: pd.DataFrame) -> list[str]:
 
 
 def _not_judged(table: pd.DataFrame, is_due: np.ndarray) -> list[str]:
+    if "local_error" in table:  # a replay vouches for the weights, and for what lies inside the ops
+        is_due = is_due & ~(
+            has(table, Status.UNMATCHED) & (is_among(table, "io", "input") | np.array(words(table, "caveat"), bool))
+        )
     groups = {
         "could not be compared": (has(table, Status.ERROR), "reason", _MOST_LISTED),
         "missing from the run": (is_missing(table) & is_due, "reason", 1),

@@ -58,6 +58,22 @@ OWN_FORM = 0.35
 LEAST_OWN_SHARE = 0.01
 """Of the row's whole error. Less may be the formula's own inexactness."""
 
+# An op's own error, from a replay. Each is a multiple of what a correct kernel leaves.
+OWN_ERROR = 2.0
+"""Over the whole tensor, by token and by channel. Other correct kernels reach about 1.3."""
+OWN_LOCAL_ERROR = 5.0
+"""In the worst token, channel or element."""
+CLIPPING = 2.0
+"""Further room for a quantiser."""
+LUCK, TOKENS_LUCK = 8.0, 0.5
+"""Further room: these over the number of values that carry the tensor, and over the number of its tokens."""
+DOUBTFUL, LINEAR_GROWTH = 1.1, 3.0
+"""From the first on, a product is a suspect if the second is reached in the directions of its inputs."""
+TRUNCATION, SHRUNK = 2.5, 3e-4
+"""Cutting factors to 11 bits leaves this much more than rounding them, and shrinks a product by over this share."""
+CLOSE_CALL = 8.0
+"""Two of a router's scores within this many epsilons may change places."""
+
 # What rounding brings, as relative errors.
 ROUNDING_RMS = 0.21
 """Rounding to nearest, in units of the type's epsilon."""
@@ -77,6 +93,8 @@ WIDENED_SHARE = 0.6
 # Where error goes.
 DRIFT = 300.0
 """Times the run's coarsest rounding. A healthy ResNet-50 reaches about 100."""
+MOST_DRIFT = 0.8
+"""However coarse its products. Only sums of values that are stored in float8 lose more in a healthy run."""
 UNSETTLED_DRIFT = 0.3
 """The most error that a row may have if only an estimate explains it."""
 GARBAGE = 0.5

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from msacc_nb.analysis.savings import savings as ops_by_saving
+from msacc_nb.diagnosis.savings import savings as ops_by_saving
 from msacc_nb.diagnosis.verdicts import assessed
 from msacc_nb.errors import DumpError
 from msacc_nb.plots.style import GREEN, RED, axis, figure, layout, message, plain

@@ -12,7 +12,7 @@ from msacc_nb.containers.atomic import replacing
 from msacc_nb.containers.payload import Stored
 from msacc_nb.core import Box, Factors, LayoutError, dtype_of, masks
 from msacc_nb.core import record as r
-from msacc_nb.diagnosis.own import size as thresholds
+from msacc_nb.diagnosis import thresholds
 from msacc_nb.diagnosis.own.errors import OwnErrors, by_token
 from msacc_nb.diagnosis.own.weights import last_tokens
 from msacc_nb.diagnosis.rounding import noise_of_type

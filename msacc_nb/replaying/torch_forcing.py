@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
 from msacc_nb.core import dtype_name
-from msacc_nb.diagnosis.own import size as thresholds
+from msacc_nb.diagnosis import thresholds
 from msacc_nb.recorders.torch_calls import Call, CallListener, Labelled, NameOfCall, StandIns
 from msacc_nb.recorders.torch_flow import storage_of, tensors_in, version_of
 from msacc_nb.recorders.torch_hooks import array_of

@@ -6,9 +6,9 @@ from numbers import Integral
 import pandas as pd
 
 from msacc_nb.analysis.headroom import headroom
-from msacc_nb.analysis.savings import savings
 from msacc_nb.containers.atomic import replacing
 from msacc_nb.diagnosis.roles import SOURCE_TYPES
+from msacc_nb.diagnosis.savings import savings
 from msacc_nb.diagnosis.signals import is_broken
 from msacc_nb.diagnosis.suspects import suspect_rows
 from msacc_nb.diagnosis.verdicts import assessed

@@ -178,3 +178,12 @@ def test_a_sum_whose_true_value_is_zero_excuses_nothing_after_it(ops):
     actual["mean"] = actual["x"].astype(np.float32).mean(1, keepdims=True).astype(np.float16)
     assert named(actual, golden, graph=ops) == []
     assert named(actual | {"y": noisy(golden["y"], 0.02).astype(np.float16)}, golden, graph=ops) == ["y"]
+
+
+def test_declared_int8_does_not_excuse_a_result_that_is_lost():
+    rng = np.random.default_rng(0)
+    golden = rng.normal(size=(32, 64)).astype("f4")
+    sizes = [0.02, 0.05, 0.12, 0.3, 0.6, 1.0]  # each op makes its input's error two or three times worse
+    actual = {f"op{n}": golden + size * rng.normal(size=golden.shape).astype("f4") for n, size in enumerate(sizes)}
+    table = ma.compare(actual, dict.fromkeys(actual, golden), precision="int8")
+    assert ma.diagnose(table)[["op", "kind"]].values.tolist() == [["op5", "drift"]]

@@ -5,22 +5,12 @@ from math import prod
 import numpy as np
 import pandas as pd
 
+from msacc_nb.diagnosis import thresholds
 from msacc_nb.diagnosis.own.errors import Figures, by_token
 from msacc_nb.diagnosis.roles import traits_of
 from msacc_nb.diagnosis.signals import Signals
+from msacc_nb.diagnosis.size.scoring import CERTAIN
 from msacc_nb.tables import group_codes
-
-OWN_ERROR = 2.0
-OWN_LOCAL_ERROR = 5.0
-DOUBTFUL = 1.1
-LINEAR_GROWTH = 3.0
-TRUNCATION = 2.5
-CLIPPING = 2.0
-LUCK = 8.0
-TOKENS_LUCK = 0.5
-CLOSE_CALL = 8.0
-
-CERTAIN = 1e6
 
 _USUAL = ("signal_error", "token_error", "channel_error")
 _WORST = ("worst_token_error", "worst_channel_error")
@@ -33,21 +23,31 @@ def own_excess(own: Signals, noise: Figures, floor: np.ndarray) -> np.ndarray:
     noise = noise | {name: pd.Series(noise[name]).groupby(alike).transform("max").to_numpy() for name in _USUAL}
     # Float32's noise allows for factors that are cut to 11 bits, which shrinks a product. Rounded ones leave less.
     is_rounded = (
-        (own.epsilon < 1e-6) & (own.gain > 1 - 3e-4) & ["product" in traits_of(own, row) for row in range(own.size)]
+        (own.epsilon < 1e-6)
+        & (own.gain > 1 - thresholds.SHRUNK)
+        & ["product" in traits_of(own, row) for row in range(own.size)]
     )
-    noise |= {name: noise[name] / np.where(is_rounded & (by_token(noise) < 1.5e-3), TRUNCATION, 1) for name in _USUAL}
+    noise |= {
+        name: noise[name]
+        / np.where(is_rounded & (by_token(noise) < 4 * thresholds.ELEVEN_BITS), thresholds.TRUNCATION, 1)
+        for name in _USUAL
+    }
     level, tokens = np.fmax(by_token(noise), floor), np.array([max(prod(shape[:-1]), 1) for shape in own.shapes])
     # Where a few values carry the tensor, how they round is luck.
     carrying = own["elements"] * np.nan_to_num((own.rms / own.magnitude) ** 2, nan=1)
     counts = (carrying, carrying * tokens, own["elements"] / 4)
     usual = [
-        own[name] / np.fmax(noise[name], floor) / (1 + LUCK / np.fmax(count, 1) + TOKENS_LUCK / tokens)
+        own[name]
+        / np.fmax(noise[name], floor)
+        / (1 + thresholds.LUCK / np.fmax(count, 1) + thresholds.TOKENS_LUCK / tokens)
         for name, count in zip(_USUAL, counts, strict=True)
     ]
     worst = [own[name] / np.fmax(noise[name], level) for name in _WORST]
     worst.append(~own.masked * own["max_abs_error"] / np.fmax(noise["max_abs_error"], 2 * floor * own.magnitude))
-    excess = np.fmax.reduce(usual) / OWN_ERROR
-    excess = np.where(own.quantised, excess / CLIPPING, np.fmax(excess, np.fmax.reduce(worst) / OWN_LOCAL_ERROR))
-    excess = np.where(own.restated, own.error / (OWN_ERROR * level), excess)
-    excess = np.where(own.exact, own.error**2 / (OWN_ERROR * noise["mismatch_ratio"]), excess)
+    excess = np.fmax.reduce(usual) / thresholds.OWN_ERROR
+    excess = np.where(
+        own.quantised, excess / thresholds.CLIPPING, np.fmax(excess, np.fmax.reduce(worst) / thresholds.OWN_LOCAL_ERROR)
+    )
+    excess = np.where(own.restated, own.error / (thresholds.OWN_ERROR * level), excess)
+    excess = np.where(own.exact, own.error**2 / (thresholds.OWN_ERROR * noise["mismatch_ratio"]), excess)
     return np.where(own.broken, CERTAIN, np.where(own.differs, np.fmin(np.nan_to_num(excess), CERTAIN / 10), 0))

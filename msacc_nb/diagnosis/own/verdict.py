@@ -1,5 +1,6 @@
 """From each op's own error to the evidence columns. Rows that were not replayed keep what two dumps gave."""
 
+from itertools import takewhile
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,10 +12,11 @@ from msacc_nb.diagnosis.forms.form import ErrorForm
 from msacc_nb.diagnosis.harmless import set_aside_harmless
 from msacc_nb.diagnosis.lineage import Lineage
 from msacc_nb.diagnosis.own.errors import OwnErrors, by_token
-from msacc_nb.diagnosis.own.size import LINEAR_GROWTH, own_excess
+from msacc_nb.diagnosis.own.size import own_excess
 from msacc_nb.diagnosis.own.weights import TOKENS, follows_input, linear_growth
 from msacc_nb.diagnosis.ruling import ruled
 from msacc_nb.diagnosis.signals import Signals
+from msacc_nb.diagnosis.size.feeders import Feeders
 from msacc_nb.diagnosis.size.growth import Growth
 from msacc_nb.diagnosis.size.scoring import Scorer
 from msacc_nb.diagnosis.trace import Trace
@@ -70,7 +72,7 @@ class _Judge:
         excess = own_excess(own, self._found.noise, self._floor)
         for row, noise in self._found.doubtful.items():
             if excess[row] < 1 and (samples := self._input_and_output(row)):
-                growth = linear_growth(*samples, noise) / LINEAR_GROWTH
+                growth = linear_growth(*samples, noise) / thresholds.LINEAR_GROWTH
                 excess[row] = max(excess[row], growth * (growth >= 1))
                 self._linear |= {own.text("op")[row]} if growth >= 1 else set()
         excess[own.exact & has(self.table, Verdict.OK)] = 0  # two dumps showed that the scores were tied
@@ -123,7 +125,7 @@ class _Judge:
         if self._own.broken[row]:
             return self._scorer.score(row, [], []).form
         parents = self._wires.parents[row]
-        form = self._scorer.describe(row, parents, self._growth.allowance(row, []), None)
+        form = self._scorer.describe(row, parents, self._growth.allowance(row, Feeders([])), None)
         is_vague = form is None or form.share < _CLEAR or form.kind == "unknown"
         if is_vague and self._has_other_weights(row):
             return ErrorForm("unknown", Cause.FOLLOWS_INPUT.given(), 1)
@@ -147,7 +149,11 @@ class _Judge:
 
     def _accuse_of_drift(self) -> None:
         """Each op may be as right as its precision lets it be, and the result still be ruined."""
-        results = [row for row in self._wires.last if not has(self.table.iloc[[row]], Verdict.UNKNOWN).any()]
+        whole, is_judged = self._whole, ~has(self.table, Verdict.UNKNOWN)
+        results = [row for row in self._wires.last if is_judged[row]]
+        if whole.run.any():  # the model's own run may go on with another token, so only its first call counts
+            first = takewhile(lambda row: not whole.run[row], self._found.order)
+            results = [row for row in first if is_judged[row] and whole.is_output[row] and not whole.exact[row]][-1:]
         if (ruin := self._whole.error[results].max(initial=0)) > thresholds.GARBAGE:
             row = int(np.argmax(np.nan_to_num(self._error) * (self._found.is_replayed & ~self._own.exact)))
             host, trace = int(self._wires.hosts[row]), self._trace

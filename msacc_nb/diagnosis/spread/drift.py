@@ -18,7 +18,9 @@ class Drift:
         self._signals, self._lineage, self._growth = signals, lineage, growth
         is_sized = signals.measured & ~signals.integer & ~signals.checksummed & ~signals.restated
         self._coarsest = max(np.max(growth.rounding[is_sized], initial=0), thresholds.ELEVEN_BITS / 2)
-        self._limit = min(thresholds.DRIFT * self._coarsest, max(thresholds.GARBAGE, 64 * self._coarsest))
+        is_float8 = (signals.epsilon[is_sized] > 0.01).any()
+        most = np.clip(64 * self._coarsest, thresholds.GARBAGE, None if is_float8 else thresholds.MOST_DRIFT)
+        self._limit = min(thresholds.DRIFT * self._coarsest, float(most))
         self._typical = np.fmin(signals.level, signals["typical_token_error"])
         is_ruined = ~lineage.has_children & (signals.error > 2 * thresholds.GARBAGE)  # a result, by a few tokens
         self._typical = np.where(is_ruined, signals.level, self._typical)
