@@ -6,31 +6,43 @@ import pandas as pd
 from msacc_nb.diagnosis import thresholds
 from msacc_nb.diagnosis.roles import SOURCE_TYPES, traits_of_type
 from msacc_nb.diagnosis.signals import Signals
-from msacc_nb.tables import Edges, Verdict, group_codes, has, is_among, upstream_rows
+from msacc_nb.tables import Verdict, group_codes, has, is_among, upstream_rows
 
 _RUINED = 1e3
+_MOST_PARENTS = 8
 
 
 def savings(table: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
     """A row for each op that adds error, the one that matters most first; and each one's share of all that is added."""
     table = table.reset_index(drop=True)
     with np.errstate(all="ignore"):
-        signals, feeding = Signals(table), upstream_rows(table)
-        parents = [[row for row in rows if signals.measured[row] and not signals.exact[row]] for rows in feeding]
-        is_product = np.array(["product" in traits_of_type(name) for name in signals.text("op_type")], bool)
-        is_product &= signals.is_output & [len(rows) <= 1 for rows in parents]  # one factor is a weight
+        signals = Signals(table)
+        parents, is_product = _products(signals)
         is_conversion = _conversions(signals, parents)
         if "impact" in table:
             own = np.nan_to_num(signals["impact"])
             adds = (signals["local_error"] > thresholds.FLOAT32_KERNEL) | has(table, Verdict.SUSPECT)
         else:
-            own, adds = _inferred(signals, feeding, is_product | is_conversion)
+            own, adds = _inferred(signals, is_product, is_conversion)
         total, own = own.sum(), _passed_to_products(own * adds, parents, is_conversion, is_product)
     # Data, weights and the inputs of a sound op compute nothing.
     own *= signals.is_output & ~is_among(table, "op_type", *SOURCE_TYPES)
     by_op = pd.Series(own).groupby(group_codes(table, "scope", "op"))
     sums = by_op.sum().sort_values(ascending=False, kind="stable").loc[lambda sums: sums > 0]
     return table.take(by_op.idxmax()[sums.index]), sums.to_numpy() / (total or 1)
+
+
+def _products(signals: Signals) -> tuple[list[list[int]], np.ndarray]:
+    """Each row's measured parents, and whether a product with weights makes it: its own op, or one with no golden."""
+    is_typed = ["product" in traits_of_type(name) for name in signals.text("op_type")] & signals.is_output
+    parents: list[list[int]] = []
+    is_product = np.zeros(signals.size, bool)
+    for row, listed in enumerate(upstream_rows(signals.table)):
+        hidden = [one for one in listed if one < row and not signals.measured[one]]
+        seen = [one for one in listed if signals.measured[one] and not signals.exact[one]]
+        parents.append(sorted({*seen, *(far for one in hidden for far in parents[one][-_MOST_PARENTS:])}))
+        is_product[row] = (is_typed[row] and len(seen) <= 1) or is_product[hidden].any()
+    return parents, is_product & signals.measured
 
 
 def _conversions(signals: Signals, parents: list[list[int]]) -> np.ndarray:
@@ -42,23 +54,18 @@ def _conversions(signals: Signals, parents: list[list[int]]) -> np.ndarray:
     )
 
 
-def _inferred(signals: Signals, feeding: list[list[int]], may_be_narrow: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _inferred(signals: Signals, is_product: np.ndarray, is_conversion: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The squared error that each row adds, and whether it surely adds any: a sound op amplifies what it is given too.
 
-    A model's head does so most, and so counts only if it is a suspect.
+    A model's last product does so most, and so counts only if it is a suspect.
     """
     level = np.where(signals.broken, _RUINED, np.fmin(np.fmax(signals.error, signals["token_error"]), _RUINED))
     brought = np.fmin(np.nan_to_num(signals["upstream_error"]), _RUINED)
     is_untyped = np.array([not name for name in signals.text("op_type")], bool)
-    is_behind_codes = has(signals.table, Edges.GRAPH) & [not signals.measured[rows].all() for rows in feeding]
     grew = (level > thresholds.FORM_GROWTH * np.hypot(brought, thresholds.FLOAT32_KERNEL)) & signals.measured
-    grew &= may_be_narrow | is_untyped | is_behind_codes
-    if grew.any():
-        hashes = np.array(signals.text("fingerprint"), object)
-        is_result = signals.is_output & signals.measured & ~signals.exact
-        is_result &= ~is_among(signals.table, "label", *(name for name in signals.text("label") if "past_key" in name))
-        last = np.flatnonzero(is_result)[-1:]
-        grew &= ~np.isin(hashes, hashes[last])
+    grew &= is_product | is_conversion | is_untyped
+    ops = np.array(signals.text("op"), object)
+    grew &= ~np.isin(ops, ops[(is_product | is_untyped) & signals.measured & signals.is_output][-1:])
     adds = grew | has(signals.table, Verdict.SUSPECT)
     return np.where(adds, np.fmax(level**2 - brought**2, 0.01 * level**2), 0), adds
 

@@ -61,7 +61,7 @@ class Draft:
         self.ops: list[Op] = []
         self._start = time.time_ns() // 1000
 
-    def save(self, array: np.ndarray | None, op: str, io: str, slot: int, name: str = "", **fields: Any) -> str:
+    def save(self, array: np.ndarray | None, op: str, io: str, slot: int, name: str = "", /, **fields: Any) -> str:
         """Return its file, which is `name` if one holds it already. `fields` are the rest of its index entry."""
         if array is not None and not name:
             # Outputs are named as Huawei's tools name goldens, so those tools can use them too.

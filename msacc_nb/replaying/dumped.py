@@ -14,6 +14,7 @@ from msacc_nb.replaying.arithmetic import Operands
 from msacc_nb.replaying.reference import Moment
 from msacc_nb.tables import Cause, Status, causes_in, cells, factors_of, grouped, has, stored_of, upstream_rows, words
 
+MOST_PARENTS = 32
 _CODES = ("int8", "uint8", "int4", "uint4")
 
 
@@ -53,7 +54,7 @@ class Dumped:
         # In its own run the model may give an expert other tokens, or none.
         is_misshapen = np.array([Cause.SHAPES_DIFFER in causes for causes in causes_in(table)], bool)
         is_unclaimed = has(table, Status.UNMATCHED) & ~np.array(names, bool)
-        self.names = [
+        wanted = [
             name or tensor * free
             for name, tensor, free in zip(names, signals.text("tensor"), is_unclaimed.tolist(), strict=True)
         ]
@@ -64,7 +65,7 @@ class Dumped:
         self._rows = grouped(
             (key, row)
             for row in np.flatnonzero(is_due).tolist()
-            if (key := (self.moments[row], self.names[row])) not in recorded or not is_unclaimed[row]
+            if (key := (self.moments[row], wanted[row])) not in recorded or not is_unclaimed[row]
         )
         self._is_paired = (is_compared | is_misshapen).tolist()
         self.before = {
@@ -83,7 +84,7 @@ class Dumped:
         found: list[list[int]] = []
         for row, parents in enumerate(self.upstream):
             behind = ([parent] if self._is_paired[parent] else found[parent] for parent in parents if parent < row)
-            found.append(sorted({one for rows in behind for one in rows})[-32:])
+            found.append(sorted({one for rows in behind for one in rows})[-MOST_PARENTS:])
         return found
 
     @cached_property

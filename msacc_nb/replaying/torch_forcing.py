@@ -37,10 +37,10 @@ class Forcer(CallListener):
         self,
         model: torch.nn.Module,
         course: Course,
-        moment: Moment,
         visit: Visit,
         computer: Computer | None,
         arithmetic: Arithmetic | None,
+        moment: Moment,
     ) -> None:
         super().__init__()
         self._model, self._course, self._moment, self._visit = model, course, moment, visit

@@ -1,7 +1,8 @@
 """A PyTorch module as the reference."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from inspect import signature
 from itertools import chain, groupby, starmap
 from typing import Any
@@ -43,27 +44,17 @@ class TorchReference(Reference):
         self._is_wide = all(one.itemsize >= 4 for one in self._model.parameters() if one.is_floating_point())
 
     def record(self, drafts: dict[Moment, Draft]) -> None:
-        try:
+        with _explained("the inputs that the dump holds", ", or pass inputs=") if self._is_from_dump else nullcontext():
             self._drive(lambda moment: recorded(self._model, drafts[moment], self._functions, shares_files=True), None)
-        except (RuntimeError, TypeError, ValueError, IndexError) as error:
-            if isinstance(error, DumpError) or not self._is_from_dump:
-                raise
-            raise DumpError(
-                f"The model fails on the inputs that the dump holds: {error}\n"
-                "Check that it is the dumped model, or pass inputs=."
-            ) from error
 
     def run(self, course: Course, visit: Visit, arithmetic: Arithmetic | None = None) -> list[Result]:
         def attempt(computer: Computer | None) -> list[Result]:
-            return self._drive(
-                lambda moment: Forcer(self._model, course, moment, visit, computer, arithmetic).forcing(
-                    self._functions
-                ),
-                computer,
-            )
+            forcer = partial(Forcer, self._model, course, visit, computer, arithmetic)
+            return self._drive(lambda moment: forcer(moment).forcing(self._functions), computer)
 
         if not arithmetic:
-            return attempt(None if self._is_wide else Computer("float32", is_narrow=False))
+            with _explained("the dump's values"):
+                return attempt(None if self._is_wide else Computer("float32", is_narrow=False))
         try:
             return attempt(Computer(arithmetic.dtype, is_narrow=True))
         except RuntimeError, TypeError:  # this device lacks a kernel for the type, or the model mixes in its own
@@ -115,6 +106,16 @@ class TorchReference(Reference):
         is_other_type = tensor.is_floating_point() and (self._is_from_dump or tensor.itemsize < 4)
         tensor = tensor.to(self._device, self._dtype if is_other_type else tensor.dtype)
         return computer.cast(tensor) if computer else tensor
+
+
+@contextmanager
+def _explained(given: str, remedy: str = "") -> Iterator[None]:
+    try:
+        yield
+    except DumpError:
+        raise
+    except (RuntimeError, TypeError, ValueError, IndexError) as error:
+        raise DumpError(f"The model fails on {given}: {error}\nCheck that it is the dumped model{remedy}.") from error
 
 
 def _is_frequencies(name: str, buffer: Any) -> bool:

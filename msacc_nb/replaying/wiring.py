@@ -5,11 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from msacc_nb.replaying.dumped import Dumped
+from msacc_nb.replaying.dumped import MOST_PARENTS, Dumped
 from msacc_nb.replaying.reference import Moment
 from msacc_nb.tables import Edges, as_shape, cells, grouped, split_tensor_name, words
-
-_MOST_PARENTS = 32
 
 
 class _Made(NamedTuple):
@@ -58,7 +56,7 @@ class Wiring:
             is_given = op_type == "Data" or (one.is_input and not one.parent)
             behind = list(dict.fromkeys(found for source in one.sources for found in nearest.get(source, ())))
             rows, is_fed = self.rows_at(moment, name), any(map(is_unseen.get, one.sources))
-            nearest[name], is_unseen[name] = ([name], False) if rows else (behind[-_MOST_PARENTS:], is_given or is_fed)
+            nearest[name], is_unseen[name] = ([name], False) if rows else (behind[-MOST_PARENTS:], is_given or is_fed)
             for row in rows:
                 if row in dumped.before:
                     self.parents[row] = [dumped.before[row]]

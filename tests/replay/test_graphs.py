@@ -122,5 +122,6 @@ def test_int8_advice_names_the_layer_that_quantises_badly(tmp_path, form):
     run = ma.record_onnx(tmp_path / "int8.onnx", x, tmp_path / "actual")
     table = ma.replay(run, model, out=tmp_path / "golden")
     assert ma.keep_float32(table, limit=1) == "/conv3/Conv\n"
-    assert set(ma.diagnose(table)["kind"]) <= {"precision"}
+    assert set(ma.keep_float32(table, limit=99).split()) <= {one.name for one in model.graph.node}
+    assert ma.diagnose(table)["kind"].tolist() == ["precision"]
     assert ma.keep_float32(ma.compare(run, tmp_path / "golden"), limit=1) == "/conv3/Conv\n"

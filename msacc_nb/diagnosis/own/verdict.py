@@ -111,7 +111,7 @@ class _Judge:
             size = "" if form else f"{own['differing'][row]:,.0f} of {own['elements'][row]:,.0f} values differ"
         if self._is_ruined[row]:
             size = f"its type is too coarse for these values: even a correct kernel leaves {self._noise[row]:.2g}"
-            form = ErrorForm("precision", form.evidence if form else "", 1)
+            form = ErrorForm("precision", form.evidence if form and isinstance(form.evidence, str) else "", 1)
         trace.excess[host] = excess
         trace.texts["pattern"][host] = form.kind if form else "unknown"
         trace.texts["pattern_evidence"][host] = joined(form and trace.noted(host, form.evidence), size)

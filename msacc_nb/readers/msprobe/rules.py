@@ -79,7 +79,7 @@ class AgainstRecording(Rule):
         for name, spelling in set(zip(actual.name, actual.texts("msprobe_name"), strict=True)):
             if not (leaf := parse_leaf(spelling)) or leaf.group == "parameters":
                 continue
-            if (call := parse_call(leaf.call)).is_module or counts[0][call[1:]] == counts[1][call[1:]]:
+            if (kind := parse_call(leaf.call)).is_module or counts[0][kind[1:]] == counts[1][kind[1:]]:
                 keys = (leaf.key, leaf.key.removeprefix("0."))  # msprobe puts any result in a tuple
                 found = (by_label.get((_recorded_call(leaf.call), leaf.io, key)) for key in keys)
                 pairs[name] = next(filter(None, found), pairs[name])
