@@ -14,6 +14,8 @@ _MOST_PARENTS = 8
 
 def savings(table: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
     """A row for each op that adds error, the one that matters most first; and each one's share of all that is added."""
+    if table.empty:
+        return table, np.zeros(0)
     table = table.reset_index(drop=True)
     with np.errstate(all="ignore"):
         signals = Signals(table)

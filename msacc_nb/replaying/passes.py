@@ -151,6 +151,8 @@ class Passes:
         return versions
 
     def _is_doubtful(self, row: int) -> bool:
+        if self.found.coarseness[row]:  # another way to quantise also gives other weights
+            return False
         error, noise = (records[row, r.BY_TOKEN] for records in (self.found.errors, self.found.noises))
         return bool(thresholds.DOUBTFUL**2 * noise < error < (2 * thresholds.OWN_ERROR) ** 2 * noise)
 
