@@ -32,7 +32,7 @@ def check_values(table: pd.DataFrame, passes: Passes, wiring: Wiring) -> None:
         (numbers(table, "inherited_excess") >= 1) & (error > numbers(table, "local_noise"))
     )
     is_off &= np.isfinite(passes.found.error["max_abs_error"])
-    for row in (row for row in wiring.given if is_off[row]):
+    if (row := next((row for row in wiring.given if is_off[row]), None)) is not None:
         raise DumpError(
             f"The inputs do not belong to this dump: its {names[row]} differs from the one given, by a relative error "
             f"of {error[row]:.2g}. Leave inputs out to use the dump's own, or choose the step that these belong to."
@@ -55,7 +55,7 @@ def check_values(table: pd.DataFrame, passes: Passes, wiring: Wiring) -> None:
     usual = np.where(np.isnan(figures["typical_token_error"]), error, figures["typical_token_error"])
     is_other = np.where(products, usual, np.fmax(usual, figures["worst_token_error"])) > _UNRELATED
     is_other &= is_off & ~is_among(table, "kind", "layout", "scale", "offset", "saturation")
-    for row in (row for row in wiring.first if is_other[row]):
+    if (row := next((row for row in wiring.first if is_other[row]), None)) is not None:
         raise DumpError(
             f"The inputs do not seem to belong to this dump: its first tensor, {names[row]}, is not what the model "
             f"makes of them (relative error {error[row]:.2g}). Pass that run's inputs. If these are those, "

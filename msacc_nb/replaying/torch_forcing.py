@@ -12,11 +12,11 @@ from torch.utils.weak import WeakIdKeyDictionary
 from msacc_nb.core import dtype_name
 from msacc_nb.diagnosis import thresholds
 from msacc_nb.recorders.torch_calls import Call, CallListener, Labelled, NameOfCall, StandIns
-from msacc_nb.recorders.torch_flow import storage_of, tensors_in, version_of
+from msacc_nb.recorders.torch_flow import storage_of, version_of
 from msacc_nb.recorders.torch_hooks import array_of
 from msacc_nb.replaying.arithmetic import Arithmetic, Operands
 from msacc_nb.replaying.reference import Course, Moment, Site, Visit, Work
-from msacc_nb.replaying.torch_arithmetic import PRODUCTS, WHOLE_LAYERS, Computer, mapped
+from msacc_nb.replaying.torch_arithmetic import PRODUCTS, WHOLE_LAYERS, Computer
 from msacc_nb.tables import tensor_name
 
 _GATHERS = ("sort", "argsort", "nonzero", "topk")
@@ -51,8 +51,7 @@ class Forcer(CallListener):
         self._choice: _Choice | None = None
         self._held = WeakIdKeyDictionary()  # by tensor: the row whose values it has, and its version then
         self._settled = WeakIdKeyDictionary()  # by storage: the version at which it held a dumped tensor
-        owned = (tensor for part in model.modules() for _, tensor in tensors_in(vars(part)))
-        self._owned = {id(storage): storage for storage in map(storage_of, owned)}
+        self._made = WeakIdKeyDictionary()  # the storages of this pass. Any other is the model's, or the user's
 
     @contextmanager
     def forcing(self, functions: NameOfCall | None) -> Iterator[None]:
@@ -97,26 +96,35 @@ class Forcer(CallListener):
         if tensor.is_quantized or tensor.layout != torch.strided:
             return tensor
         new, storage = torch.from_numpy(values).to(tensor.device, tensor.dtype), storage_of(tensor)
-        is_taken = id(storage) in self._owned or self._settled.get(storage) == version_of(tensor)
+        is_taken = storage not in self._made or self._settled.get(storage) == version_of(tensor)
         if is_taken or 0 in tensor.stride() or tensor.is_inference():
             tensor = tensor if torch.equal(new, tensor) else new
         else:
             tensor.copy_(new)
+        self._made[storage_of(new)] = True
         self._settled[storage_of(tensor)] = version_of(tensor)
         return tensor
 
     def compute(self, function: Any, args: Any, kwargs: Any) -> Any:
         name = getattr(function, "__name__", "")
-        self._note(name, args, kwargs)
-        if not self._computer:
-            return function(*args, **kwargs)
-        return self._computer.call(function, name, args, kwargs, self._operands() if name in PRODUCTS else Operands())
+        if self._computer:
+            operands = self._operands() if name in PRODUCTS else Operands()
+            result = self._computer.call(function, name, args, kwargs, operands)
+        else:
+            result = function(*args, **kwargs)
+        if made := [
+            one for one in (result if isinstance(result, tuple) else [result]) if isinstance(one, torch.Tensor)
+        ]:
+            given = [one for one in (*args, *kwargs.values()) if isinstance(one, torch.Tensor)]
+            for storage in map(storage_of, made):
+                if not any(storage is storage_of(one) for one in given):
+                    self._made[storage] = True
+            self._note(name, args, kwargs, made[0])
+        return result
 
-    def _note(self, name: str, args: Any, kwargs: Any) -> None:
-        if name != "__get__" and any(isinstance(one, torch.nn.Parameter) for one in args):
+    def _note(self, name: str, args: Any, kwargs: Any, result: torch.Tensor) -> None:
+        if name != "__get__" and any(isinstance(one, torch.nn.Parameter) for one in (*args, *kwargs.values())):
             self._work |= Work.PRODUCT if name in PRODUCTS or name in WHOLE_LAYERS else Work.WEIGHTS
-        elif name == "layer_norm" and mapped(torch.is_floating_point, kwargs.get("weight")):
-            self._work |= Work.WEIGHTS
         if name in _GATHERS or (name == "where" and len(args) == 1):
             self._gathering = self._gathering or (self.open[-1] if self.open else None)
             if name == "topk":
@@ -124,7 +132,8 @@ class Forcer(CallListener):
         elif name == "cos":
             self._work |= Work.ANGLES
         elif name.removesuffix("_").removesuffix("_like") in _DRAWS or _drops(name, args, kwargs):
-            self._work |= Work.RANDOM
+            # One number only decides whether a layer is dropped, and some models draw it in evaluation too.
+            self._work |= Work.RANDOM if result.ndim else Work(0)
 
     def _operands(self) -> Operands:
         """Those of the innermost call that the dump holds."""

@@ -437,3 +437,17 @@ def test_float32_products_in_11_bits_are_healthy(record, half_step):
         part.forward = lambda x, part=part: nn.functional.linear(short(x), part.weight, part.bias)
     assert passes(ma.replay(record(actual), Net()))
     assert passes(ma.replay(outputs_of(actual, IDS, ["blocks.0", "blocks.1", "head"]), Net(), IDS))
+
+
+def test_the_users_own_tensors_are_never_written_to(record):
+    class Shifted(nn.Sequential):
+        def forward(self, x):
+            torch.rand(())  # as for a layer that training may drop
+            return self[0](x.detach()) + self[1](shift.to(x.dtype))
+
+    torch.manual_seed(0)
+    model, (x, shift) = Shifted(nn.Linear(8, 8), nn.Linear(8, 8)), torch.randn(2, 16, 8)
+    run, before = record(spoilt(model, names="0"), x.bfloat16()), torch.stack([x, shift])
+    table = ma.replay(run, model, lambda model: model(x))
+    assert named(table) == ["0"] and table["local_error"].notna().all()
+    assert torch.stack([x, shift]).equal(before)
