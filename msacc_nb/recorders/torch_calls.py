@@ -52,7 +52,7 @@ def _eagerly() -> AbstractContextManager[Any]:
 
 
 @dataclass(eq=False)
-class Call:
+class ModelCall:
     """One run of one module or function."""
 
     module: Any
@@ -78,13 +78,13 @@ class CallListener:
     """`open` holds the calls that have begun and not ended, outermost first. It includes the one being heard of."""
 
     def __init__(self) -> None:
-        self.open: list[Call] = []
+        self.open: list[ModelCall] = []
         self._runs: Counter[str] = Counter()
 
-    def entered(self, call: Call, inputs: Labelled) -> StandIns | None:
+    def entered(self, call: ModelCall, inputs: Labelled) -> StandIns | None:
         raise NotImplementedError
 
-    def left(self, call: Call, outputs: Labelled) -> StandIns | None:
+    def left(self, call: ModelCall, outputs: Labelled) -> StandIns | None:
         raise NotImplementedError
 
     @contextmanager
@@ -102,7 +102,7 @@ class CallListener:
 
     def hear(self, op: str, function: Any, args: Any, kwargs: Any) -> Any:
         """Call a function, whose arguments go by their position or keyword. Weights are left out."""
-        self.open.append(call := Call(function, op, 0, ()))
+        self.open.append(call := ModelCall(function, op, 0, ()))
         given = tensors_in({**dict(enumerate(args)), **kwargs})
         stand_ins = self.entered(call, [one for one in given if not isinstance(one[1], torch.nn.Parameter)])
         args, kwargs = _replaced((args, kwargs), stand_ins) or (args, kwargs)
@@ -112,7 +112,7 @@ class CallListener:
         return _replaced(result, stand_ins) if stand_ins else result
 
     def _enter(self, op: str, module: torch.nn.Module, args: Any, kwargs: Any) -> Any:
-        self.open.append(Call(module, op, self._runs[op], _objects_among((args, kwargs)) if self.open else ()))
+        self.open.append(ModelCall(module, op, self._runs[op], _objects_among((args, kwargs)) if self.open else ()))
         self._runs[op] += 1
         stand_ins = self.entered(self.open[-1], list(tensors_in(_by_parameter(module, args, kwargs))))
         return _replaced((args, kwargs), stand_ins)

@@ -16,7 +16,7 @@ from msacc_nb.core import dtype_name
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.common.graph import Op, Output
 from msacc_nb.recorders.output import Draft, attribute_text, simple_attributes
-from msacc_nb.recorders.torch_calls import Call, CallListener, Labelled, NameOfCall, undisturbed, unwrapped
+from msacc_nb.recorders.torch_calls import CallListener, Labelled, ModelCall, NameOfCall, undisturbed, unwrapped
 from msacc_nb.recorders.torch_flow import Flow, Provenance, tensors_in, version_of
 from msacc_nb.recorders.torch_state import copied_arguments
 from msacc_nb.tables import Edges, tensor_name
@@ -45,7 +45,7 @@ def recorded(
 
 
 @dataclass
-class _Saved:
+class _OpenCall:
     """What has been recorded of a call that has not ended."""
 
     columns: dict[str, str]
@@ -61,7 +61,7 @@ class _Recorder(CallListener):
         self._shares_files = shares_files
         self._files = WeakIdKeyDictionary()  # by tensor: its version when it was saved, and its file
         self._draft = draft
-        self._saved: dict[Call, _Saved] = {}
+        self._saved: dict[ModelCall, _OpenCall] = {}
         self._moment = 0
         self._producers: dict[str, str] = {}  # of each recorded input, the output that the graph shows feeding it
         self.flow = Flow(self._seen_by_caller)
@@ -82,7 +82,7 @@ class _Recorder(CallListener):
         finally:
             self.flow.paused = False
 
-    def entered(self, call: Call, inputs: Labelled) -> None:
+    def entered(self, call: ModelCall, inputs: Labelled) -> None:
         is_inner = len(self.open) > 1
         columns = {
             "op_type": call.op_type,
@@ -90,7 +90,7 @@ class _Recorder(CallListener):
             "parent": self.open[-2].name if is_inner else "",
             "source": _calling_line() if is_inner else "",
         }
-        saved = _Saved(columns)
+        saved = _OpenCall(columns)
         with self._saving():
             for slot, (label, tensor) in enumerate(inputs):
                 lineage = self.flow.lineage(tensor)
@@ -103,7 +103,7 @@ class _Recorder(CallListener):
                 self.flow.mark(tensor, Provenance(frozenset([name])))
         self._saved[call] = saved
 
-    def left(self, call: Call, outputs: Labelled) -> None:
+    def left(self, call: ModelCall, outputs: Labelled) -> None:
         saved = self._saved[call]
         with self._saving():
             lineages = [self.flow.lineage(tensor) for _, tensor in outputs]
@@ -124,14 +124,14 @@ class _Recorder(CallListener):
         self._draft.ops.append(Op(call.name, op_type, feeding, [], attributes, [Output()] * len(names)))
 
     @staticmethod
-    def _cause(saved: _Saved, lineage: Provenance) -> Provenance | None:
+    def _cause(saved: _OpenCall, lineage: Provenance) -> Provenance | None:
         """None for a module that calls no other and reads only its inputs: the ops inside are the module itself."""
         is_plain = saved.input_names and not saved.inner_outputs and lineage.sources <= set(saved.input_names)
         return None if is_plain else lineage
 
     def _save(
         self,
-        call: Call,
+        call: ModelCall,
         columns: dict[str, str],
         io: str,
         slot: int,

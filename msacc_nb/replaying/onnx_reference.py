@@ -58,13 +58,13 @@ class OnnxReference(Reference):
             run_recorded(self._model, self.runtime, self._inputs[moment], draft)
 
     def run(self, course: Course, visit: Visit, arithmetic: Arithmetic | None = None) -> list[Result]:
-        runs = (_Run(self, course, moment, visit, arithmetic) for moment in self.moments)
+        runs = (_GraphRun(self, course, moment, visit, arithmetic) for moment in self.moments)
         return [
             result for run, inputs in zip(runs, self._inputs.values(), strict=True) for result in run.results(inputs)
         ]
 
 
-class _Run:
+class _GraphRun:
     def __init__(
         self, model: OnnxReference, course: Course, moment: Moment, visit: Visit, arithmetic: Arithmetic | None
     ) -> None:

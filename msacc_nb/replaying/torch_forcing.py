@@ -11,7 +11,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from msacc_nb.core import dtype_name
 from msacc_nb.diagnosis import thresholds
-from msacc_nb.recorders.torch_calls import Call, CallListener, Labelled, NameOfCall, StandIns
+from msacc_nb.recorders.torch_calls import CallListener, Labelled, ModelCall, NameOfCall, StandIns
 from msacc_nb.recorders.torch_flow import storage_of, version_of
 from msacc_nb.recorders.torch_hooks import array_of
 from msacc_nb.replaying.arithmetic import Arithmetic, Operands
@@ -26,7 +26,7 @@ _DRAWS = ("rand", "randn", "randint", "randperm", "bernoulli", "multinomial", "n
 class _Choice(NamedTuple):
     """A top-k, and the calls that were open around it."""
 
-    around: list[Call]
+    around: list[ModelCall]
     close_calls: np.ndarray
 
 
@@ -47,7 +47,7 @@ class Forcer(CallListener):
         self._computer, self._arithmetic = computer, arithmetic
         self._mode = _Mode(self)
         self._work = Work(0)
-        self._gathering: Call | None = None
+        self._gathering: ModelCall | None = None
         self._choice: _Choice | None = None
         self._held = WeakIdKeyDictionary()  # by tensor: the row whose values it has, and its version then
         self._settled = WeakIdKeyDictionary()  # by storage: the version at which it held a dumped tensor
@@ -58,10 +58,10 @@ class Forcer(CallListener):
         with self._mode, self.listening(self._model, functions):
             yield
 
-    def entered(self, call: Call, inputs: Labelled) -> StandIns:
+    def entered(self, call: ModelCall, inputs: Labelled) -> StandIns:
         return self._stop(call, "input", inputs)
 
-    def left(self, call: Call, outputs: Labelled) -> StandIns:
+    def left(self, call: ModelCall, outputs: Labelled) -> StandIns:
         if self._gathering is call:
             self._gathering = None
         stand_ins = self._stop(call, "output", outputs)
@@ -69,10 +69,10 @@ class Forcer(CallListener):
             self._choice = None
         return stand_ins
 
-    def _output_rows(self, call: Call) -> list[int]:
+    def _output_rows(self, call: ModelCall) -> list[int]:
         return self._course.rows_at(self._moment, tensor_name(call.op, "output", 0, call.run))
 
-    def _stop(self, call: Call, io: str, tensors: Labelled) -> StandIns:
+    def _stop(self, call: ModelCall, io: str, tensors: Labelled) -> StandIns:
         stand_ins: StandIns = {}
         work, has_stopped = self._work | (Work.GATHERING if self._gathering else Work(0)), False
         with self._mode.paused():

@@ -214,7 +214,7 @@ class Scorer:
 
     def _long_sum(self, row: int, parents: list[int], allowance: Allowance) -> ErrorForm | None:
         signals = self._signals
-        if "product" not in traits_of(signals, row) or not parents:
+        if traits_of(signals, row) & {"product", "convolution"} != {"product"} or not parents:
             return None
         shape, result = signals.shapes[parents[0]], signals.shapes[row]
         terms = shape[-1] if shape and shape[:-1] == result[:-1] else 0
