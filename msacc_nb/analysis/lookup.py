@@ -17,6 +17,13 @@ def rows_named(table: pd.DataFrame, name: str) -> pd.DataFrame:
     raise DumpError(f"No tensor is named {name!r}. The table's last are {some(table['tensor'][::-1])}.")
 
 
+def rows_beside(table: pd.DataFrame, row: pd.Series) -> pd.DataFrame:
+    """Those of the row's scope, step and rank."""
+    for name in table.columns.intersection(["scope", "step", "rank"]):
+        table = table[table[name].isna() if pd.isna(row[name]) else is_among(table, name, row[name])]
+    return table
+
+
 def output_rows(table: pd.DataFrame, name: str | None) -> pd.DataFrame:
     """The compared rows of this name or, with none, the outputs that no op consumes."""
     named = table[is_among(table, "io", "output")] if name is None else rows_named(table, name)

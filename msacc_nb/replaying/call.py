@@ -124,7 +124,7 @@ def _replayed(
     passes = first_pass(reference, dumped, wiring, arithmetic_of(signals, precision, dumped.fed_codes), folder)
     belonging.check_shapes(table, passes)
     passes.measure_noise(reference)
-    passes.found.covered |= covered_rows(dumped, passes.found.is_replayed, passes.reordered)
+    passes.found.covered = covered_rows(dumped, passes.found.is_replayed, passes.reordered)
     by_tolerance = options.get("rtol") is not None or options.get("atol") is not None
     table = judge_own_errors(table, passes.found, wiring, floor, by_tolerance=by_tolerance)
     belonging.check_values(table, passes, wiring)

@@ -47,7 +47,7 @@ class Dumped:
         self, signals: Signals, goldens: Mapping[Moment, pd.DataFrame], counted: Mapping[int, np.ndarray]
     ) -> None:
         table = signals.table
-        self.table, self.signals, self._counted = table, signals, counted
+        self.signals, self._counted = signals, counted
         self.stored, self.factors, self.upstream = stored_of(table), factors_of(table), upstream_rows(table)
         self.moments: list[Moment] = list(zip(cells(table, "step"), cells(table, "rank"), strict=True))
         names, is_compared = signals.text("golden_tensor"), has(table, Status.COMPARED)

@@ -53,13 +53,14 @@ def group_codes(table: pd.DataFrame, *names: str) -> np.ndarray:
     return codes
 
 
-def upstream_rows(table: pd.DataFrame) -> list[list[int]]:
-    """The `upstream` column, as positions. Names that the table lacks are dropped."""
+def upstream_rows(table: pd.DataFrame, column: str = "upstream") -> list[list[int]]:
+    """A column of tensors' names, as positions. Names that the row's scope, step and rank lack are dropped."""
     places = group_codes(table, "scope", "step", "rank").tolist()
     row_of = {key: row for row, key in enumerate(zip(places, words(table, "tensor"), strict=True))}
-    listed = zip(places, cells(table, "upstream"), strict=True)
+    listed = (cell if isinstance(cell, list | tuple | np.ndarray) else () for cell in cells(table, column))
     return [
-        [row_of[at, name] for name in (() if names is None else names) if (at, name) in row_of] for at, names in listed
+        [row for name in names if (row := row_of.get((place, name))) is not None]
+        for place, names in zip(places, listed, strict=True)
     ]
 
 

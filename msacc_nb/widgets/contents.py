@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from msacc_nb.analysis.lookup import rows_beside
 from msacc_nb.analysis.views import kinds
 from msacc_nb.containers.memory import is_in_memory
 from msacc_nb.errors import DumpError
@@ -16,7 +17,7 @@ from msacc_nb.plots.points import BUCKETS, MOST_MARKS, points
 from msacc_nb.plots.runs import run_grid, varying
 from msacc_nb.plots.style import COLOURS
 from msacc_nb.plots.tables import nothing_to_plot
-from msacc_nb.tables import clues_in, group_codes, texts
+from msacc_nb.tables import clues_in, group_codes, upstream_rows
 from msacc_nb.tables.schema import HIDDEN, columns_for
 from msacc_nb.widgets import inspection
 from msacc_nb.widgets.columns import cell_text, encode, encode_unsorted, is_number
@@ -136,26 +137,14 @@ class Contents:
     def _where_it_shows(self, row: pd.Series) -> pd.Series:
         """The error of a module's own code shows in the tensor that the code makes, and not in the module's output."""
         table, names = self.sheet.table, [clue.numbers.get("tensor") for clue in clues_in(row.to_frame().T)[0]]
-        rows = table[table["tensor"].isin(names)]
-        for name in rows.columns.intersection(["scope", "step", "rank"]):
-            rows = rows[rows[name].isna() if pd.isna(row[name]) else rows[name].isin([row[name]])]
+        rows = rows_beside(table[table["tensor"].isin(names)], row)
         return rows.iloc[0] if len(rows) else row
 
 
 def edges(table: pd.DataFrame) -> dict[str, np.ndarray]:
     """Row `r` is fed by `sources[starts[r]:starts[r + 1]]`. Rows of one run of one op share a number in `ops`."""
-    runs, ops = group_codes(table, "step", "rank"), group_codes(table, "scope", "step", "rank", "op", "run")
-    places = list(zip(runs.tolist(), group_codes(table, "scope").tolist(), strict=True))
-    names = texts(table["tensor"])
-    rows = {(place, name): row for row, (place, name) in enumerate(zip(places, names, strict=True))}
-    column = next((name for name in ("upstream", "inputs") if name in table), None)
-    cells = table[column].tolist() if column else [()] * len(table)
-    feeding = [
-        [row for name in cell if (row := rows.get((place, name))) is not None]
-        if isinstance(cell, list | tuple | np.ndarray)
-        else []
-        for place, cell in zip(places, cells, strict=True)
-    ]
+    ops = group_codes(table, "scope", "step", "rank", "op", "run")
+    feeding = upstream_rows(table, "upstream" if "upstream" in table else "inputs")
     return {
         "ops": (ops if "op" in table else np.arange(len(table))).astype(np.uint32),
         "starts": np.fromiter(accumulate(map(len, feeding), initial=0), np.uint32),

@@ -10,7 +10,7 @@ from uuid import uuid4
 import numpy as np
 import pandas as pd
 
-from msacc_nb.analysis.lookup import rows_named
+from msacc_nb.analysis.lookup import rows_beside, rows_named
 from msacc_nb.containers.atomic import refuse_inside
 from msacc_nb.containers.npy import write_parts
 from msacc_nb.core import Shape
@@ -90,8 +90,7 @@ def write_reproducer(table: pd.DataFrame, folder: PathLike, op: str | None = Non
 
 def _operands(table: pd.DataFrame, subject: pd.Series) -> tuple[dict[str, pd.Series], str]:
     """The op's rows by file name, and how its inputs are known."""
-    for name in ("scope", "step", "rank"):
-        table = table[table[name].isna() if pd.isna(subject[name]) else is_among(table, name, subject[name])]
+    table = rows_beside(table, subject)
     own = table[is_among(table, "op", subject["op"]) & is_among(table, "run", subject["run"])].sort_values("slot")
     tensors = {f"{row['io']}_{row['slot']}": row for _, row in own.iterrows() if row["status"] != Status.MISSING}
     if is_among(own, "io", "input").any():

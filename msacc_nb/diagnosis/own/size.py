@@ -27,11 +27,8 @@ def own_excess(own: Signals, noise: Figures, floor: np.ndarray) -> np.ndarray:
         & (own.gain > 1 - thresholds.SHRUNK)
         & ["product" in traits_of(own, row) for row in range(own.size)]
     )
-    noise |= {
-        name: noise[name]
-        / np.where(is_rounded & (by_token(noise) < 4 * thresholds.ELEVEN_BITS), thresholds.TRUNCATION, 1)
-        for name in _USUAL
-    }
+    spare = np.where(is_rounded & (by_token(noise) < 4 * thresholds.ELEVEN_BITS), thresholds.TRUNCATION, 1)
+    noise |= {name: noise[name] / spare for name in _USUAL}
     level, tokens = np.fmax(by_token(noise), floor), np.array([max(prod(shape[:-1]), 1) for shape in own.shapes])
     # Where a few values carry the tensor, how they round is luck.
     carrying = own["elements"] * np.nan_to_num((own.rms / own.magnitude) ** 2, nan=1)

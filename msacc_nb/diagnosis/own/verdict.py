@@ -73,8 +73,9 @@ class _Judge:
         for row, noise in self._found.doubtful.items():
             if excess[row] < 1 and (samples := self._input_and_output(row)):
                 growth = linear_growth(*samples, noise) / thresholds.LINEAR_GROWTH
-                excess[row] = max(excess[row], growth * (growth >= 1))
-                self._linear |= {own.text("op")[row]} if growth >= 1 else set()
+                if growth >= 1:
+                    excess[row] = growth
+                    self._linear.add(own.text("op")[row])
         excess[own.exact & has(self.table, Verdict.OK)] = 0  # two dumps showed that the scores were tied
         bearable = np.minimum(thresholds.UNSETTLED_GROWTH * self._found.coarseness, thresholds.GARBAGE)
         self._is_ruined = (excess < 1) & (bearable > 0) & (self._error > bearable)

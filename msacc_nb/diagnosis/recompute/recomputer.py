@@ -83,9 +83,8 @@ class Recomputer:
             if not fit.is_covered:
                 return None
             fits.append(fit)
-            if (
-                excess_of(fit) < thresholds.OWN_FORM
-            ):  # several may fit the golden, and any that gives the actual output will do
+            # Several may fit the golden, and any that gives the actual output will do.
+            if excess_of(fit) < thresholds.OWN_FORM:
                 break
         if not fits:
             return None
