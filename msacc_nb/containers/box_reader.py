@@ -2,12 +2,15 @@
 
 import threading
 from math import prod
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from msacc_nb.containers.payload import Payload
 from msacc_nb.core import Box, Form, Placement, ReadPlan, dtype_of, plan_read, value_table
 from msacc_nb.core.compiled import kernels
+
+if TYPE_CHECKING:
+    from msacc_nb.containers.payload import Payload
 
 FLOAT32, FLOAT64, _BYTE = np.dtype("float32"), np.dtype("float64"), np.dtype("uint8")
 _WIDENERS = {"float16": "widen_float16", "bfloat16": "widen_bfloat16"}

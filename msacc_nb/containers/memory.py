@@ -1,7 +1,7 @@
 """Arrays that the user handed over, kept under made-up paths so that their rows load like any other."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 from uuid import uuid4
 from weakref import WeakValueDictionary
@@ -19,6 +19,7 @@ class _Path(str):
     """It owns its array, which so lasts just as long as some table or row has this cell."""
 
     data: np.ndarray | None
+    others: Sequence[str] = ()
 
     def __deepcopy__(self, _: object) -> _Path:
         return self
@@ -50,6 +51,13 @@ def remember(value: object) -> tuple[str, Form]:
 def borrow(value: object) -> tuple[str, Form]:
     data, form = _flattened(value)
     return _path_of(data), form
+
+
+def owning(paths: Sequence[str]) -> str:
+    """A path for the first of these arrays, which keeps them all alive."""
+    path = _path_of(recall(paths[0]))
+    path.others = owners(paths) or ()
+    return path
 
 
 def _path_of(data: np.ndarray) -> _Path:

@@ -68,6 +68,8 @@ def parse_npy_header(head: bytes) -> tuple[NpyHeader, int]:
 def rewritten(source: Stored) -> str:
     """Why a row no longer describes its npy file, or "". Goldens are often saved again under the same name."""
     form = source.form
+    if form.view:
+        return next(filter(None, map(rewritten, source.sources)), "")
     if not (source.path.lower().endswith(".npy") and form.dtype in DTYPES) or form.strides:  # a window has strides
         return ""
     try:

@@ -6,8 +6,8 @@ import threading
 import weakref
 import zlib
 from bisect import bisect_right
-from collections.abc import Iterator
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import closing, nullcontext
 from functools import cached_property, lru_cache
 from io import FileIO
 from itertools import accumulate
@@ -17,7 +17,9 @@ from typing import IO, Any, NamedTuple, cast
 import numpy as np
 
 from msacc_nb.containers import memory
-from msacc_nb.core import Form
+from msacc_nb.containers.box_reader import BoxReader
+from msacc_nb.core import Box, Expression, Form, Shape, dtype_of, place
+from msacc_nb.core.expressions import parse
 from msacc_nb.errors import DumpError
 
 MOST_IN_MEMORY = 4 << 20
@@ -99,15 +101,53 @@ class Stored(NamedTuple):
     offset: int
     form: Form
 
+    @classmethod
+    def viewing(cls, sources: Sequence[Stored], view: str) -> Stored:
+        """The tensor that an expression makes of these. Raise LayoutError if it does not fit them."""
+        first, forms = sources[0], [one.form for one in sources]
+        shape = parse(view, _shapes(sources)).shape
+        dtype = min((form.dtype for form in forms), key=lambda name: dtype_of(name).bits)
+        wide = np.result_type(*(np.float32 if form.disk_type.has_table else form.disk_type.numpy for form in forms))
+        named = tuple((_relative(one.path, first.path), one.offset, tuple(one.form)) for one in sources)
+        form = Form(dtype, shape, stored_dtype=wide.name * (wide.name != dtype), view=view, sources=named)
+        is_shared = len(sources) > 1 and memory.is_in_memory(first.path)
+        return cls(memory.owning([one.path for one in sources]) if is_shared else first.path, first.offset, form)
+
+    @property
+    def sources(self) -> list[Stored]:
+        """The tensors that a view is made from. Any other is its own."""
+        home = os.path.dirname(self.path)
+        return [
+            Stored(path if memory.is_in_memory(path) else os.path.join(home, path), offset, Form(*form))
+            for path, offset, form in self.form.sources
+        ] or [self]
+
+    @property
+    def expression(self) -> Expression:
+        return parse(self.form.view or "t0", _shapes(self.sources))
+
     def stamp(self) -> tuple[tuple[int, ...], ...] | None:
         """Changes whenever its files do. None if one has gone, and for an array in memory."""
         pieces = [os.path.join(os.path.dirname(self.path), name) for name, _, _ in self.form.pieces]
+        pieces += [one.path for one in self.sources] if self.form.view else []
         try:
             return tuple(
                 (s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in map(os.stat, pieces or [self.path])
             )
         except OSError:
             return None
+
+
+def _shapes(sources: Sequence[Stored]) -> tuple[Shape, ...]:
+    return tuple(place(one.form).shape for one in sources)
+
+
+def _relative(path: str, first: str) -> str:
+    """So that a view still loads once its dump has moved."""
+    if memory.is_in_memory(path) or memory.is_in_memory(first):
+        return str(path)
+    folder, name = os.path.split(path)
+    return name if folder == os.path.dirname(first) else os.path.relpath(path, os.path.dirname(first))
 
 
 def cut_short(path: str, needed: int, found: int) -> DumpError:
@@ -201,7 +241,35 @@ class _Interleaved(Payload):
             piece.close()
 
 
+class _Viewed(Payload):
+    """Its bytes are worked out from other tensors' as they are read."""
+
+    def __init__(self, stored: Stored) -> None:
+        self._sources, self._expression, self._dtype = stored.sources, stored.expression, stored.form.disk_type.numpy
+
+    def read_into(self, position: int, buffer: np.ndarray) -> None:
+        first, out = position // self._dtype.itemsize, buffer.view(self._dtype)
+        if out.size:
+            out[:] = self._expression.read_flat(first, first + out.size, self._read_source)
+
+    def _read_source(self, number: int, box: Box) -> np.ndarray:
+        stored = self._sources[number]
+        # Opened anew each time, since a view over many steps has more files than a process may hold open.
+        with closing(open_payload(stored)) as payload:
+            return _reader(stored.form).numbers(payload, box).astype(self._dtype).reshape(box.shape)
+
+    def close(self) -> None:
+        """No file stays open."""
+
+
+@lru_cache(maxsize=4096)
+def _reader(form: Form) -> BoxReader:
+    return BoxReader(form, place(form), "source")
+
+
 def open_payload(stored: Stored) -> Payload:
+    if stored.form.view:
+        return _Viewed(stored)
     if memory.is_in_memory(stored.path):
         return _InMemory(memory.recall(stored.path), stored.offset)
     if stored.form.deflated:

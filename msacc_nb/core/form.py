@@ -2,9 +2,9 @@
 
 from itertools import pairwise
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from msacc_nb.core.dtypes import DType, dtype_of
+from msacc_nb.core.dtypes import DTYPES, DType, dtype_of
 
 Shape = tuple[int, ...]
 
@@ -39,6 +39,10 @@ class Form(NamedTuple):
     """If not 0, the offset leads to a deflate stream, and the values begin this many bytes into what it unpacks to."""
     reading: str = ""
     """Which of `Placement.readings` is meant, where the shapes allow several."""
+    view: str = ""
+    """For a tensor that no file holds as it is: the `Expression` that makes it from `sources`."""
+    sources: tuple[tuple[str, int, tuple[Any, ...]], ...] = ()
+    """Each one's path from the first one's folder, its offset, and the fields of its form."""
 
     @property
     def disk_type(self) -> DType:
@@ -59,6 +63,12 @@ class Form(NamedTuple):
         if self.strides is None or 0 in shape:
             return self.disk_type.byte_count(prod(shape))
         return self.disk_type.byte_count(1 + sum((n - 1) * step for n, step in zip(shape, self.strides, strict=True)))
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether it holds real numbers along at least one axis."""
+        is_real = self.dtype in DTYPES and DTYPES[self.dtype].kind not in ("complex", "opaque")
+        return is_real and bool(self.shape) and 0 not in (self.shape or ())
 
     def describe(self) -> str:
         """

@@ -167,7 +167,7 @@ def _boxes(placements: Sequence[Placement], region: Box) -> Iterator[tuple[Box, 
 
 def _load(source: Stored, placement: Placement, window: Window) -> np.ndarray:
     form = source.form
-    if not (is_in_memory(source.path) or form.pieces or form.deflated):
+    if not (is_in_memory(source.path) or form.pieces or form.deflated or form.view):
         # Check before allocating, since a header can claim any shape.
         needed, size = source.offset + form.byte_count, os.path.getsize(source.path)
         if size < needed:

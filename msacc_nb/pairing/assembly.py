@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.core import Factors
+from msacc_nb.core.expressions import source
 from msacc_nb.pairing.comparability import Comparability
 from msacc_nb.pairing.edges import find_upstream
+from msacc_nb.pairing.given_views import golden_name
 from msacc_nb.readers.rules import Absence, Pair, Side
 from msacc_nb.tables import form_columns, frame, optional_integers, split_tensor_name
 from msacc_nb.tables.schema import SPENT, TWIN, Edges, Relation, Status, columns_for
@@ -22,11 +24,16 @@ def assemble(
     pairs: list[Pair],
     outcomes: list[Comparability],
     missing: list[Absence],
+    *,
+    has_views: bool,
 ) -> pd.DataFrame:
     picks = np.array([pair.golden_row for pair in pairs], np.intp)
     columns: dict[str, Any] = {name: actual.table[name].array for name in actual.table if name not in _SPENT}
     columns |= {"tensor": actual.tensor, "op": actual.op, "op_type": actual.op_type}
-    columns |= form_columns([form if form.dtype else None for form in actual.form])
+    forms = [
+        view.form if (view := outcome.views[0]) else form for outcome, form in zip(outcomes, actual.form, strict=True)
+    ]
+    columns |= form_columns([form if form.dtype else None for form in forms])
     if any(origins is not None for origins in actual.origins):
         columns |= {
             "origins": [[] if names is None else names for names in actual.origins],
@@ -36,6 +43,8 @@ def assemble(
         columns["op_attributes"] = actual.attributes
     columns["golden_tensor"] = [pair.name if pair.golden else None for pair in pairs]
     columns |= _golden_columns(golden, picks, outcomes)
+    if has_views or any(pair.actual.expression or (pair.golden and pair.golden.expression) for pair in pairs):
+        columns |= _view_columns(actual, golden, pairs, outcomes)
     columns |= _factor_columns([pair.actual.factors for pair in pairs])
     columns["upstream"], columns["edges"] = find_upstream(actual)
     columns["causes"] = [outcome.causes for outcome in outcomes]
@@ -51,6 +60,32 @@ def assemble(
     elif not missing:
         return table
     return table.assign(order=np.arange(len(table)))
+
+
+def _view_columns(actual: Side, golden: Side, pairs: list[Pair], outcomes: list[Comparability]) -> dict[str, Any]:
+    goldens = [golden.stored(pair.golden_row).path if pair.golden else "" for pair in pairs]
+    columns: dict[str, Any] = {
+        name: [
+            (view.path if (view := outcome.views[side]) else path) or None
+            for outcome, path in zip(outcomes, paths, strict=True)
+        ]
+        for side, (name, paths) in enumerate((("path", actual.texts("path")), ("golden_path", goldens)))
+    }
+    return columns | {
+        "golden_view": [_golden_view(pair, actual, golden) for pair in pairs],
+        "view": [pair.actual.expression for pair in pairs],
+        "parts": [
+            golden_name(actual, pair.actual, actual.place[pair.row]) * bool(pair.actual.others) for pair in pairs
+        ],
+    }
+
+
+def _golden_view(pair: Pair, actual: Side, golden: Side) -> str:
+    if not (pair.golden and pair.golden.start):
+        return pair.golden.expression if pair.golden else ""
+    corner, shape = pair.golden.start, actual.form[pair.row].shape or ()
+    ranges = tuple(slice(first, first + length) for first, length in zip(corner, shape, strict=False))
+    return str(source(0, golden.form[pair.golden_row].shape or ())[ranges])
 
 
 def _factor_columns(factors: list[Factors | None]) -> dict[str, Any]:
@@ -108,7 +143,7 @@ def _with_missing(table: pd.DataFrame, golden: Side, missing: list[Absence]) -> 
             ),
             **{name: [[] for _ in rows] for name in ("upstream", "origins") if name in table},
             "edges": [Edges.NONE] * len(rows),
-            "causes": [""] * len(rows),
+            **{name: [""] * len(rows) for name in ("causes", "golden_view", "view", "parts") if name in table},
             "status": [Status.MISSING] * len(rows),
             "reason": [item.reason for item in missing],
         }

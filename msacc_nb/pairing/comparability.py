@@ -4,9 +4,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from msacc_nb.containers.memory import is_in_memory
+from msacc_nb.containers.payload import Stored
 from msacc_nb.core import Form, LayoutError, Shape, align, window
-from msacc_nb.errors import joined
-from msacc_nb.readers.rules import Pair, Side
+from msacc_nb.errors import joined, some
+from msacc_nb.readers.rules import Pair, Side, View
 from msacc_nb.tables import Status, causes_of_error
 
 _NO_VALUES = "one of the dumps lists this tensor but holds no values for it"
@@ -21,6 +22,8 @@ class Comparability(NamedTuple):
     golden_shift: int = 0
     """Bytes to add to the golden's offset, when only a window of it is meant."""
     causes: str = ""
+    views: tuple[Stored | None, Stored | None] = (None, None)
+    """Each side as it is compared, if that is made by an expression."""
 
 
 class _Facts:
@@ -43,12 +46,14 @@ def comparabilities(actual: Side, golden: Side, pairs: list[Pair]) -> list[Compa
                 reason += f"; {mine.note[row]}"
             outcomes.append(Comparability(Status.ERROR if mine.error[row] else Status.UNMATCHED, reason))
             continue
-        other, is_shard = view.row, bool(view.note or view.obstacle)
+        other, is_shard = view.row, bool(view.note or view.obstacle or view.expression or pair.actual.expression)
         status, form, shift, causes = Status.COMPARED, golden.form[other], 0, ""
         notes = [pair.note, mine.note[row], theirs.note[other]]
         excuse = mine.excuse[row] or theirs.excuse[other]
-        if mine.error[row] or theirs.error[other]:
-            status, notes = Status.ERROR, [mine.error[row], theirs.error[other]]
+        views: tuple[Stored | None, Stored | None] = None, None
+        errors = [mine.error[row], theirs.error[other], *(theirs.error[part] for part in view.others)]
+        if any(errors):
+            status, notes = Status.ERROR, errors
         elif not (mine.has_values[row] and theirs.has_values[other]):
             status, notes = Status.UNMATCHED, [excuse or _NO_VALUES]
         elif pair.actual.obstacle:
@@ -59,17 +64,30 @@ def comparabilities(actual: Side, golden: Side, pairs: list[Pair]) -> list[Compa
                     raise LayoutError(view.obstacle)
                 if view.start is not None:
                     form, shift = window(form, view.start, actual.form[row].shape or ())
-                actual.form[row], form, assumed = _agree(actual.form[row], form)
+                if view.expression or pair.actual.expression:
+                    views = _viewed(actual, pair.actual), _viewed(golden, view)
+                    form = views[1].form if views[1] else form
+                    assumed = align(views[0].form if views[0] else actual.form[row], form).note
+                else:
+                    actual.form[row], form, assumed = _agree(actual.form[row], form)
                 notes += [assumed, view.note]
             except LayoutError as error:
                 status, causes = Status.UNMATCHED if excuse else Status.ERROR, causes_of_error(error)
                 notes = [excuse or f"{_label(mine.path[row], theirs.path[other])}{error}", *notes]
                 if not (is_shard or excuse) and _looks_sharded(actual, row, form):
-                    notes.append("if each rank holds a shard, give its axis in shard_axis=")
+                    notes.append("if each rank holds a shard, pass every rank's dump, or give its axis in shard_axis=")
         elif is_shard:
             status, notes = Status.UNMATCHED, [_SHARD_OF_STATISTICS]
-        outcomes.append(Comparability(status, joined(*notes) if any(notes) else "", form, shift, causes))
+        outcomes.append(Comparability(status, joined(*notes) if any(notes) else "", form, shift, causes, views))
     return outcomes
+
+
+def _viewed(side: Side, view: View) -> Stored | None:
+    if not view.expression:
+        return None
+    if lacking := [side.tensor[row] for row in view.rows if not (side.stored(row).path and side.form[row].is_numeric)]:
+        raise LayoutError(f"a view needs real numbers, and the dump holds none for {some(lacking)}")
+    return Stored.viewing([side.stored(row) for row in view.rows], view.expression)
 
 
 def refuse_own_files(actual: Side, golden: Side, pairs: list[Pair], outcomes: list[Comparability]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from msacc_nb.errors import DumpError
-from msacc_nb.readers.common.cells import cells, text_cells, whole_name
+from msacc_nb.readers.common.cells import cells, name_cells, text_cells, whole_name
 from msacc_nb.readers.dump import Dump
 from msacc_nb.readers.graphs.mapping import NameMapping, describes_fusion, mapping_table
 from msacc_nb.readers.graphs.models import Graphs, Models
@@ -34,7 +34,8 @@ class ListedPairs:
 
     @classmethod
     def from_table(cls, table: pd.DataFrame) -> ListedPairs:
-        names, goldens = text_cells(table, "tensor"), text_cells(table, "golden_tensor")
+        names, listed = text_cells(table, "tensor"), name_cells(table, "golden_tensor")
+        goldens = [" | ".join(map(whole_name, parts) if len(parts) > 1 else parts) for parts in listed]
         # In a table from pair() or compare(), a missing row's name is a golden's.
         rows = zip(names, goldens, text_cells(table, "status"), strict=True)
         return cls([(name, golden) for name, golden, status in rows if name and status != Status.MISSING])
@@ -128,16 +129,23 @@ def two_files(actual: Side, golden: Side) -> ListedPairs:
     return ListedPairs([(names[0], names[1])])
 
 
-def graphs_and_pairs(graph: Graphs | None, mapping: NameMapping | None) -> tuple[Models | None, ListedPairs]:
-    """A mapping that was made from a graph also explains fusion, and may serve as the graph."""
+def graphs_and_pairs(
+    graph: Graphs | None, mapping: NameMapping | None
+) -> tuple[Models | None, ListedPairs, pd.DataFrame | None]:
+    """A mapping that was made from a graph also explains fusion, and may serve as the graph.
+
+    A table of pairs that has views is handed on whole.
+    """
     graphs = None if graph is None else Models(graph)
     if mapping is None:
-        return graphs, ListedPairs([])
+        return graphs, ListedPairs([]), None
     table = mapping_table(mapping)
+    if "golden_view" in table:
+        return graphs, ListedPairs([]), table
     if "status" in table or not describes_fusion(table):
-        return graphs, ListedPairs.from_table(table)
+        return graphs, ListedPairs.from_table(table), None
     graphs = graphs or Models(table)
-    return graphs, ListedPairs.from_edits(table, graphs)
+    return graphs, ListedPairs.from_edits(table, graphs), None
 
 
 def apply_renaming(side: Side, rules: Rename) -> None:

@@ -42,7 +42,9 @@ def with_absent_places(table: pd.DataFrame, golden: Side, pairs: list[Pair], sel
     for name in ("step", "rank"):
         numbers = {getattr(place, name) for place in golden.rows_by_place if selection.has_place(*place[1:])} - {None}
         if len(numbers) > 1:
-            drawn_on = {getattr(golden.place[pair.golden_row], name) for pair in pairs if pair.golden_row >= 0}
+            drawn_on = {
+                getattr(golden.place[row], name) for pair in pairs for row in (pair.golden.rows if pair.golden else ())
+            }
             if absent := sorted(numbers - drawn_on - set(table[name].dropna())):
                 told.append(f"the run lacks {len(absent):,} of the golden's {len(numbers):,} {name}s ({some(absent)})")
     return table.assign(absent=[joined(*told), *[None] * (len(table) - 1)]) if told else table
@@ -53,6 +55,7 @@ def _unclaimed(actual: Side, golden: Side, index: GoldenIndex, pairs: list[Pair]
     for moment, places in moments.items():
         rows = [row for place in places for row in actual.rows_by_place[place]]
         claims = {pairs[row].golden_row: row for row in rows if pairs[row].golden_row >= 0}
+        claims |= {other: row for row in rows if (view := pairs[row].golden) for other in view.others}
         # A conversion, or an input, holds the values of an output that may have been claimed in its place.
         held = {golden.origin[row] for row in claims} - {""}
         contested = {other for row in rows for other in pairs[row].rivals or ()}

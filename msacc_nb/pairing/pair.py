@@ -8,24 +8,23 @@ import pandas as pd
 
 from msacc_nb.errors import DumpError, some
 from msacc_nb.pairing.assembly import assemble
+from msacc_nb.pairing.by_names import ByNames
+from msacc_nb.pairing.by_value.doubt import is_in_doubt
+from msacc_nb.pairing.by_value.rule import ByValue
 from msacc_nb.pairing.comparability import comparabilities, refuse_own_files
 from msacc_nb.pairing.execution_order import restore_order
-from msacc_nb.pairing.given_names import Rename, apply_renaming, graphs_and_pairs, is_single, two_files
+from msacc_nb.pairing.given_names import Rename
 from msacc_nb.pairing.missing import find_missing, with_absent_places
-from msacc_nb.pairing.partial_golden import read_golden
-from msacc_nb.pairing.resolver import Resolver
-from msacc_nb.pairing.respelling import bare_actual, bare_golden, respelt
-from msacc_nb.pairing.rules import in_order
-from msacc_nb.pairing.shards import ShardAxis, Shards
-from msacc_nb.pairing.strays import rows_to_set_aside, with_passed_over, with_strays
+from msacc_nb.pairing.shards import ShardAxis
+from msacc_nb.pairing.strays import with_passed_over, with_strays
 from msacc_nb.readers.common.folder import Selection
 from msacc_nb.readers.common.gc_pause import collection_paused
-from msacc_nb.readers.dump import Dump, Numbers, Patterns, read_selection, selection_of
-from msacc_nb.readers.graphs.facts import apply_graph, apply_own_build
+from msacc_nb.readers.dump import Dump, Numbers, Patterns, selection_of
 from msacc_nb.readers.graphs.mapping import NameMapping
-from msacc_nb.readers.graphs.models import Graphs, Models
-from msacc_nb.readers.rules import Pair, Rule, Side
-from msacc_nb.readers.vendor_rules import Quant, vendor_rules
+from msacc_nb.readers.graphs.models import Graphs
+from msacc_nb.readers.rules import Pair, Side
+from msacc_nb.readers.vendor_rules import Quant
+from msacc_nb.tables import Status, cells, file_safe, has
 
 
 def pair(
@@ -41,8 +40,9 @@ def pair(
     step: Numbers = None,
     rank: Numbers = None,
     op: Patterns = None,
+    values: bool = False,
 ) -> pd.DataFrame:
-    """Match each actual tensor to its golden, from headers only: a preview of `compare`.
+    """Match each actual tensor to its golden, by default from headers only: a preview of `compare`.
 
     Parameters
     ----------
@@ -55,7 +55,8 @@ def pair(
         The golden's graph: that of a build with other fusion, or the float model of a quantised one.
     mapping
         Your own pairs, which outrank everything else: a dict, a table or CSV with `tensor` and `golden_tensor`,
-        or msaccucmp's mapping CSV. An op's name stands for each of its slots.
+        or msaccucmp's mapping CSV. An op's name stands for each of its slots, and a list of goldens for
+        their concatenation. A table from `pair` or `compare` brings its views.
     quant
         AMCT's record file, its JSON, a list of both, or a table of `tensor`, `scale` and `offset`,
         where ``x = (q - offset) * scale``.
@@ -63,9 +64,11 @@ def pair(
         Turns an op's name into its golden's: a function, or a dict or list of (pattern, replacement).
     shard_axis
         The axis along which the ranks share out an unsharded golden, or a dict of shell patterns and axes.
-        Tensors of the golden's own shape are compared whole.
+        Needed only if some rank's dump is lacking. Tensors of the golden's own shape are compared whole.
     step, rank, op
         Pair only these. `op` is a name or a shell pattern, or several, and goes by the actual side's names.
+    values
+        Where the names leave doubt, read samples of the values and pair by those too, as `compare` does.
 
     Returns
     -------
@@ -84,72 +87,60 @@ def pair(
     selection = selection_of(step, rank, op)
     # A shard's place follows from the lengths of all ranks' shards.
     reading = selection if shard_axis is None else replace(selection, ranks=None)
-    graphs, listed = graphs_and_pairs(graph, mapping)
-    golden_graphs = None if golden_graph is None else Models(golden_graph)
-    rules_for = vendor_rules(quant, golden_graphs, is_renamed=bool(rename))
-
-    def prepared(tensors: pd.DataFrame) -> tuple[Side, list[Rule]]:
-        side = Side(tensors)
-        if graphs:
-            apply_graph(side, graphs)
-        rules = in_order(side, rules_for(side))
-        apply_renaming(side, rename)
-        listed.apply(side)
-        return side, rules
-
-    # What a hand-saved file's name means, and whether it is a tensor at all, can depend on the other side's names.
-    mine, rules = prepared(read_selection(actual, reading))
-    theirs = read_golden(golden, reading, mine, rules, golden_graphs)
-    if not (listed or rename or graphs) and (table := respelt(mine, theirs.op)) is not None:
-        mine, rules = prepared(table)
-    if (table := respelt(theirs, mine.wanted.ops)) is not None:
-        theirs = Side(table)
-    masks = rows_to_set_aside(mine, theirs)
-    strays = mine.table[masks[0]], theirs.table[masks[1]]
-    if masks[0].any():
-        mine, rules = prepared(mine.table[~masks[0]].reset_index(drop=True))
-    if masks[1].any():
-        theirs = Side(theirs.table[~masks[1]].reset_index(drop=True))
-    if (table := bare_actual(mine, theirs, listed, rename)) is not None:
-        mine, rules = prepared(table)
-    if (table := bare_golden(theirs, mine)) is not None:
-        theirs = Side(table)
-
-    if golden_graphs:
-        apply_graph(theirs, golden_graphs)
-    elif graphs:
-        apply_own_build(mine, theirs, graphs)
-    if not listed and is_single(actual) and is_single(golden):
-        two_files(mine, theirs).apply(mine)
+    by_names = ByNames(actual, golden, graph, golden_graph, mapping, quant, rename, shard_axis)
+    named = by_names.paired(reading)
     with collection_paused():
-        shards = None if shard_axis is None else Shards(mine, shard_axis)
-        resolver = Resolver(mine, theirs, [*rules, shards] if shards else rules, is_sharded=bool(shards))
-        pairs = resolver.pairs
-        if not any(pair.golden or pair.rivals is not None for pair in pairs):
-            raise _nothing_in_common(mine, theirs, pairs)
+        outcomes = comparabilities(named.actual, named.golden, named.pairs)
+        is_doubted = values and is_in_doubt(named.actual, named.golden, named.pairs, outcomes)
+    if is_doubted:
+        wider = _enough_to_learn_from(reading, named.golden)
+        whole = named if wider == reading else by_names.paired(wider)
+        with collection_paused():
+            if whole.take(ByValue(whole.actual, whole.golden, whole.pairs)):
+                named, reading, outcomes = whole, wider, comparabilities(whole.actual, whole.golden, whole.pairs)
 
+    mine, theirs, pairs = named.actual, named.golden, named.pairs
+    if not any(pair.golden or pair.rivals is not None for pair in pairs):
+        raise _nothing_in_common(mine, theirs, pairs, values)
+    with collection_paused():
         restore_order(mine, theirs, pairs)
-        outcomes = comparabilities(mine, theirs, pairs)
         if _are_other_paths(actual, golden):
             refuse_own_files(mine, theirs, pairs, outcomes)
-        missing, excused = find_missing(resolver, shards.absent if shards else (), selection)
-        table = with_strays(assemble(mine, theirs, pairs, outcomes, missing), *strays)
-    table = with_passed_over(table if reading == selection else _of_ranks(table, selection), (mine, theirs), excused)
+        missing, excused = find_missing(named.resolver, named.absent_shards, selection)
+        table = with_strays(assemble(mine, theirs, pairs, outcomes, missing, has_views=named.is_port), *named.strays)
+    table = with_passed_over(table if reading == selection else _chosen(table, selection), (mine, theirs), excused)
     return with_absent_places(table, theirs, pairs, selection)
+
+
+def _enough_to_learn_from(selection: Selection, golden: Side) -> Selection:
+    """Patterns show over all ops. Steps and ranks that share one golden are placed by each other."""
+    steps, ranks = ({place[axis] for place in golden.rows_by_place} for axis in (1, 2))
+    return replace(
+        selection,
+        ops=None,
+        steps=None if steps == {None} else selection.steps,
+        ranks=None if ranks == {None} else selection.ranks,
+    )
 
 
 def _are_other_paths(*dumps: Dump) -> bool:
     return len({os.path.realpath(os.path.expanduser(d)) for d in dumps if isinstance(d, str | os.PathLike)}) == 2
 
 
-def _of_ranks(table: pd.DataFrame, selection: Selection) -> pd.DataFrame:
-    kept = table[table["rank"].isna() | table["rank"].isin(selection.ranks or ())].reset_index(drop=True)
+def _chosen(table: pd.DataFrame, selection: Selection) -> pd.DataFrame:
+    rows = zip(*(cells(table, name) for name in ("step", "rank", "op")), has(table, Status.MISSING), strict=True)
+    kept = table[
+        [
+            selection.has_place(step, rank) and (is_missing or selection.has_op(op, is_file_safe=op == file_safe(op)))
+            for step, rank, op, is_missing in rows
+        ]
+    ].reset_index(drop=True)
     if kept.empty:
         raise DumpError(f"The actual dump has the ranks {some(table['rank'].unique())}, and none of those chosen.")
     return kept.assign(order=np.arange(len(kept)))
 
 
-def _nothing_in_common(actual: Side, golden: Side, pairs: list[Pair]) -> DumpError:
+def _nothing_in_common(actual: Side, golden: Side, pairs: list[Pair], by_values: bool) -> DumpError:
     if not (actual.size and golden.size):
         return DumpError(
             f"The {'golden' if actual.size else 'actual'} side has no tensors. Check the filter that made it."
@@ -161,4 +152,9 @@ def _nothing_in_common(actual: Side, golden: Side, pairs: list[Pair]) -> DumpErr
         f"  For the first, {pairs[0].note}\n"
         "If the compiler renamed or fused the ops, pass graph=. If the names differ by a pattern, pass rename=. "
         "To pair them yourself, pass mapping=."
+        + (
+            " Their values show no pairs either, so check the inputs."
+            if by_values
+            else " To pair by values, pass values=True."
+        )
     )

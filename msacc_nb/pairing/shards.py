@@ -1,8 +1,10 @@
 """Where each rank's shard lies in an unsharded golden."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from itertools import accumulate, zip_longest
+from math import prod
 from numbers import Integral
 
 from msacc_nb.core import Shape
@@ -15,8 +17,11 @@ ShardAxis = int | Mapping[str, int | None]
 
 
 class Shards(Rule):
-    def __init__(self, actual: Side, axes: ShardAxis) -> None:
+    """With no axes given, the one on which the ranks' lengths add up to the golden's."""
+
+    def __init__(self, actual: Side, axes: ShardAxis | None) -> None:
         super().__init__(actual)
+        self._is_given = axes is not None
         self._rules = list(axes.items()) if isinstance(axes, Mapping) else [("*", axes)]
         if not all(
             axis is None or (isinstance(axis, Integral) and not isinstance(axis, bool)) for _, axis in self._rules
@@ -28,16 +33,36 @@ class Shards(Rule):
         for _, step, rank in actual.rows_by_place:
             self._ranks.setdefault(step, set()).update(() if rank is None else (rank,))
 
+    def are_meant(self, golden: Side) -> bool:
+        """Whether a golden of one rank is that of all."""
+        if self._is_given or not self.applies():
+            return self._is_given
+        whole = {name: prod(form.shape or ()) for name, form in zip(golden.name, golden.form, strict=True)}
+        totals: Counter[tuple[int | None, str, str]] = Counter()
+        for place, tensor, form in zip(self.actual.place, self.actual.tensor, self.actual.form, strict=True):
+            totals[place.step, place.scope, tensor] += prod(form.shape or ())
+        sizes = zip(self.actual.place, self.actual.tensor, self.actual.form, strict=True)
+        return any(
+            prod(form.shape or ()) < totals[place.step, place.scope, name] == whole.get(name)
+            for place, name, form in sizes
+        )
+
+    def applies(self) -> bool:
+        return self._is_given or any(len(ranks) > 1 for ranks in self._ranks.values())
+
     def views(self, pairs: list[Pair]) -> Iterator[Pair]:
         groups: dict[tuple[int, int, str, int | None, str], list[int]] = {}
         for row, pair in enumerate(pairs):
             scope, step, rank = self.actual.place[row]
-            if pair.golden and rank is not None:
+            if pair.golden and rank is not None and not (pair.is_final or pair.golden.expression):
                 axis = self._axis(row, pair.name, self.golden.form[pair.golden_row].shape)
                 if axis is not None:
                     groups.setdefault((pair.golden_row, axis, scope, step, self.actual.tensor[row]), []).append(row)
         for (other, axis, *_), rows in groups.items():
-            for row, part in zip(rows, self._parts(rows, other, axis), strict=True):
+            lengths = [(self.actual.form[row].shape or ())[axis] for row in rows]
+            if not (self._is_given or sum(lengths) == (self.golden.form[other].shape or ())[axis]):
+                continue
+            for row, part in zip(rows, self._parts(rows, lengths, other, axis), strict=True):
                 yield pairs[row]._replace(golden=part)
 
     def _axis(self, row: int, golden_name: str, whole: Shape | None) -> int | None:
@@ -46,6 +71,8 @@ class Shards(Rule):
         if part is None or whole is None or part == whole or len(part) != len(whole):
             return None
         cut = [axis for axis, (mine, theirs) in enumerate(zip(part, whole, strict=True)) if mine != theirs]
+        if not self._is_given:
+            return cut[0] if len(cut) == 1 else None
         # An input may be cut as its producer's output is, and so goes by its golden's name too.
         for names in ((actual.name[row], actual.op[row]), (golden_name, split_tensor_name(golden_name)[0])):
             axis = next((axis for rule, axis in self._rules if any(_fits(name, rule) for name in names)), None)
@@ -53,11 +80,10 @@ class Shards(Rule):
                 return cut[0]
         return None
 
-    def _parts(self, rows: list[int], other: int, axis: int) -> Iterator[View]:
+    def _parts(self, rows: list[int], lengths: list[int], other: int, axis: int) -> Iterator[View]:
         actual, whole = self.actual, self.golden.form[other].shape or ()
         scope, step, _ = actual.place[rows[0]]
         ranks = [actual.place[row].rank or 0 for row in rows]
-        lengths = [(actual.form[row].shape or ())[axis] for row in rows]
         starts, assumed = shard_starts(ranks, lengths, whole[axis], self._ranks[step])
         for length, start in zip_longest(lengths, starts):
             if start is None:

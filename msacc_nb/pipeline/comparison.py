@@ -110,7 +110,9 @@ def compare(
     if checkpoint is not None:
         refuse_inside(checkpoint, (actual, golden), "checkpoint")
     files: dict[str, Any] = {"graph": graph, "golden_graph": golden_graph, "mapping": mapping, "quant": quant}
-    table = pair(actual, golden, **files, rename=rename, shard_axis=shard_axis, step=step, rank=rank, op=op)
+    table = pair(
+        actual, golden, **files, rename=rename, shard_axis=shard_axis, step=step, rank=rank, op=op, values=True
+    )
     declared, counted = declared_noise(precision, texts(table["op"])), counted_positions(table, mask)
     rows, jobs = _jobs(table, rtol, atol)
     versions = file_versions(jobs)

@@ -131,6 +131,9 @@ def links_of_table(table: pd.DataFrame) -> tuple[list[Op], dict[str, Link]]:
     return list(ops.values()), links
 
 
+_OF_A_RESULT = ("status", "scope", "step", "rank", "golden_view", "view", "parts")
+
+
 def pair_columns(header: Iterable[object]) -> tuple[int, int] | None:
     """The positions of the actual's and the golden's names."""
     keys = [column_key(name) for name in header]
@@ -157,6 +160,7 @@ def _from_sheet(sheet: Sheet) -> pd.DataFrame:
         raise DumpError(f"{sheet.path} has a row with more cells than its header. Quote a name that has a comma.")
     columns: dict[str, Any] = {"tensor": sheet.texts(actual), "golden_tensor": sheet.texts(golden)}
     columns |= {name: sheet.texts(name) for name in ("op_type", "relation") if name in sheet}
+    columns |= {name: sheet.texts(name) for name in _OF_A_RESULT if name in sheet}
     columns |= {name: list(map(_names, sheet.texts(name))) for name in ("origins", "inputs") if name in sheet}
     table = frame(columns)
     return table[table["tensor"] != ""]

@@ -22,6 +22,19 @@ class View(NamedTuple):
     """What was assumed."""
     obstacle: str = ""
     """Why it cannot be made."""
+    expression: str = ""
+    """How it is made from `rows`, which it calls t0, t1 and so on."""
+    others: tuple[int, ...] = ()
+    sign: str = "|"
+    """Stands between their names: | if they are joined, + if added and * if multiplied."""
+
+    @classmethod
+    def of(cls, rows: Sequence[int], expression: str, sign: str = "+") -> View:
+        return cls(rows[0], expression=expression, others=tuple(rows[1:]), sign=sign)
+
+    @property
+    def rows(self) -> tuple[int, ...]:
+        return self.row, *self.others
 
 
 class Pair(NamedTuple):
@@ -35,6 +48,8 @@ class Pair(NamedTuple):
     """Set if there is no golden only because it is ambiguous: the goldens that are then not missing either."""
     claim: int = 0
     """Above 0, it takes its golden from the pairs of its place whose claim is lower, and not 0."""
+    is_final: bool = False
+    """The user gave its views too, so the values have no say."""
 
     @property
     def row(self) -> int:

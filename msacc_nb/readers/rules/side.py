@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from msacc_nb.containers.payload import Stored
 from msacc_nb.core import Form
 from msacc_nb.readers.common.graph import Model
 from msacc_nb.readers.common.places import Place
@@ -73,6 +74,22 @@ class Side:
 
     def model(self, row: int) -> Model | None:
         return self.models.get(self.place[row].scope)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return self.texts("label")
+
+    @cached_property
+    def calls(self) -> list[tuple[str, int]]:
+        """The op that each row belongs to, and which call of it this is."""
+        return list(zip(self.op, self.run, strict=True))
+
+    @cached_property
+    def _locations(self) -> list[tuple[str, int]]:
+        return list(zip(self.texts("path"), self.table["offset"].to_numpy("int64").tolist(), strict=True))
+
+    def stored(self, row: int) -> Stored:
+        return Stored(*self._locations[row], self.form[row])
 
     @cached_property
     def rows_by_place(self) -> dict[Place, list[int]]:

@@ -1,0 +1,199 @@
+"""Patterns of names: which family of goldens a family of actual tensors follows, and at what distance."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from msacc_nb.pairing.by_value.catalogue import Catalogue
+from msacc_nb.pairing.by_value.limits import CLOSE, UNRELATED, WEAK
+from msacc_nb.pairing.by_value.nearest import Likeness
+from msacc_nb.pairing.by_value.order import Chain
+from msacc_nb.pairing.by_value.passes import Cut
+from msacc_nb.pairing.by_value.recipes import Recipe
+from msacc_nb.pairing.by_value.samples import Sketches, sketched_channels
+
+AS_IT_IS = Recipe()
+NAMESAKE = -1
+"""In place of a family: whichever golden the names gave the row."""
+
+_MOST_TWINS, _MOST_PATTERNS = 16, 8
+_SWITCH, _ALONE = 1.6, 0.5  # so that it takes four tensors in a row, or two at an end, to start another pattern
+
+
+class Follows(NamedTuple):
+    """A golden, relative to the actual tensor."""
+
+    family: int
+    offset: int | None
+    """What is added to the actual's index. None if the family has one tensor, which serves all."""
+    cut: Cut
+
+
+class NamePattern(NamedTuple):
+    cut: Cut
+    summed: str
+    sources: tuple[Follows, ...]
+    recipe: Recipe = AS_IT_IS
+
+
+class Guess(NamedTuple):
+    """An actual entry, and the golden entries that a recipe makes it from."""
+
+    entry: int
+    goldens: tuple[int, ...]
+    recipe: Recipe
+    distance: float
+
+
+class Evidence:
+    """What the samples say about the rows of one actual pass. `namesakes` has the goldens that the names gave them."""
+
+    def __init__(self, mine: Catalogue, theirs: Catalogue, namesakes: dict[int, int]) -> None:
+        self.mine, self.theirs, self.namesakes = mine, theirs, namesakes
+        self.likeness = Likeness(mine, theirs)
+        self.near: dict[int, list[tuple[float, int, int]]] = {}
+        """For each row: (distance, its entry, a distinct golden entry), nearest first."""
+        for row, ways in mine.entries.items():
+            found = ((entry, self.likeness.near.get(mine.twin[entry], ())) for entry in ways.values())
+            self.near[row] = sorted((far, entry, other) for entry, near in found for far, other in near if far < WEAK)
+        named = {row: pair for row in namesakes if (pair := self.fitting(row, namesakes[row]))}
+        self.named = {
+            row: Guess(entry, (other,), AS_IT_IS, distance)
+            for (row, (entry, other)), distance in zip(
+                named.items(), self.likeness.distances(named.values()), strict=True
+            )
+        }
+        self.best = {row: near[0][0] if near else UNRELATED for row, near in self.near.items()}
+        self.best |= {row: min(self.best[row], guess.distance) for row, guess in self.named.items()}
+
+    def fitting(self, row: int, golden: int) -> tuple[int, int] | None:
+        """An entry of each, such that the two can be compared."""
+        mine, theirs = self.mine, self.theirs
+        fitting = [
+            (entry, other)
+            for way, entry in mine.entries[row].items()
+            for other in theirs.entries[golden].values()
+            if mine.kinds[entry] == theirs.kinds[other] and not way.summed
+        ]
+        alike = (pair for pair in fitting if mine.ways[pair[0]].cut == theirs.ways[pair[1]].cut)
+        return next(alike, fitting[0] if fitting else None)
+
+    @cached_property
+    def chain(self) -> Chain:
+        mine, theirs = self.mine, self.theirs
+        nearest = ((row, near[0][2]) for row, near in self.near.items() if near and row not in mine.original)
+        links = ((mine.born[row], theirs.born[theirs.rows[other]]) for row, other in nearest)
+        return Chain(links, (mine.distinct_count, theirs.distinct_count))
+
+    def pattern(self, entry: int, goldens: Sequence[int], recipe: Recipe = AS_IT_IS) -> NamePattern:
+        """The one that this instance is of."""
+        way, families, index = (
+            self.mine.ways[entry],
+            self.theirs.families,
+            self.mine.families.of[self.mine.rows[entry]][1],
+        )
+        sources = []
+        for other in goldens:
+            family, its_index = families.of[self.theirs.rows[other]]
+            is_shared = len(goldens) > 1 and len(families.members[family]) == 1
+            sources.append(Follows(family, None if is_shared else its_index - index, self.theirs.ways[other].cut))
+        return NamePattern(way.cut, way.summed, tuple(sources), recipe)
+
+    def by_name(self, row: int) -> NamePattern:
+        guess = self.named[row]
+        cut = self.theirs.ways[guess.goldens[0]].cut
+        return NamePattern(self.mine.ways[guess.entry].cut, "", (Follows(NAMESAKE, 0, cut),))
+
+    def patterns_of(self, row: int, within: float = WEAK) -> Iterator[NamePattern]:
+        """Those under which the row would get a golden at no more than this distance."""
+        if row in self.named and self.named[row].distance <= within:
+            yield self.by_name(row)
+        for distance, entry, other in self.near[row]:
+            if distance <= within:
+                yield from (self.pattern(entry, [twin]) for twin in self.theirs.twins[other][:_MOST_TWINS])
+
+    def golden_row(self, row: int, source: Follows) -> int | None:
+        if source.family == NAMESAKE:
+            return self.namesakes.get(row)
+        members = self.theirs.families.members[source.family]
+        index = self.mine.families.of[row][1]
+        return next(iter(members.values())) if source.offset is None else members.get(index + source.offset)
+
+    def instance(self, row: int, pattern: NamePattern) -> tuple[int, tuple[int, ...]] | None:
+        """The row's entry and its goldens' under a pattern, if they exist and fit."""
+        mine, theirs = self.mine, self.theirs
+        for way, entry in mine.entries[row].items():
+            if (way.cut, way.summed) == pattern[:2]:
+                goldens = tuple(
+                    other
+                    for source in pattern.sources
+                    for its, other in theirs.entries.get(self.golden_row(row, source), {}).items()  # type: ignore[arg-type]
+                    if its.cut == source.cut and its.count == way.count
+                )
+                widths = tuple(theirs.kinds[other][1] for other in goldens)
+                if len(goldens) == len(pattern.sources) and pattern.recipe.width(widths) == mine.kinds[entry][1]:
+                    return entry, goldens
+        return None
+
+    def guesses(self, rows: Sequence[int], pattern: NamePattern) -> dict[int, Guess]:
+        found = {row: instance for row in rows if (instance := self.instance(row, pattern))}
+        if pattern.recipe == AS_IT_IS:
+            distances = self.likeness.distances((entry, other) for entry, (other,) in found.values())
+        else:
+            distances = [self.distance_as_made(*instance, pattern.recipe) for instance in found.values()]
+        return {
+            row: Guess(*instance, pattern.recipe, distance)
+            for (row, instance), distance in zip(found.items(), distances, strict=True)
+        }
+
+    def distance_as_made(self, entry: int, goldens: Sequence[int], recipe: Recipe) -> float:
+        with np.errstate(over="ignore", invalid="ignore"):
+            made = recipe.applied([self.theirs.sample(other) for other in goldens])
+        return float(self.distances_to(entry, np.take_along_axis(made, sketched_channels(made.shape[1]), 1)[None])[0])
+
+    def distances_to(self, entry: int, samples: np.ndarray) -> np.ndarray:
+        made = Sketches.of(samples)
+        return self.mine.sketches.distances(np.array([entry]), made, np.arange(len(samples)))
+
+    def stretches(self, rows: list[int]) -> Iterator[list[int]]:
+        """A family, cut where its pattern changes for good, as after an extra call. Rows that follow none come singly.
+
+        A few rows that are like some other golden do not cut it: they are faults, and keep the pattern's golden.
+        """
+        if len(rows) == 1:
+            yield rows
+            return
+        backed = {row: set(self.patterns_of(row, 3 * self.best[row])) for row in rows if self.best[row] < CLOSE}
+        votes = Counter(pattern for patterns in backed.values() for pattern in patterns).most_common(_MOST_PATTERNS)
+        if not votes or votes[0][1] == len(backed):
+            yield rows
+            return
+        costs = [[row in backed and one not in backed[row] for one, _ in votes] + [_ALONE] for row in rows]
+        stretch: list[int] = []
+        states = _cheapest_path(costs)
+        for row, state, following in zip(rows, states, [*states[1:], -1], strict=True):
+            stretch.append(row)
+            if state != following or state == len(votes):
+                yield stretch
+                stretch = []
+
+
+def _cheapest_path(costs: list[list[float]]) -> list[int]:
+    """A state for each step, where a change of state costs extra.
+
+    >>> _cheapest_path([[0, 1], [1, 0], [0, 1], [0, 1], [1, 0], [1, 0], [1, 0]])
+    [0, 0, 0, 0, 1, 1, 1]
+    """
+    totals, before = [0.0] * len(costs[0]), []
+    for step in costs:
+        least = min(totals)
+        cheapest = totals.index(least)
+        before.append([state if total <= least + _SWITCH else cheapest for state, total in enumerate(totals)])
+        totals = [min(total, least + _SWITCH) + cost for total, cost in zip(totals, step, strict=True)]
+    path = [totals.index(min(totals))]
+    for states in reversed(before[1:]):
+        path.append(states[path[-1]])
+    return path[::-1]

@@ -1,0 +1,185 @@
+"""The patterns that could give a stretch of rows their goldens, cheapest first."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
+from math import log, sqrt
+from statistics import median_low
+from typing import NamedTuple
+
+import numpy as np
+
+from msacc_nb.pairing.by_value.catalogue import OUTPUTS
+from msacc_nb.pairing.by_value.derivation import Derivation
+from msacc_nb.pairing.by_value.limits import CLOSE, UNRELATED
+from msacc_nb.pairing.by_value.patterns import AS_IT_IS, NAMESAKE, Evidence, Guess, NamePattern
+from msacc_nb.pairing.by_value.samples import spread_over
+from msacc_nb.tables import grouped
+
+_PROBES, _MOST_PATTERNS, _MOST_SEARCHES = 12, 24, 160
+_EXACT = 1e-7
+# A cost is the logarithm of a distance. The plainer of two patterns wins unless the other is clearly nearer.
+_FOR_A_RECIPE, _FOR_A_SUM_OF_OUTPUTS, _FOR_OTHER_WORDS = 0.2, 1.2, 0.05
+_WORD = re.compile("[A-Za-z]+|[0-9]+")
+
+
+class Proposal(NamedTuple):
+    cost: float
+    pattern: NamePattern
+    guesses: dict[int, Guess]
+    """For the rows that were tried."""
+    is_hinted: bool
+    """The names give these goldens to the rows, or to copies of them."""
+
+    @property
+    def is_by_name(self) -> bool:
+        return self.pattern.sources[0].family == NAMESAKE
+
+    @property
+    def distances(self) -> list[float]:
+        return [guess.distance for guess in self.guesses.values()]
+
+
+class Stretch(NamedTuple):
+    rows: list[int]
+    probes: list[int]
+    """The rows on which patterns are tried."""
+    proposals: list[Proposal]
+
+
+class Proposer:
+    """A row in `given` has the goldens that the user named: only how they make it is open."""
+
+    def __init__(
+        self, evidence: Evidence, given: dict[int, tuple[int, ...]], shares: int, *, are_weights: bool
+    ) -> None:
+        self._evidence, self._mine, self._theirs = evidence, evidence.mine, evidence.theirs
+        self._given, self._are_weights = given, are_weights
+        self._derivation, self._searches_left = Derivation(evidence, shares, are_weights=are_weights), _MOST_SEARCHES
+        self._derived: dict[int, Proposal] = {}
+
+    def stretches(self, groups: Iterable[list[int]]) -> list[Stretch]:
+        evidence, found = self._evidence, []
+        for rows in groups:
+            probes = self._probes(rows)
+            votes = Counter(pattern for row in probes for pattern in self._patterns_of(row, len(rows) == 1))
+            named = Counter(evidence.by_name(row) for row in probes if row in evidence.named).most_common(1)
+            patterns = [pattern for pattern, _ in (*named, *votes.most_common(_MOST_PATTERNS))]
+            found.append(Stretch(rows, probes, []))
+            self._add(found[-1], patterns)
+        for stretch in sorted(filter(self._is_unexplained, found), key=lambda one: -len(one.rows)):
+            if self._searches_left and any(row not in self._mine.original for row in stretch.probes):
+                self._searches_left -= 1
+                rows = dict.fromkeys((*stretch.rows[:2], stretch.rows[len(stretch.rows) // 2]))
+                searches = (self._derivation.patterns(row, self._given.get(row, ())) for row in rows)
+                self._add(stretch, [pattern for patterns in searches for pattern in patterns])
+        for stretch in found:
+            self._add_those_of_originals(stretch)
+            if stretch.proposals and stretch.proposals[0].pattern.recipe != AS_IT_IS:
+                usual, guesses = median_low(stretch.proposals[0].distances), stretch.proposals[0].guesses
+                evidence.best |= {row: guesses[row].distance if row in guesses else usual for row in stretch.rows}
+        return found
+
+    def _probes(self, rows: list[int]) -> list[int]:
+        """With the first and the nearest, which a fault may have left alone."""
+        if len(rows) <= _PROBES:
+            return rows
+        nearest = sorted(rows, key=self._evidence.best.__getitem__)[:2]
+        return sorted({*rows[:2], *nearest, *(rows[number] for number in spread_over(len(rows), _PROBES - 4))})
+
+    def _patterns_of(self, row: int, is_alone: bool) -> list[NamePattern]:
+        evidence = self._evidence
+        is_plain_case = is_alone and evidence.best[row] < CLOSE / 4
+        patterns = list(evidence.patterns_of(row, 3 * evidence.best[row] if is_plain_case else 1))
+        for entry in self._mine.entries[row].values():
+            patterns += [evidence.pattern(entry, [other]) for other in self._hints.get(self._mine.twin[entry], ())]
+        return [self._in_step(row, pattern) for pattern in patterns]
+
+    def _in_step(self, row: int, pattern: NamePattern) -> NamePattern:
+        """Weights that are another layer's are a fault, so the first layer's goldens are the first layer's."""
+        if not self._are_weights or pattern.sources[0].family == NAMESAKE:
+            return pattern
+        mine, sources = self._mine.families.members[self._mine.families.of[row][0]], []
+        for source in pattern.sources:
+            theirs = self._theirs.families.members[source.family]
+            is_in_step = len(theirs) == len(mine) and source.offset is not None
+            sources.append(source._replace(offset=min(theirs) - min(mine)) if is_in_step else source)
+        return pattern._replace(sources=tuple(sources))
+
+    @cached_property
+    def _hints(self) -> dict[int, list[int]]:
+        """For each distinct actual entry, the golden entries that the names give to the rows that hold it."""
+        named = self._evidence.named.values()
+        found = grouped((self._mine.twin[guess.entry], guess.goldens[0]) for guess in named)
+        return {entry: others[:8] for entry, others in found.items()}
+
+    def _add(self, stretch: Stretch, patterns: Sequence[NamePattern]) -> None:
+        known = {proposal.pattern for proposal in stretch.proposals}
+        for pattern in dict.fromkeys(self._in_step(stretch.rows[0], pattern) for pattern in patterns):
+            guesses = {} if pattern in known else self._evidence.guesses(stretch.probes, pattern)
+            if guesses and 2 * len(guesses) >= len(stretch.probes) and all(map(self._is_allowed, guesses.values())):
+                stretch.proposals.append(self._proposal(pattern, guesses, len(stretch.probes)))
+        stretch.proposals.sort(key=lambda proposal: proposal.cost)
+
+    def _is_allowed(self, guess: Guess) -> bool:
+        given = self._given.get(self._mine.rows[guess.entry])
+        return given is None or given == tuple(self._theirs.rows[other] for other in guess.goldens)
+
+    def _proposal(self, pattern: NamePattern, guesses: dict[int, Guess], tried: int) -> Proposal:
+        mine, theirs = self._mine, self._theirs
+        cost = sum(log(guess.distance + _EXACT) for guess in guesses.values()) + (tried - len(guesses)) * log(UNRELATED)
+        cost /= tried
+        hinted = sum(
+            guess.recipe == AS_IT_IS
+            and any(
+                theirs.twin[it] == theirs.twin[guess.goldens[0]] for it in self._hints.get(mine.twin[guess.entry], ())
+            )
+            for guess in guesses.values()
+        )
+        row, guess = next(reversed(guesses.items()))
+        other = theirs.rows[guess.goldens[0]]
+        if 2 * hinted > len(guesses):
+            cost -= 0.1 + 0.7 / sqrt(tried)
+        if pattern.sources[0].family != NAMESAKE:
+            cost += _FOR_OTHER_WORDS * (2 - _shared_words(mine.side.name[row], theirs.side.name[other]))
+        if pattern.summed == OUTPUTS and other != self._evidence.namesakes.get(row):
+            cost += _FOR_A_SUM_OF_OUTPUTS
+        cost += _FOR_A_RECIPE * (pattern.recipe != AS_IT_IS or bool(pattern.summed))
+        return Proposal(cost, pattern, guesses, 2 * hinted > len(guesses))
+
+    def _is_unexplained(self, stretch: Stretch) -> bool:
+        """No golden is as near to these rows as their neighbours' are to them."""
+        if not (stretch.proposals and self._mine.entries[stretch.rows[0]]):
+            return any(self._mine.is_telling[entry] for entry in self._mine.entries[stretch.rows[0]].values())
+        guesses = stretch.proposals[0].guesses.items()
+        far = sum(guess.distance > min(4 * self._floors[self._mine.born[row]], CLOSE) for row, guess in guesses)
+        return 2 * far > len(guesses)
+
+    @cached_property
+    def _floors(self) -> list[float]:
+        """For each distinct actual tensor, a distance that rounding explains at that point of the run."""
+        best = np.array([self._evidence.best[row] for row in self._mine.entries if row not in self._mine.original])
+        windows = np.lib.stride_tricks.sliding_window_view(np.pad(best, 3, "reflect" if len(best) > 1 else "edge"), 7)
+        return (np.sort(windows)[:, 1] + 10 * _EXACT).tolist()
+
+    def _add_those_of_originals(self, stretch: Stretch) -> None:
+        """A copy is made as its original is. Stretches come in order, so that is known by now."""
+        evidence, row = self._evidence, stretch.rows[-1]
+        original = self._mine.original.get(row, row)
+        if original != row and (known := self._derived.get(original)) and self._mine.entries[row]:
+            if instance := evidence.instance(original, known.pattern):
+                entry = next(iter(self._mine.entries[row].values()))
+                self._add(stretch, [evidence.pattern(entry, instance[1], known.pattern.recipe)])
+        elif derived := [proposal for proposal in stretch.proposals if proposal.pattern.recipe != AS_IT_IS]:
+            self._derived |= dict.fromkeys(stretch.rows, derived[0])
+
+
+def _shared_words(name: str, other: str) -> float:
+    mine, theirs = _words(name), _words(other)
+    return len(mine & theirs) / len(mine | theirs) + (("output" in mine) == ("output" in theirs)) / 2
+
+
+@lru_cache(maxsize=4096)
+def _words(name: str) -> frozenset[str]:
+    return frozenset(_WORD.findall(name))

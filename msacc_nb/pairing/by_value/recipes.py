@@ -1,0 +1,183 @@
+"""How one side's tensor can be made from the other's. Each works on matrices of tokens by channels, or views of them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate, product
+from math import gcd
+
+import numpy as np
+
+from msacc_nb.core import Expression, LayoutError, Shape
+from msacc_nb.core.expressions import concat, source
+
+_MOST_GROUPS, _MOST_QUERIES_PER_KEY = 128, 16
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """This one takes a tensor as it is. With `shares` above 1, each rank holds that part of the channels."""
+
+    shares: int = 1
+
+    SIGN = "|"
+    """Joins the goldens' names."""
+
+    def applied[T: (Expression, np.ndarray)](self, sources: Sequence[T], share: int = 0) -> T:
+        whole = self._whole(sources)
+        width = whole.shape[1] // self.shares
+        return whole[:, share * width : (share + 1) * width] if self.shares > 1 else whole
+
+    def _whole[T: (Expression, np.ndarray)](self, sources: Sequence[T]) -> T:
+        return sources[0]
+
+    def width(self, widths: Shape) -> int | None:
+        """What it makes of goldens of these widths, if it can take them."""
+        return _width(self, widths)
+
+    def describe(self) -> str:
+        return ""
+
+    @property
+    def part(self) -> object:
+        """Two recipes that have the same one make the same use of a golden."""
+        return None
+
+
+@dataclass(frozen=True)
+class Recut(Recipe):
+    """Projections that are fused on one side, or otherwise on each.
+
+    One golden is cut into parts of `sizes`, or the goldens are the parts. Those in `picks` are then joined. Parts that
+    take turns, as by head or by rank, do so in `golden_groups` and in `groups`.
+    """
+
+    sizes: Shape = ()
+    picks: Shape = ()
+    golden_groups: int = 1
+    groups: int = 1
+
+    def _whole[T: (Expression, np.ndarray)](self, sources: Sequence[T]) -> T:
+        count, turns, parts = sources[0].shape[0], self.golden_groups, list(sources)
+        if len(sources) == 1:
+            fused = sources[0].reshape(count, turns, -1) if turns > 1 else sources[0]
+            ends = [end // turns for end in accumulate(self.sizes)]
+            parts = [fused[..., end - size // turns : end] for end, size in zip(ends, self.sizes, strict=True)]
+        shape = (count, self.groups, -1) if self.groups > 1 else (count, -1)
+        return concat([parts[pick].reshape(*shape) for pick in self.picks], -1).reshape(count, -1)
+
+    def describe(self) -> str:
+        if self.part is not None:
+            first, size, turns = sum(self.sizes[: self.picks[0]]), self.sizes[self.picks[0]], self.golden_groups
+            each = f" of each of its {turns} groups" * (turns > 1)
+            return f"it is channels {first // turns}:{(first + size) // turns}{each} of a fused golden"
+        turns = max(self.groups, self.golden_groups)
+        sizes = ", ".join(map(str, self.sizes))
+        whose = " in the golden" * (self.golden_groups > 1)
+        return f"it fuses parts of {sizes} channels" + f", interleaved in {turns} groups{whose}" * (turns > 1)
+
+    @property
+    def part(self) -> object:
+        return self.picks if len(self.picks) < len(self.sizes) else None
+
+
+@dataclass(frozen=True)
+class Summed(Recipe):
+    SIGN = "+"
+
+    def _whole[T: (Expression, np.ndarray)](self, sources: Sequence[T]) -> T:
+        return sources[0] + sources[1]
+
+    def describe(self) -> str:
+        return "it is the sum of two goldens"
+
+    @property
+    def part(self) -> object:
+        return self.SIGN
+
+
+@dataclass(frozen=True)
+class Multiplied(Summed):
+    SIGN = "*"
+
+    def _whole[T: (Expression, np.ndarray)](self, sources: Sequence[T]) -> T:
+        return sources[0] * sources[1]
+
+    def describe(self) -> str:
+        return "it is the product of two goldens"
+
+
+@dataclass(frozen=True)
+class Rotated(Summed):
+    """Queries or keys under the golden's own cosines and sines. Hugging Face's models rotate them in no module."""
+
+    head_width: int = 0
+
+    SIGN = "*"
+
+    def _whole[T: (Expression, np.ndarray)](self, sources: Sequence[T]) -> T:
+        count, turned = sources[1].shape
+        heads = sources[0].reshape(count, -1, self.head_width)
+        cos, sin = (table.reshape(count, 1, turned) for table in sources[1:])
+        crossed = concat([-heads[..., turned // 2 : turned], heads[..., : turned // 2]], -1)
+        rest = [heads[..., turned:]] * (turned < self.head_width)
+        return concat([heads[..., :turned] * cos + crossed * sin, *rest], -1).reshape(count, -1)
+
+    def describe(self) -> str:
+        return "it is a golden turned by the golden's rotary tables"
+
+
+def recuts(width: int, shares: int, widths: Sequence[int]) -> Iterator[tuple[Recipe, Shape]]:
+    """Each way to make a rank's `width` channels from goldens of these widths, with the widths that it takes."""
+    whole = width * shares
+    if shares > 1 and whole in widths:
+        yield Recipe(shares), (whole,)
+    for count in (2, 3, 4):
+        for sizes in product(widths, repeat=count):
+            if sum(sizes) == whole:
+                for groups in _turns(sizes, shares):
+                    yield Recut(shares, sizes, tuple(range(count)), 1, groups), sizes
+    for fused in widths:
+        for sizes in _usual_parts(fused) if fused >= whole else ():
+            every = tuple(range(len(sizes)))
+            for groups in _turns(sizes, 1):
+                for pick in (pick for pick in every if sizes[pick] == whole):
+                    yield Recut(shares, sizes, (pick,), groups), (fused,)
+                if fused == whole and groups > 1:
+                    yield Recut(shares, sizes, every, groups, shares), (fused,)
+                    if groups % shares == 0:
+                        yield Recut(shares, sizes, every, 1, groups), (fused,)
+
+
+def _turns(sizes: Shape, shares: int) -> list[int]:
+    common = gcd(*sizes)
+    usual = [count for count in range(1, min(common, _MOST_GROUPS) + 1) if common % count == 0]
+    return [count for count in dict.fromkeys((*usual, common)) if count % shares == 0]
+
+
+def _usual_parts(width: int) -> Iterator[Shape]:
+    """Gate and up; or queries, and keys and values that several queries may share."""
+    if width % 2 == 0:
+        yield (width // 2,) * 2
+    for queries in range(1, _MOST_QUERIES_PER_KEY + 1):
+        if width % (queries + 2) == 0:
+            key = width // (queries + 2)
+            yield queries * key, key, key
+
+
+@lru_cache(maxsize=4096)
+def _width(recipe: Recipe, widths: Shape) -> int | None:
+    if isinstance(recipe, Recut) and widths not in (recipe.sizes, (sum(recipe.sizes),)):
+        return None
+    try:
+        return recipe.applied([source(number, (1, width)) for number, width in enumerate(widths)]).shape[1]
+    except LayoutError:
+        return None
+
+
+@lru_cache(maxsize=4096)
+def origins(recipe: Recipe, widths: Shape, channels: Shape) -> tuple[np.ndarray, np.ndarray]:
+    """For a recipe that only moves values: which source each of these channels is from, and which channel of it."""
+    numbered = [np.arange(width)[None] * len(widths) + number for number, width in enumerate(widths)]
+    channel, number = np.divmod(recipe.applied(numbered)[0, list(channels)], len(widths))
+    return number, channel

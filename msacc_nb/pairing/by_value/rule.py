@@ -1,0 +1,174 @@
+"""The rule that puts the pairs to the values, once the names have left some doubt."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from msacc_nb.core import LayoutError, align
+from msacc_nb.errors import joined
+from msacc_nb.pairing.by_value.learning import Learnt, Named, by_name, learn
+from msacc_nb.pairing.by_value.lessons import Lesson, Lineup, Views
+from msacc_nb.pairing.by_value.lineups import line_up
+from msacc_nb.pairing.by_value.passes import ModelPass
+from msacc_nb.pairing.by_value.windows import histories, windows
+from msacc_nb.pairing.given_views import golden_name
+from msacc_nb.readers.rules import Pair, Side, View
+from msacc_nb.tables.state_dicts import is_checkpoint
+
+_NO_COUNTERPART = "the golden has no tensor with its values, and none in its place"
+_PAST_THE_END = "its tokens come after the last of the golden's"
+
+
+class ByValue:
+    """`pairs` are the better ones. `copies` and `claimed` are rows of the golden, as in `Learnt`."""
+
+    def __init__(self, actual: Side, golden: Side, pairs: list[Pair]) -> None:
+        self._actual, self._golden, self._before = actual, golden, pairs
+        self.pairs = pairs.copy()
+        self.copies: set[int] = set()
+        self.claimed: set[int] = set()
+        self.is_port = False
+        """Whether some tensors have goldens that their names do not give."""
+        self._are_weights = is_checkpoint(actual.op)
+        for ranks in line_up(actual, golden):
+            self._pair_scope(ranks)
+
+    def _pair_scope(self, ranks: list[list[Lineup]]) -> None:
+        learnt: dict[str, Learnt] = {}
+        for lineups in ranks:
+            if learnt and not self._shares_golden(lineups[0], learnt):
+                continue
+            placed = [one for one in lineups if not len(one.tokens.tokens) or (one.tokens.tokens >= 0).any()]
+            largest = max(placed, key=lambda one: int((one.tokens.tokens >= 0).sum()))
+            for lineup in (largest, placed[0], placed[-1]):
+                if not learnt.keys() >= lineup.actual.rows.keys():
+                    found = learn(lineup, self._named(lineup), are_weights=self._are_weights)
+                    learnt = dict.fromkeys(lineup.actual.rows, found) | learnt
+            if not (largest.tokens.is_plain or learnt[next(iter(largest.actual.rows))].agrees):
+                continue
+            for lineup, history in zip(lineups, histories(lineups), strict=True):
+                if lineup in placed:
+                    self._apply(lineup, history, learnt)
+                else:
+                    for row in lineup.actual.rows.values():
+                        self.pairs[row] = Pair(View(row), note=_PAST_THE_END)
+
+    def _shares_golden(self, lineup: Lineup, learnt: dict[str, Learnt]) -> bool:
+        """One rank's golden is another's only if the ranks share out its tensors. Otherwise they have other data."""
+        if lineup.tokens.main.place.rank in (None, lineup.actual.place.rank) or not lineup.tokens.is_plain:
+            return True
+        lessons = (found.lessons.get(name) for name, found in learnt.items())
+        return any(lesson and lesson.recipe.shares > 1 for lesson in lessons)
+
+    def _namesake(self, lineup: Lineup, name: str) -> str | None:
+        """The name, in a golden pass, of what the names make the row's golden."""
+        row, golden = lineup.actual.rows[name], lineup.tokens.main
+        if self._before[row].golden:
+            return self._golden_names(golden).get(self._before[row].golden_row) or self._by_run(
+                self._before[row].golden_row, golden
+            )
+        wanted = self._actual.wanted.names[row]
+        own = (name,) if self._actual.name[row] in wanted else ()
+        return next((one for one in (*own, *wanted[:1]) if one in golden.rows), None)
+
+    def _by_run(self, other: int, golden: ModelPass) -> str | None:
+        return name if (name := self._golden.name[other]) in golden.rows else None
+
+    def _golden_names(self, golden: ModelPass) -> dict[int, str]:
+        if golden not in self._names:
+            self._names[golden] = {row: name for name, row in golden.rows.items()}
+        return self._names[golden]
+
+    @cached_property
+    def _names(self) -> dict[ModelPass, dict[int, str]]:
+        return {}
+
+    def _is_given(self, row: int) -> bool:
+        """By the user, by a graph, or by being a weight's own key."""
+        actual, wanted = self._actual, self._actual.wanted
+        is_users = row in wanted.fixed and not wanted.listed.get(row)
+        return is_users or bool(actual.origin[row]) or self._are_weights
+
+    def _fits(self, pair: Pair) -> bool:
+        if not pair.golden or pair.golden.obstacle:
+            return False
+        try:
+            if pair.golden.start is None and not pair.golden.expression:
+                align(self._actual.form[pair.row], self._golden.form[pair.golden_row])
+        except LayoutError, KeyError:
+            return False
+        return True
+
+    def _named(self, lineup: Lineup) -> Named:
+        named, golden, wanted = Named({}, {}, {}, set()), lineup.tokens.main, self._actual.wanted
+        names = self._golden_names(golden)
+        for name, row in lineup.actual.rows.items():
+            pair, namesake = self._before[row], self._namesake(lineup, name)
+            goldens = tuple(other for other in (pair.golden.rows if pair.golden else ()) if other in names)
+            if namesake:
+                named.namesakes[row] = golden.rows[namesake]
+            if goldens and self._fits(pair):
+                named.paired[row] = goldens
+            if namesake and self._is_given(row):
+                named.given[row] = goldens or (golden.rows[namesake],)
+            is_listed = row in wanted.listed and not wanted.listed[row]
+            is_explained = pair.rivals is not None or self._actual.no_origin[row] or pair.actual.factors
+            is_weight = self._are_weights and namesake and len(lineup.ranks) < 2
+            if pair.is_final or is_explained or is_weight or (is_listed and not namesake):
+                named.closed.add(row)
+        return named
+
+    def _apply(self, lineup: Lineup, history: int, learnt: dict[str, Learnt]) -> None:
+        golden, cropped = lineup.tokens.main, []
+        found = {id(one): one for name in lineup.actual.rows if (one := learnt.get(name))}.values()
+        claimed = {name for one in found for name in one.claimed}
+        is_port = any(one.is_port for one in found)
+        for name, row in lineup.actual.rows.items():
+            before, known = self._before[row], learnt.get(name)
+            namesake = self._namesake(lineup, name)
+            lesson = known.lessons.get(name) if known else None
+            if before.is_final or before.actual.factors:
+                continue
+            if known and name in known.disowned:
+                self.pairs[row] = before.refused(f"the golden's {namesake} is another tensor; {_NO_COUNTERPART}")
+                continue
+            views = next(self._views(lineup, name, lesson, namesake), None)
+            goldens = lesson.goldens if lesson else (namesake,) if namesake else ()
+            other = golden.rows.get(goldens[0]) if goldens else None
+            rule = lesson.rule if lesson else ""
+            if views:
+                self._pair(views, rule, lesson)
+            elif other is not None and len(goldens) == 1 and (window := windows(lineup, history, row, other)):
+                cropped.append((window, rule))
+            elif other is not None and (rule or (not before.golden and not lineup.tokens.is_plain)):
+                self._pair(Views(View(row), View(other), ""), rule, None)
+            if is_port and not rule and not self._is_given(row) and not self._fits(self.pairs[row]):
+                if not before.golden and not views:
+                    self.pairs[row] = before.refused(_NO_COUNTERPART) if before.rivals is None else before
+                elif not lesson and (self._actual.io[row] == "input" or namesake in claimed):
+                    self.pairs[row] = before.refused(f"the golden's {namesake} is another tensor; {_NO_COUNTERPART}")
+        for window, rule in cropped if len(cropped) > 1 or not lineup.tokens.is_plain else ():
+            self._pair(window, rule, None)
+        self.is_port |= is_port
+        for one in lineup.drawn_on if is_port else ():
+            self.claimed.update(one.rows[name] for name in claimed if name in one.rows)
+            self.copies.update(one.rows[name] for it in found for name in it.copies if name in one.rows)
+
+    def _views(self, lineup: Lineup, name: str, lesson: Lesson | None, namesake: str | None) -> Iterator[Views]:
+        lessons = [lesson] if lesson else []
+        if namesake and not lineup.tokens.is_plain and not (lesson and lesson.goldens != (namesake,)):
+            lessons += by_name(lineup, lineup.actual.rows[name], namesake)
+        return filter(None, (lineup.views(name, one) for one in lessons))
+
+    def _pair(self, views: Views, rule: str, lesson: Lesson | None) -> None:
+        row = views.actual.row
+        before = self._before[row]
+        is_same = before.golden_row == views.golden.row and not (rule or views.actual.expression)
+        is_plain_shard = (
+            lesson and type(lesson.recipe) is type(Lesson((), "").recipe) and before.golden and before.golden.start
+        )
+        if is_same and (is_plain_shard or not (views.golden.expression or (before.golden and before.golden.others))):
+            return
+        name = golden_name(self._golden, views.golden, self._actual.place[row])
+        self.pairs[row] = Pair(
+            views.actual, views.golden, name, joined(rule or before.golden and before.note, views.note)
+        )
