@@ -23,6 +23,20 @@ _BY_KIND = {
 _BY_CAUSE = {
     Cause.UNREACHED: "Dump this op again, with its consumer's inputs, before looking at its kernel.",
     Cause.LOOKS_QUANTISED: "Pass quant= with the quantisation record, and compare again.",
+    Cause.TRANSPOSED: "Check what the converter transposes: Linear is (out, in), and GPT-2's Conv1D (in, out).",
+    Cause.ROPE_PERMUTED: "Permute q and k only if the two models' rotary embeddings pair different channels.",
+    **dict.fromkeys(
+        (Cause.HEADS_PERMUTED, Cause.ROWS_PERMUTED),
+        "Check how the converter splits, fuses or shards this weight, and the number of heads that it assumes.",
+    ),
+    **dict.fromkeys(
+        (Cause.OTHER_WEIGHT, Cause.OTHER_LAYER), "Check the converter's table of names, and how it numbers layers."
+    ),
+    **dict.fromkeys(
+        (Cause.ABSENT, Cause.CONSTANT, Cause.INITIAL_VALUES, Cause.UNTIED),
+        "Check that the converter writes this key, and load with strict=True. If it has another name, pass rename=.",
+    ),
+    Cause.NARROWED: "Load and convert the checkpoint in its own dtype. If the cast is meant, pass precision=.",
     Cause.WEIGHTS_DIFFER: "Check that both runs load the same checkpoint, and how the converter folded or cast it.",
     Cause.FOLLOWS_INPUT: "Check this op's weights: the checkpoint, and how they were converted or quantised.",
     Cause.WEIGHTS_PARTED: "Check the optimiser: its settings, its state's type, and the gradients of the step before.",

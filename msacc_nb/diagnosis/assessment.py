@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from msacc_nb.diagnosis.checkpoints.verdict import WeightJudge, holds_checkpoint
 from msacc_nb.diagnosis.harmless import set_aside_harmless
 from msacc_nb.diagnosis.lineage import Lineage
 from msacc_nb.diagnosis.rounding import rounding_noise
@@ -42,6 +43,9 @@ def assess(
         values = RowValues(signals, {int(places[row]): kept for row, kept in (counted or {}).items()}, read_files)
         noise = np.fmax(rounding_noise(signals, values), 0 if declared is None else declared[order] * ~signals.exact)
         columns = _evidence(signals, values, noise, by_tolerance)
+        if read_files and holds_checkpoint(signals):
+            is_declared = np.zeros(len(table), bool) if declared is None else declared[order] > 0
+            WeightJudge(signals, values, columns, is_declared, by_tolerance).run()
     if not in_order:
         columns = {name: column[places] for name, column in columns.items()}
     return ruled(with_columns(table, columns))

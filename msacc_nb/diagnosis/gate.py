@@ -33,7 +33,7 @@ def gate(table: pd.DataFrame, *, allow_missing: bool = False, min_coverage: floa
     """A golden that the run lacks fails it, unless that is allowed, or `min_coverage` says how much may be lacking."""
     is_affected, unordered = has(table, Verdict.AFFECTED), is_unordered(table)
     wrong = {
-        "suspect": has(table, Verdict.SUSPECT),
+        "suspect": has(table, Verdict.SUSPECT) & ~(is_missing(table) & (allow_missing or min_coverage is not None)),
         "broken by an earlier op": is_affected & ~unordered & ~has(table, Verdict.SUSPECT).any(),
         "off, in an unknown order": is_affected & unordered,
     }
@@ -60,6 +60,7 @@ def _needs_no_check(table: pd.DataFrame) -> np.ndarray:
     """What has no counterpart in any run, such as a weight, does not count against it."""
     is_compared, is_unmatched = has(table, Status.COMPARED), has(table, Status.UNMATCHED)
     excused = is_unmatched & is_among(table, "io", "input") | is_stray(table)
+    excused |= has(table, Verdict.OK) & ~is_compared  # a tied weight, which one side saves once
     is_member = has(table, Relation.ONE_TO_MANY, Relation.MANY_TO_MANY)
     if is_member.any() and "origins" in table:
         groups = table["origins"][is_member].map(tuple)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from msacc_nb.diagnosis.signals import error_of, is_broken, is_unordered
 from msacc_nb.errors import joined
-from msacc_nb.tables import Status, Verdict, has, numbers, with_columns, words
+from msacc_nb.tables import Status, Verdict, has, is_among, numbers, with_columns, words
 
 _VERDICTS = np.array([Verdict.OK.value, Verdict.AFFECTED.value, Verdict.SUSPECT.value, Verdict.UNKNOWN.value], object)
 _UNPLACED = "it differs, and with the order of execution unknown, the error may start here or be inherited"
@@ -20,7 +20,8 @@ def ruled(table: pd.DataFrame, sensitivity: float = 1, excesses: tuple[np.ndarra
     caveats, remarks = words(table, "caveat"), words(table, "remark")
     is_excused = np.array(caveats, bool) & ((error > 0) | broken)
     broken &= (numbers(table, "excess") != 0) | (numbers(table, "inherited_excess") != 0)  # else a mask's constant
-    unknown = np.isnan(excess) | ~has(table, Status.COMPARED) | is_excused
+    is_weight = is_among(table, "op_type", "Parameter")  # which can be judged absent, or of the wrong shape
+    unknown = np.isnan(excess) | ~(has(table, Status.COMPARED) | is_weight) | is_excused
     is_high, unordered = excess * sensitivity >= 1, is_unordered(table)
     # With no order, only what stood alone when the table was made can be blamed.
     may_start = ~unordered | ((numbers(table, "excess") >= 1) & (numbers(table, "inherited_excess") < 1))

@@ -83,7 +83,7 @@ def _by_impact(table: pd.DataFrame) -> list[str]:
 
 def _on_order(table: pd.DataFrame) -> list[str]:
     unordered = is_unordered(table) & has(table, Status.COMPARED) & ~is_among(table, "op_type", "Parameter")
-    is_suspect = has(table, Verdict.SUSPECT)
+    is_suspect = has(table, Verdict.SUSPECT) & ~is_among(table, "op_type", "Parameter")
     if unordered.sum() > 1 or (unordered & has(table, Verdict.AFFECTED)).any():
         effect = (
             "an affected op may have a fault of its own" if is_suspect.any() else "no op is blamed for coming first"
@@ -145,6 +145,7 @@ def _not_judged(table: pd.DataFrame, is_due: np.ndarray) -> list[str]:
     }
     lines = []
     for label, (chosen, column, count) in groups.items():
+        chosen &= ~has(table, Verdict.OK, Verdict.SUSPECT)  # a weight can be judged without being compared
         first = table[chosen].head(count)
         if len(first):
             examples = [f"{name}: {why}" for name, why in zip(first["tensor"], words(first, column), strict=True)]

@@ -76,6 +76,8 @@ def cause_numbers(suspects: pd.DataFrame) -> np.ndarray:
         "" if is_parted else _LAYER_NUMBER.sub("#", op)
         for op, is_parted in zip(words(suspects, "op"), are_parted, strict=True)
     ]
+    for row, causes in enumerate(causes_in(suspects)):  # two layers' weights may be wrong in different ways
+        roles[row] += "".join(causes) * (Cause.WEIGHTS_DIFFER in causes and len(causes) > 1)
     first_kinds: dict[tuple[str, ...], str] = {}
     numbers: dict[tuple[str, ...], int] = {}
     found = []

@@ -21,6 +21,10 @@ class Cause(StrEnum):
     WEIGHTS_PARTED, TOKEN_CHANGED, FOLLOWS_TOKEN = "weights_parted", "token_changed", "follows_token"
     LONG_SUM, DROPOUT_DIFFERS, ARISES_INSIDE = "long_sum", "dropout_differs", "arises_inside"
     UNCHECKED, FOLLOWS_INPUT = "unchecked", "follows_input"
+    # Of a checkpoint's weights.
+    TRANSPOSED, NARROWED, CONSTANT, INITIAL_VALUES = "transposed", "narrowed", "constant", "initial_values"
+    HEADS_PERMUTED, ROPE_PERMUTED, ROWS_PERMUTED = "heads_permuted", "rope_permuted", "rows_permuted"
+    OTHER_WEIGHT, OTHER_LAYER, ABSENT, TIED, UNTIED = "other_weight", "other_layer", "absent", "tied", "untied"
 
     def given(self, **numbers: Any) -> Clue:
         return Clue(self, numbers)
@@ -28,6 +32,21 @@ class Cause(StrEnum):
 
 _SENTENCES = {
     Cause.SHAPES_DIFFER: "shapes differ",
+    Cause.TRANSPOSED: "it is the golden transposed, with its axes in the order {axes}",
+    Cause.NARROWED: "it is the golden, passed through the narrower type {dtype}",
+    Cause.CONSTANT: "every value is {value:.5g}, as if it was left at {usually} and never loaded",
+    Cause.INITIAL_VALUES: "it is unrelated to the golden, and looks like random initial values, "
+    "with a standard deviation of {spread:.2g}",
+    Cause.HEADS_PERMUTED: "{noun}s are permuted: {noun} {first} holds the golden's {noun} {source}, "
+    "and {moved:,} of {count:,} {noun}s of {size:,} {lines} are out of place",
+    Cause.ROPE_PERMUTED: "its {lines} are permuted for the other RoPE convention, from {change}, in heads of {size}",
+    Cause.ROWS_PERMUTED: "its {lines} are permuted: {first} holds the golden's {source}, "
+    "and {moved:,} of {count:,} are out of place",
+    Cause.OTHER_WEIGHT: "equals the golden's {golden}",
+    Cause.OTHER_LAYER: "equals the golden's {golden}, so it is shifted by {layers} ({shift:+})",
+    Cause.ABSENT: "it is absent: only the golden has it",
+    Cause.TIED: "it is tied to {to}, and the {side} saves the two once",
+    Cause.UNTIED: "the golden lacks it, as if it were tied to {golden}, but it is not equal to that",
     Cause.CHECKSUM_DIFFERS: "the checksum differs from the golden's",
     Cause.WEIGHTS_DIFFER: "the weights differ ({weight})",
     Cause.INPUTS_DIFFER: "the inputs differ",
@@ -108,8 +127,11 @@ def causes_in(table: pd.DataFrame) -> list[Collection[str]]:
 
 def clues_in(table: pd.DataFrame) -> list[list[Clue]]:
     """Of a table that was made just now. One from release 0.1.0 has no numbers."""
-    rows = (orjson.loads(cell) if cell else () for cell in causes_cells(table))
-    return [[Clue(Cause(entry.pop("cause")), entry) for entry in entries] for entries in rows]
+    return list(map(clues_of, causes_cells(table)))
+
+
+def clues_of(cell: str) -> list[Clue]:
+    return [Clue(Cause(entry.pop("cause")), entry) for entry in (orjson.loads(cell) if cell else ())]
 
 
 def _codes(cell: str) -> list[str]:

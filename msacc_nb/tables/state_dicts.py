@@ -9,7 +9,7 @@ _KEY = re.compile(
     # Alone, these could be the names of ops. The first five are MindSpore's.
     r"|\.(?:gamma|beta|embedding_table|moving_(?:mean|variance)|inv_freq|qweight|qzeros|scales|g_idx|\w+_bias)$"
 )
-_NEARLY_ALL = 0.9
+_MOST, _NEARLY_ALL = 0.75, 0.9
 
 
 def is_state_key(name: str) -> bool:
@@ -17,7 +17,7 @@ def is_state_key(name: str) -> bool:
     >>> [is_state_key(name) for name in ("fc.weight", "rnn.bias_hh_l0", "fc.weight.grad", "attn.weights", "gamma")]
     [True, True, False, False, False]
     """
-    return bool(_KEY.search(name))
+    return bool(_KEY.match(name, max(name.rfind("."), 0)))
 
 
 def is_checkpoint(ops: Collection[str]) -> bool:
@@ -25,14 +25,14 @@ def is_checkpoint(ops: Collection[str]) -> bool:
 
     A model may call a parameter anything, so where most names are the usual keys, their neighbours count too.
 
-    >>> is_checkpoint(["mixer.A_log", "mixer.proj.weight", "mixer.proj.bias"])
+    >>> is_checkpoint(["mixer.A_log", "mixer.proj.weight", "mixer.proj.bias", "norm.weight"])
     True
     >>> is_checkpoint(["fc.weight", "fc.bias", "fc"]), is_checkpoint(["x", "fc.weight", "fc.bias"]), is_checkpoint([])
     (False, False, False)
     """
     names = set(ops)
     keys = set(filter(is_state_key, names))
-    if 2 * len(keys) <= len(names):
+    if not keys or len(keys) < _MOST * len(names):
         return False
     modules = {key[: dot.start()] for key in keys for dot in re.finditer(r"\.", key)}
     if not names.isdisjoint(modules):  # a module's output, so the model ran

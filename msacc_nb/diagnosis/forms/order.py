@@ -16,7 +16,8 @@ HEAD_SIZES = (256, 128, 96, 80, 64, 48, 32, 16)
 
 def rearranged(actual: np.ndarray, golden: np.ndarray) -> ErrorForm | None:
     """Try each reversal and permutation of axes on scattered positions. Takes the whole tensors."""
-    size = actual.size
+    if (size := actual.size) < 2:
+        return None
     positions = np.random.default_rng(0).integers(0, size, _PROBED) if size > _PROBED else np.arange(size)
     values = actual.ravel()[positions].astype(float)
 

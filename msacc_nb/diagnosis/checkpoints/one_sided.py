@@ -1,0 +1,67 @@
+"""Weights that only one side has: absent, or tied to another and saved once."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+import numpy as np
+
+from msacc_nb.diagnosis.checkpoints.twins import TwinIndex, role_of
+from msacc_nb.diagnosis.checkpoints.weights import SavedWeight
+from msacc_nb.errors import DumpError
+from msacc_nb.tables import Cause, Clue, grouped
+
+type Weights = Mapping[int, SavedWeight]
+
+_MADE_ANEW = ("position_ids", "inv_freq", "masked_bias")
+_LOOKED_AT = 64
+
+
+def absent_from_actual(rows: list[int], goldens: Weights, paired: list[int]) -> Iterator[tuple[int, Clue]]:
+    """Buffers that a model computes for itself, and that older releases saved, get no finding."""
+    lacking = [goldens[row] for row in rows]
+    tied = _ties(lacking, TwinIndex(goldens[row] for row in paired))
+    for weight in lacking:
+        is_mask = weight.name.endswith(".bias") and weight.shape[:2] == (1, 1) and len(weight.shape) == 4
+        if weight.row in tied:
+            yield weight.row, Cause.TIED.given(to=tied[weight.row], side="actual")
+        elif not (is_mask or weight.name.endswith(_MADE_ANEW)):
+            yield weight.row, Cause.ABSENT.given()
+
+
+def absent_from_golden(
+    rows: list[int], actuals: Weights, goldens: Weights, paired: list[int]
+) -> Iterator[tuple[int, Clue]]:
+    """A matrix outside the layers, with the shape of just one of the golden's, is taken for a copy of that one."""
+    extra = [actuals[row] for row in rows]
+    tied = _ties(extra, TwinIndex(goldens[row] for row in paired))
+    tied |= _ties([weight for weight in extra if weight.row not in tied], TwinIndex(actuals[row] for row in paired))
+    by_shape = grouped((goldens[row].shape, goldens[row].name) for row in paired)
+    for weight in extra:
+        alike = set(by_shape.get(weight.shape, ())) if weight.name.endswith("weight") else set()
+        if weight.row in tied:
+            yield weight.row, Cause.TIED.given(to=tied[weight.row], side="golden")
+        elif len(weight.shape) == 2 and len(alike) == 1 and not re.search(r"\.[0-9]+\.", f"{weight.name} {alike}"):
+            yield weight.row, Cause.UNTIED.given(golden=alike.pop())
+
+
+def _ties(weights: list[SavedWeight], index: TwinIndex) -> dict[int, str]:
+    """Untrained layers may be copies of each other, and all their biases 0, without being tied."""
+    twins = {}
+    for weight in weights:
+        others = (other for other in index.equal_to(weight) if role_of(other.name) != role_of(weight.name))
+        if twin := next(others, None):
+            twins[weight.row] = twin.name
+    modules = {_module(weight) for weight in weights if weight.row in twins and _varies(weight)}
+    return {weight.row: twins[weight.row] for weight in weights if weight.row in twins and _module(weight) in modules}
+
+
+def _module(weight: SavedWeight) -> str:
+    return weight.name.rpartition(".")[0]
+
+
+def _varies(weight: SavedWeight) -> bool:
+    with suppress(DumpError):
+        values = weight.piece([slice(_LOOKED_AT)] * min(len(weight.shape), 2))
+        return bool(values.size and np.ptp(values) > 0)
+    return False
