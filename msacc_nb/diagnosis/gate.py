@@ -60,7 +60,7 @@ def _needs_no_check(table: pd.DataFrame) -> np.ndarray:
     """What has no counterpart in any run, such as a weight, does not count against it."""
     is_compared, is_unmatched = has(table, Status.COMPARED), has(table, Status.UNMATCHED)
     excused = is_unmatched & is_among(table, "io", "input") | is_stray(table)
-    excused |= has(table, Verdict.OK) & ~is_compared  # a tied weight, which one side saves once
+    excused |= has(table, Verdict.OK) & ~is_compared  # such as a tied weight, which one side saves once
     is_member = has(table, Relation.ONE_TO_MANY, Relation.MANY_TO_MANY)
     if is_member.any() and "origins" in table:
         groups = table["origins"][is_member].map(tuple)

@@ -24,7 +24,8 @@ class Cause(StrEnum):
     # Of a checkpoint's weights.
     TRANSPOSED, NARROWED, CONSTANT, INITIAL_VALUES = "transposed", "narrowed", "constant", "initial_values"
     HEADS_PERMUTED, ROPE_PERMUTED, ROWS_PERMUTED = "heads_permuted", "rope_permuted", "rows_permuted"
-    OTHER_WEIGHT, OTHER_LAYER, ABSENT, TIED, UNTIED = "other_weight", "other_layer", "absent", "tied", "untied"
+    OTHER_WEIGHT, OTHER_LAYER = "other_weight", "other_layer"
+    ABSENT, TIED, UNTIED, MADE_ANEW = "absent", "tied", "untied", "made_anew"
 
     def given(self, **numbers: Any) -> Clue:
         return Clue(self, numbers)
@@ -46,6 +47,7 @@ _SENTENCES = {
     Cause.OTHER_LAYER: "equals the golden's {golden}, so it is shifted by {layers} ({shift:+})",
     Cause.ABSENT: "it is absent: only the golden has it",
     Cause.TIED: "it is tied to {to}, and the {side} saves the two once",
+    Cause.MADE_ANEW: "only one side saves this buffer, which a model computes for itself",
     Cause.UNTIED: "the golden lacks it, as if it were tied to {golden}, but it is not equal to that",
     Cause.CHECKSUM_DIFFERS: "the checksum differs from the golden's",
     Cause.WEIGHTS_DIFFER: "the weights differ ({weight})",

@@ -188,6 +188,13 @@ def test_tied_weights_may_be_saved_once(dtype):
         assert suspects(ma.compare(cast(actual, dtype), golden)) == ["lm_head.weight"]
 
 
+def test_buffers_that_a_model_computes_need_not_be_saved():
+    older = GOLDEN | {"layers.0.attn.bias": np.tri(8)[None, None], "embed.position_ids": np.arange(8)[None]}
+    assert passes(GOLDEN, older)
+    assert passes(older, GOLDEN)
+    assert not passes(older | {"layers.0.attn.bias": np.ones((1, 1, 8, 8))}, older)
+
+
 def test_untrained_weights_are_equal_without_being_tied():
     golden = GOLDEN | {"final.weight": np.ones(32), NORM: np.ones(32), "layers.2.up_proj.weight": GOLDEN[UP]}
     assert sorted(suspects(ma.compare(without(golden, "final.weight", UP), golden))) == ["final.weight", UP]

@@ -89,11 +89,11 @@ def misses_between(actual: SavedWeight, golden: SavedWeight) -> Misses:
     return reduce(Misses.plus, shares, Misses())
 
 
-def went_through(actual: SavedWeight, golden: SavedWeight, dtype: str) -> bool:
-    """Whether the actual is the golden, rounded to that type and then to its own."""
+def went_through(actual: SavedWeight, golden: SavedWeight, *dtypes: str) -> bool:
+    """Whether the actual is the golden, rounded to each type in turn."""
 
     def agree(blocks: Iterator[Block]) -> bool:
         with np.errstate(all="ignore"):
-            return all(np.array_equal(a, rounded(g, dtype, actual.dtype), equal_nan=True) for _, a, g in blocks)
+            return all(np.array_equal(a, rounded(g, *dtypes), equal_nan=True) for _, a, g in blocks)
 
     return all(actual.scan_against(golden, agree))

@@ -38,8 +38,9 @@ def _narrowed(actual: SavedWeight, golden: SavedWeight, misses: Misses) -> Clue 
         return None
     _, mine, theirs = misses.first
     for dtype in (*FORMATS.values(), "float32"):
-        if rounded(np.array([theirs]), dtype, actual.dtype)[0] == mine and went_through(actual, golden, dtype):
-            return Cause.NARROWED.given(dtype=dtype)
+        for casts in ((dtype, actual.dtype), (actual.dtype, dtype, actual.dtype)):
+            if rounded(np.array([theirs]), *casts)[0] == mine and went_through(actual, golden, *casts):
+                return Cause.NARROWED.given(dtype=dtype)
     return None
 
 

@@ -18,15 +18,13 @@ _LOOKED_AT = 64
 
 
 def absent_from_actual(rows: list[int], goldens: Weights, paired: list[int]) -> Iterator[tuple[int, Clue]]:
-    """Buffers that a model computes for itself, and that older releases saved, get no finding."""
     lacking = [goldens[row] for row in rows]
     tied = _ties(lacking, TwinIndex(goldens[row] for row in paired))
     for weight in lacking:
-        is_mask = weight.name.endswith(".bias") and weight.shape[:2] == (1, 1) and len(weight.shape) == 4
         if weight.row in tied:
             yield weight.row, Cause.TIED.given(to=tied[weight.row], side="actual")
-        elif not (is_mask or weight.name.endswith(_MADE_ANEW)):
-            yield weight.row, Cause.ABSENT.given()
+        else:
+            yield weight.row, (Cause.MADE_ANEW if _is_made_anew(weight) else Cause.ABSENT).given()
 
 
 def absent_from_golden(
@@ -41,8 +39,16 @@ def absent_from_golden(
         alike = set(by_shape.get(weight.shape, ())) if weight.name.endswith("weight") else set()
         if weight.row in tied:
             yield weight.row, Cause.TIED.given(to=tied[weight.row], side="golden")
+        elif _is_made_anew(weight):
+            yield weight.row, Cause.MADE_ANEW.given()
         elif len(weight.shape) == 2 and len(alike) == 1 and not re.search(r"\.[0-9]+\.", f"{weight.name} {alike}"):
             yield weight.row, Cause.UNTIED.given(golden=alike.pop())
+
+
+def _is_made_anew(weight: SavedWeight) -> bool:
+    """Older releases of transformers saved these buffers. GPT-2's causal mask is called `bias`."""
+    key, shape = weight.name.rpartition(".")[2], weight.shape
+    return key in _MADE_ANEW or (key == "bias" and len(shape) == 4 and shape == (1, 1, shape[3], shape[3]))
 
 
 def _ties(weights: list[SavedWeight], index: TwinIndex) -> dict[int, str]:

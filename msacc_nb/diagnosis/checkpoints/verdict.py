@@ -73,7 +73,7 @@ class WeightJudge:
             for row in (row for row in paired if self._misshapen[row]):
                 self._judge_shape(row, index)
             for row, clue in self._one_sided(rows, paired):
-                if clue.cause == Cause.TIED:
+                if clue.cause in (Cause.TIED, Cause.MADE_ANEW):
                     self._write(row, 0, [clue], remark=str(clue))
                 else:
                     self._accuse(row, clue)
