@@ -75,7 +75,9 @@ class Catalogue:
         shape, wanted = form.shape or (), []
         for way in ways:
             channels = np.arange(width) if width else sketched_channels(way.cut.lengths(shape)[1])
-            wanted.append(positions(shape, way.cut, np.array(way.tokens), channels))
+            found = positions(shape, way.cut, np.array(way.tokens), channels)
+            # With one channel, as positions have, values vary only from token to token.
+            wanted.append(found if width or channels.any() else np.resize(found[:, 0], found.shape))
         return Gatherer(form, np.array(wanted))
 
     def _add(self, row: int, way: Way, width: int, values: np.ndarray) -> None:
@@ -113,6 +115,9 @@ class Catalogue:
     @cached_property
     def sketches(self) -> Sketches:
         return Sketches.of(self._values)
+
+    def distance(self, entry: int, other: int) -> float:
+        return float(self.sketches.distances(np.array([entry]), self.sketches, np.array([other]))[0])
 
     @cached_property
     def twin(self) -> list[int]:

@@ -10,11 +10,11 @@ from math import prod
 from statistics import median_low
 from typing import NamedTuple
 
-from msacc_nb.core import float_limits
-from msacc_nb.pairing.by_value.limits import ALIKE, CLOSE, SEVERAL, STANDS_OUT, UNRELATED, WEAK
+from msacc_nb.pairing.by_value.limits import ALIKE, CLOSE, SEVERAL, STANDS_OUT, WEAK, rounding_of
 from msacc_nb.pairing.by_value.order import Chain
 from msacc_nb.pairing.by_value.patterns import AS_IT_IS, Evidence, Guess
 from msacc_nb.pairing.by_value.proposals import Proposal, Proposer, Stretch
+from msacc_nb.pairing.by_value.recipes import Summed
 from msacc_nb.tables import ROOT, grouped
 
 Ground = Enum("Ground", "NAME VALUES PATTERN ORDER")
@@ -58,12 +58,14 @@ class Chooser:
         self.is_rewritten = any(self._shows_rewriting(*top) for top in tops)
         """The two sides do not just name the same tensors otherwise, so each may have some that the other lacks."""
 
-        self._settle(stretches, sure_only=True)
-        self._fill_gaps()
-        singles = [one for one in stretches if len(one.rows) == 1 and one.rows[0] not in self.chosen]
-        left = {row for one in stretches if len(one.rows) > 1 for row in one.rows} - self.disowned
-        self._settle(singles + self._proposer.stretches([row] for row in self._open() if row in left), sure_only=False)
-        self._fill_gaps()
+        copies = [one for one in stretches if self._are_copies(one)]
+        originals = [one for one in stretches if not self._are_copies(one)]
+        self._settle(originals, sure_only=True)
+        self._fill_gaps(originals)
+        self._settle(self._leftovers(originals), sure_only=False)
+        self._fill_gaps(originals)
+        self._settle_copies(copies)
+        self._settle_copies(self._leftovers(copies))
         self._follow_regardless()
         self._drop_lone_parts()
 
@@ -86,6 +88,28 @@ class Chooser:
     def _open(self) -> Iterator[int]:
         return (row for row in self._mine.entries if row not in self.chosen)
 
+    def _leftovers(self, stretches: list[Stretch]) -> list[Stretch]:
+        """Each row that is still open, on its own. A first layer's tensor may follow no pattern."""
+        singles = [one for one in stretches if len(one.rows) == 1 and one.rows[0] not in self.chosen]
+        left = (row for one in stretches if len(one.rows) > 1 for row in one.rows if row not in self.disowned)
+        return singles + self._proposer.stretches([row] for row in left if row not in self.chosen)
+
+    def _are_copies(self, stretch: Stretch) -> bool:
+        """Whether these rows only take in, or hand on, what other rows hold."""
+        mine = self._mine
+        rows = [row for row in stretch.probes if row in mine.original and row not in self._given]
+        return 2 * sum(mine.side.io[row] == "input" or self._hands_on(row) for row in rows) > len(stretch.probes)
+
+    def _settle_copies(self, stretches: list[Stretch]) -> None:
+        for stretch in stretches:
+            found = ((row, self.chosen.get(self._mine.original.get(row, -1))) for row in stretch.probes)
+            guesses = {row: choice.guess for row, choice in found if choice and choice.guess}
+            guesses = {row: guess for row, guess in guesses.items() if not self._mine.ways[guess.entry].summed}
+            if 2 * len(guesses) <= len(stretch.probes):
+                self._settle([stretch], sure_only=False)
+            elif proposals := self._proposer.as_copies(stretch, guesses).proposals:
+                self._accept(stretch, proposals[0])
+
     def _shows_rewriting(self, stretch: Stretch, top: Proposal) -> bool:
         goldens = self._rows_of(next(iter(top.guesses.values())))
         is_made = type(top.pattern.recipe) is not type(AS_IT_IS) and goldens != (
@@ -96,7 +120,7 @@ class Chooser:
 
     def _settle(self, stretches: list[Stretch], *, sure_only: bool) -> None:
         """With `sure_only`, a row that stands alone waits unless it has a close golden of its own, or a namesake."""
-        queue = [(one.proposals[0].cost, number, 0) for number, one in enumerate(stretches) if one.proposals]
+        queue = [(min(one.proposals[0].distances), number, 0) for number, one in enumerate(stretches) if one.proposals]
         heapify(queue)
         while queue:
             _, number, place = heappop(queue)
@@ -108,7 +132,7 @@ class Chooser:
                 self._accept(stretch, proposal)
                 continue
             if place + 1 < len(stretch.proposals):
-                heappush(queue, (stretch.proposals[place + 1].cost, number, place + 1))
+                heappush(queue, (min(stretch.proposals[place + 1].distances), number, place + 1))
 
     def _accept(self, stretch: Stretch, proposal: Proposal) -> None:
         evidence, pattern, guesses = self._evidence, proposal.pattern, proposal.guesses
@@ -145,38 +169,39 @@ class Chooser:
         row, nearest, is_alone = stretch.rows[0], min(proposal.distances), len(stretch.rows) == 1
         if row in self._given:
             return nearest < ALIKE
+        if nearest > 0 and "float" not in self._mine.side.form[row].dtype:
+            return False  # positions and slots in a cache, say, are alike and yet not the same
         if self._is_taken(proposal) or ((self.is_rewritten or not is_alone) and self._is_refuted(proposal)):
             return False
         if self._replaces_names(proposal) and not self._may_replace_names(stretch, proposal):
             return False
         if not is_alone and (nearest < CLOSE or proposal.is_hinted):
             return True
-        chain, born = self._evidence.chain, self._theirs.born
-        in_turn = [
-            chain.allows(self._mine.born[one], max(born[other] for other in self._rows_of(guess)))
-            for one, guess in proposal.guesses.items()
-        ]
+        in_turn = [self._evidence.is_in_turn(*item) for item in proposal.guesses.items()]
         if is_alone and sure_only:
             return nearest < CLOSE and in_turn[0] and (row not in self._mine.original or row in self._evidence.named)
         if is_alone and (nearest < CLOSE or proposal.is_hinted):
             return self._mine.is_telling[proposal.guesses[row].entry]
-        return not self._are_weights and median_low(proposal.distances) < WEAK and 2 * sum(in_turn) > len(in_turn)
+        least = ALIKE if is_alone and isinstance(proposal.pattern.recipe, Summed) else WEAK
+        return not self._are_weights and nearest < least and 2 * sum(in_turn) > len(in_turn)
 
     def _is_taken(self, proposal: Proposal, *, for_sure: bool = False) -> bool:
-        """Other values have these goldens. Both can only if both are close to them, as a tensor and its cast are."""
+        """Whether other values have these goldens. A cast of the same tensor, or a part of a fused one, is no rival."""
         mine, sure, unsure = self._mine, [], []
         for row, guess in proposal.guesses.items():
             rivals = [self._claims[key] for key in self._uses(guess) if key in self._claims]
-            rivals = [rival for rival in rivals if mine.born[mine.rows[rival.entry]] != mine.born[row]]
-            nearest = min((rival.distance for rival in rivals), default=UNRELATED)
-            if nearest < CLOSE:
-                sure.append(guess.distance > max(3 * nearest, self._rounding(row)))
+            rival = next((one for one in rivals if mine.born[mine.rows[one.entry]] != mine.born[row]), None)
+            if rival is None:
+                unsure.append(False)
+                continue
+            rounding = max(rounding_of(mine.side.form[mine.rows[one.entry]].dtype) for one in (guess, rival))
+            if mine.kinds[rival.entry] == mine.kinds[guess.entry] and rival.recipe == guess.recipe and not for_sure:
+                unsure.append(mine.distance(guess.entry, rival.entry) > rounding / 2)
+            elif rival.distance < CLOSE:
+                sure.append(guess.distance > max(3 * rival.distance, rounding))
             else:
-                unsure.append(bool(rivals) and not for_sure)
+                unsure.append(not for_sure)
         return 2 * sum(sure) > len(sure) if sure else 2 * sum(unsure) > len(unsure)
-
-    def _rounding(self, row: int) -> float:
-        return min(_rounding_of(self._mine.side.form[row].dtype), CLOSE)
 
     def _after(self, row: int, count: int) -> list[float]:
         """How near the next distinct tensors are to any golden."""
@@ -277,10 +302,11 @@ class Chooser:
         """The distinct goldens that some row has."""
         return {self._theirs.born[other] for choice in self.chosen.values() for other in choice.goldens}
 
-    def _fill_gaps(self) -> None:
+    def _fill_gaps(self, stretches: list[Stretch]) -> None:
         """Between two pairs, tensors whose shapes come in the same order on both sides are the same tensors."""
         mine, theirs = self._mine, self._theirs
-        waiting = [row for row in self._open() if mine.side.io[row] == "output" and row not in self._given]
+        rows = sorted((row for one in stretches for row in one.rows if row not in self.chosen), key=self._position.get)
+        waiting = [row for row in rows if mine.side.io[row] == "output" and row not in self._given]
         if not waiting:
             return
         links = (
@@ -329,8 +355,3 @@ class Chooser:
         for rows in (next(iter(found.values())) for found in parts.values() if len(found) == 1):
             for row in rows:
                 del self.chosen[row]
-
-
-def _rounding_of(dtype: str) -> float:
-    limits = float_limits(dtype)
-    return limits.epsilon if limits else 0.0

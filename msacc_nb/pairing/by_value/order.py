@@ -3,7 +3,6 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 
-from msacc_nb.pairing.by_value.limits import ORDER_SLACK
 from msacc_nb.tables import grouped
 
 
@@ -34,10 +33,6 @@ class Chain:
     def around(self, position: int) -> tuple[int, int]:
         """The golden positions of the links before and after it."""
         return self._theirs[bisect_left(self._mine, position) - 1], self._theirs[bisect_right(self._mine, position)]
-
-    def allows(self, position: int, golden: int) -> bool:
-        before, after = self.around(position)
-        return before - ORDER_SLACK <= golden <= after + ORDER_SLACK
 
     def expected(self, position: int) -> int:
         """The golden position that is as far between its neighbours."""

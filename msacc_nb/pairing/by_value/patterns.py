@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from msacc_nb.pairing.by_value.catalogue import Catalogue
-from msacc_nb.pairing.by_value.limits import CLOSE, UNRELATED, WEAK
+from msacc_nb.pairing.by_value.limits import CLOSE, ORDER_SLACK, UNRELATED, WEAK
 from msacc_nb.pairing.by_value.nearest import Likeness
 from msacc_nb.pairing.by_value.order import Chain
 from msacc_nb.pairing.by_value.passes import Cut
@@ -85,8 +85,14 @@ class Evidence:
     def chain(self) -> Chain:
         mine, theirs = self.mine, self.theirs
         nearest = ((row, near[0][2]) for row, near in self.near.items() if near and row not in mine.original)
-        links = ((mine.born[row], theirs.born[theirs.rows[other]]) for row, other in nearest)
+        named = ((row, guess.goldens[0]) for row, guess in self.named.items() if row not in mine.original)
+        links = {(mine.born[row], theirs.born[theirs.rows[other]]) for row, other in (*nearest, *named)}
         return Chain(links, (mine.distinct_count, theirs.distinct_count))
+
+    def is_in_turn(self, row: int, guess: Guess, slack: int = ORDER_SLACK) -> bool:
+        before, after = self.chain.around(self.mine.born[row])
+        born = max(self.theirs.born[self.theirs.rows[other]] for other in guess.goldens)
+        return before - slack <= born <= after + slack
 
     def pattern(self, entry: int, goldens: Sequence[int], recipe: Recipe = AS_IT_IS) -> NamePattern:
         """The one that this instance is of."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from msacc_nb.pairing.by_value.catalogue import OUTPUTS
 from msacc_nb.pairing.by_value.derivation import Derivation
-from msacc_nb.pairing.by_value.limits import CLOSE, UNRELATED
+from msacc_nb.pairing.by_value.limits import CLOSE, UNRELATED, rounding_of
 from msacc_nb.pairing.by_value.patterns import AS_IT_IS, NAMESAKE, Evidence, Guess, NamePattern
 from msacc_nb.pairing.by_value.samples import spread_over
 from msacc_nb.tables import grouped
@@ -20,7 +20,7 @@ from msacc_nb.tables import grouped
 _PROBES, _MOST_PATTERNS, _MOST_SEARCHES = 12, 24, 160
 _EXACT = 1e-7
 # A cost is the logarithm of a distance. The plainer of two patterns wins unless the other is clearly nearer.
-_FOR_A_RECIPE, _FOR_A_SUM_OF_OUTPUTS, _FOR_OTHER_WORDS = 0.2, 1.2, 0.05
+_FOR_A_RECIPE, _FOR_A_SUM_OF_OUTPUTS, _FOR_OTHER_WORDS, _FOR_BEING_OUT_OF_TURN = 0.2, 1.2, 0.05, 0.3
 _WORD = re.compile("[A-Za-z]+|[0-9]+")
 
 
@@ -57,7 +57,6 @@ class Proposer:
         self._evidence, self._mine, self._theirs = evidence, evidence.mine, evidence.theirs
         self._given, self._are_weights = given, are_weights
         self._derivation, self._searches_left = Derivation(evidence, shares, are_weights=are_weights), _MOST_SEARCHES
-        self._derived: dict[int, Proposal] = {}
 
     def stretches(self, groups: Iterable[list[int]]) -> list[Stretch]:
         evidence, found = self._evidence, []
@@ -75,7 +74,6 @@ class Proposer:
                 searches = (self._derivation.patterns(row, self._given.get(row, ())) for row in rows)
                 self._add(stretch, [pattern for patterns in searches for pattern in patterns])
         for stretch in found:
-            self._add_those_of_originals(stretch)
             if stretch.proposals and stretch.proposals[0].pattern.recipe != AS_IT_IS:
                 usual, guesses = median_low(stretch.proposals[0].distances), stretch.proposals[0].guesses
                 evidence.best |= {row: guesses[row].distance if row in guesses else usual for row in stretch.rows}
@@ -128,7 +126,10 @@ class Proposer:
 
     def _proposal(self, pattern: NamePattern, guesses: dict[int, Guess], tried: int) -> Proposal:
         mine, theirs = self._mine, self._theirs
-        cost = sum(log(guess.distance + _EXACT) for guess in guesses.values()) + (tried - len(guesses)) * log(UNRELATED)
+        cost = (tried - len(guesses)) * log(UNRELATED)
+        for row, guess in guesses.items():
+            cost += log(guess.distance + rounding_of(mine.side.form[row].dtype) / 8 + _EXACT)
+            cost += _FOR_BEING_OUT_OF_TURN * (not self._evidence.is_in_turn(row, guess, 0))
         cost /= tried
         hinted = sum(
             guess.recipe == AS_IT_IS
@@ -163,16 +164,22 @@ class Proposer:
         windows = np.lib.stride_tricks.sliding_window_view(np.pad(best, 3, "reflect" if len(best) > 1 else "edge"), 7)
         return (np.sort(windows)[:, 1] + 10 * _EXACT).tolist()
 
-    def _add_those_of_originals(self, stretch: Stretch) -> None:
-        """A copy is made as its original is. Stretches come in order, so that is known by now."""
-        evidence, row = self._evidence, stretch.rows[-1]
-        original = self._mine.original.get(row, row)
-        if original != row and (known := self._derived.get(original)) and self._mine.entries[row]:
-            if instance := evidence.instance(original, known.pattern):
-                entry = next(iter(self._mine.entries[row].values()))
-                self._add(stretch, [evidence.pattern(entry, instance[1], known.pattern.recipe)])
-        elif derived := [proposal for proposal in stretch.proposals if proposal.pattern.recipe != AS_IT_IS]:
-            self._derived |= dict.fromkeys(stretch.rows, derived[0])
+    def as_copies(self, stretch: Stretch, originals: dict[int, Guess]) -> Stretch:
+        """With only the proposals that give most of these copies what their originals have."""
+        evidence, twin = self._evidence, self._theirs.twin
+        entries = {row: next(iter(self._mine.entries[row].values())) for row in originals}
+        self._add(stretch, [evidence.pattern(entries[row], it.goldens, it.recipe) for row, it in originals.items()])
+
+        def agrees(row: int, guess: Guess) -> bool:
+            goldens = [[twin[other] for other in one.goldens] for one in (guess, originals[row])]
+            return goldens[0] == goldens[1] and guess.recipe == originals[row].recipe
+
+        counts = [
+            sum(agrees(row, guess) for row, guess in proposal.guesses.items() if row in originals)
+            for proposal in stretch.proposals
+        ]
+        kept = [proposal for proposal, count in zip(stretch.proposals, counts, strict=True) if count == max(counts)]
+        return stretch._replace(proposals=kept)
 
 
 def _shared_words(name: str, other: str) -> float:

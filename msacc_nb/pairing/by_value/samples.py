@@ -12,13 +12,14 @@ from msacc_nb.containers.box_reader import BoxReader
 from msacc_nb.containers.payload import Stored, open_payload
 from msacc_nb.core import Box, Form, LayoutError, Shape, place, row_major_strides
 from msacc_nb.errors import DumpError
+from msacc_nb.pairing.by_value.limits import CLOSE
 from msacc_nb.pairing.by_value.passes import Cut
 
 TOKENS, CHANNELS = 8, 32
 UNREADABLE = (DumpError, OSError, LayoutError)
 
 _READ_THROUGH, _LONGEST_RUN = 1 << 13, 1 << 19
-_HUGE = 1e18  # sums of such stay finite in float32
+_TINY, _HUGE = 1e-18, 1e18  # quotients and sums of such stay finite in float32
 
 
 def spread_over(count: int, picks: int) -> np.ndarray:
@@ -82,22 +83,28 @@ class Sketches:
         return cls(tamed(samples).reshape(-1, TOKENS, CHANNELS))
 
     @cached_property
-    def _centred(self) -> np.ndarray:
-        return self.values - self.values.mean(-1, keepdims=True)
-
-    @cached_property
     def spread(self) -> np.ndarray:
         """How much each token's values vary, which is what an error in them is measured against."""
-        return np.abs(self._centred).sum(-1)
+        return np.abs(self.values - self.values.mean(-1, keepdims=True)).sum(-1)
 
     @cached_property
     def directions(self) -> np.ndarray:
         """Unit vectors in which no token and no channel outweighs the rest."""
-        scaled = (self._centred * (CHANNELS / (self.spread[..., None] + 1e-30))).clip(-3, 3)
-        flat = scaled.reshape(len(scaled), TOKENS * CHANNELS)
-        return flat / np.sqrt(np.einsum("ij,ij->i", flat, flat) + 1e-30)[:, None]
+        scaled = self.values - self.values.mean(-1, keepdims=True)
+        scaled *= CHANNELS / (self.spread[..., None] + _TINY)
+        flat = scaled.clip(-3, 3, out=scaled).reshape(len(scaled), TOKENS * CHANNELS)
+        flat /= np.sqrt(np.einsum("ij,ij->i", flat, flat) + _TINY)[:, None]
+        return flat
 
     def distances(self, mine: np.ndarray, other: Sketches, theirs: np.ndarray) -> np.ndarray:
-        """0 for equal samples, about half the relative error for near ones, 0.7 for unrelated ones, and at most 1."""
-        gaps = np.abs(self.values[mine] - other.values[theirs]).sum(-1)
-        return (gaps / np.maximum(self.spread[mine] + other.spread[theirs], gaps + 1e-30)).mean(-1)
+        """0 for equal samples, about half the relative error for near ones, 0.7 for unrelated ones, and at most 1.
+
+        Samples that differ by a factor are alike, and never close.
+        """
+        first, second = self.values[mine], other.values[theirs]
+        spread, other_spread = self.spread[mine] + _TINY, other.spread[theirs] + _TINY
+        plain = np.minimum(np.abs(first - second).sum(-1) / (spread + other_spread), 1).mean(-1)
+        with np.errstate(over="ignore", invalid="ignore"):
+            scaled = np.abs(first / spread[..., None] - second / other_spread[..., None]).sum(-1)
+        is_flat = (spread <= _TINY) | (other_spread <= _TINY)
+        return np.minimum(plain, np.where(is_flat, 1, np.fmin(scaled / 2, 1)).mean(-1) + CLOSE)
