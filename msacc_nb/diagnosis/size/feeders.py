@@ -49,4 +49,4 @@ def feeders_of(signals: Signals, lineage: Lineage, values: RowValues, row: int, 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:
     first, second = (side - side.sum(dtype=float) / max(side.size, 1) for side in (first, second))
-    return float(first @ second / np.sqrt(squares(first) * squares(second)))
+    return float(np.einsum("i,i", first, second) / np.sqrt(squares(first) * squares(second)))

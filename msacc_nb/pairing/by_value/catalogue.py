@@ -151,6 +151,12 @@ class Catalogue:
         distinct = {row: count for count, row in enumerate(row for row in self.entries if row not in self.original)}
         return {row: distinct.get(self.original.get(row, row), 0) for row in self.entries}
 
+    @cached_property
+    def rarities(self) -> dict[int, tuple[int, int]]:
+        """The rows whose kind no other tensor has, with that kind."""
+        counts = Counter(self.kinds[entry] for entry in self.twins)
+        return {row: kind for row, kind in zip(self.rows[::-1], self.kinds[::-1], strict=True) if counts[kind] == 1}
+
     @property
     def distinct_count(self) -> int:
         return len(self.entries) - len(self.original)

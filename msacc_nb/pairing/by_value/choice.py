@@ -14,8 +14,10 @@ from msacc_nb.pairing.by_value.limits import ALIKE, CLOSE, SEVERAL, STANDS_OUT, 
 from msacc_nb.pairing.by_value.order import Chain
 from msacc_nb.pairing.by_value.patterns import AS_IT_IS, Evidence, Guess
 from msacc_nb.pairing.by_value.proposals import Proposal, Proposer, Stretch
-from msacc_nb.pairing.by_value.recipes import Summed
+from msacc_nb.pairing.by_value.recipes import Rotated
 from msacc_nb.tables import ROOT, grouped
+
+_GAIN = 0.95
 
 Ground = Enum("Ground", "NAME VALUES PATTERN ORDER")
 
@@ -46,7 +48,9 @@ class Chooser:
         self.chosen = {row: Choice(Ground.NAME, goldens, None) for row, goldens in settled.items()}
         self._claims: dict[Hashable, Guess] = {}
         self._followed: list[tuple[Stretch, Proposal]] = []
-        self._owners = {other: row for row, other in evidence.namesakes.items() if row in evidence.named}
+        self._owners = {
+            self._theirs.born[evidence.namesakes[row]]: row for row in evidence.named if row not in self._mine.original
+        }
         self.disowned: set[int] = set()
         """The rows whose namesakes are other tensors."""
 
@@ -120,7 +124,7 @@ class Chooser:
 
     def _settle(self, stretches: list[Stretch], *, sure_only: bool) -> None:
         """With `sure_only`, a row that stands alone waits unless it has a close golden of its own, or a namesake."""
-        queue = [(min(one.proposals[0].distances), number, 0) for number, one in enumerate(stretches) if one.proposals]
+        queue = [(one.proposals[0].urgency, number, 0) for number, one in enumerate(stretches) if one.proposals]
         heapify(queue)
         while queue:
             _, number, place = heappop(queue)
@@ -132,7 +136,7 @@ class Chooser:
                 self._accept(stretch, proposal)
                 continue
             if place + 1 < len(stretch.proposals):
-                heappush(queue, (min(stretch.proposals[place + 1].distances), number, place + 1))
+                heappush(queue, (stretch.proposals[place + 1].urgency, number, place + 1))
 
     def _accept(self, stretch: Stretch, proposal: Proposal) -> None:
         evidence, pattern, guesses = self._evidence, proposal.pattern, proposal.guesses
@@ -182,8 +186,40 @@ class Chooser:
             return nearest < CLOSE and in_turn[0] and (row not in self._mine.original or row in self._evidence.named)
         if is_alone and (nearest < CLOSE or proposal.is_hinted):
             return self._mine.is_telling[proposal.guesses[row].entry]
-        least = ALIKE if is_alone and isinstance(proposal.pattern.recipe, Summed) else WEAK
-        return not self._are_weights and nearest < least and 2 * sum(in_turn) > len(in_turn)
+        if self._are_weights or (proposal.pattern.recipe.part is None and self._has_other_owners(proposal)):
+            return False
+        return nearest < WEAK and 2 * sum(in_turn) > len(in_turn) and self._earns_its_recipe(proposal)
+
+    def _earns_its_recipe(self, proposal: Proposal) -> bool:
+        """Far from the goldens, anything made of them is a little like a tensor. It must be nearer than they are alone.
+
+        Not so where the error starts: a wrong rotation is nearer to none than to the right one.
+        """
+        (row, first), guesses = next(iter(proposal.guesses.items())), proposal.guesses.values()
+        before = self._distinct[: bisect_right(self._distinct, self._position[row], key=self._position.__getitem__) - 1]
+        if first.recipe == AS_IT_IS or (
+            isinstance(first.recipe, Rotated)
+            and before
+            and min(map(self._evidence.best.__getitem__, before[-2:])) < CLOSE
+        ):
+            return True
+        terms = [
+            n for n, other in enumerate(first.goldens) if self._theirs.kinds[other] == self._mine.kinds[first.entry]
+        ]
+        alone = (
+            self._evidence.likeness.distances((it.entry, it.goldens[number]) for it in guesses) for number in terms
+        )
+        return all(sum(proposal.distances) < _GAIN * sum(distances) for distances in alone)
+
+    def _has_other_owners(self, proposal: Proposal) -> bool:
+        """Whether the names give most of these goldens to other tensors, which nothing has yet taken them from."""
+        mine, count = self._mine, 0
+        for row, guess in proposal.guesses.items():
+            owners = {self._owners.get(self._theirs.born[other], row) for other in self._rows_of(guess)}
+            count += any(
+                mine.born[it] != mine.born[row] and it not in self.chosen and it not in self.disowned for it in owners
+            )
+        return 2 * count > len(proposal.guesses)
 
     def _is_taken(self, proposal: Proposal, *, for_sure: bool = False) -> bool:
         """Whether other values have these goldens. A cast of the same tensor, or a part of a fused one, is no rival."""
@@ -270,7 +306,9 @@ class Chooser:
         is_own_call &= all(theirs.io[other] == "output" for other in goldens)
         is_made = guess.recipe != AS_IT_IS or bool(self._mine.ways[guess.entry].summed)
         if len(stretch.rows) == 1:
-            is_swap = any(self._owners.get(other, row) != row for other in goldens) and not proposal.is_hinted
+            is_swap = (
+                any(self._owners.get(self._theirs.born[it], row) != row for it in goldens) and not proposal.is_hinted
+            )
             is_shown = is_made if is_own_call else self._novel >= SEVERAL and not is_swap
             return is_shown and guess.distance < (ALIKE if is_own_call else CLOSE)
         if (is_own_call and is_made) or proposal.is_hinted:
@@ -319,14 +357,23 @@ class Chooser:
         free = {row: born for born, row in sorted(holders.items()) if born not in claimed}
         for rows, others in chain.gaps({row: self._position[row] for row in waiting}, free) if chain.is_orderly else ():
             rows = rows if len(rows) == len(others) else [row for row in rows if row not in mine.original]
-            guesses = [self._as_it_is(*pair) for pair in zip(rows, others, strict=False)]
-            if len(rows) != len(others) or not all(map(self._is_same_size, rows, others, guesses, strict=True)):
+            if len(rows) != len(others):
+                rows, others = self._one_of_a_kind(rows, others)
+            guesses = [self._as_it_is(*pair) for pair in zip(rows, others, strict=True)]
+            if not all(map(self._is_same_size, rows, others, guesses, strict=True)):
                 continue
             for row, other, guess in zip(rows, others, guesses, strict=True):
                 if guess and not (self.is_rewritten and self._stands_out(row, guess.distance)):
                     self._choose(row, guess, Ground.ORDER)
                 elif not guess:
                     self.chosen[row] = Choice(Ground.ORDER, (other,), None)
+
+    def _one_of_a_kind(self, rows: list[int], others: list[int]) -> tuple[list[int], list[int]]:
+        """Those of a size that only one tensor of each run has, as the logits are."""
+        mine, theirs = self._mine.rarities, self._theirs.rarities
+        goldens = {theirs[other]: other for other in others if other in theirs}
+        rows = [row for row in rows if mine.get(row) in goldens]
+        return rows, [goldens[mine[row]] for row in rows]
 
     def _as_it_is(self, row: int, other: int) -> Guess | None:
         pair = self._evidence.fitting(row, other)

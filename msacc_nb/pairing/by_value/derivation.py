@@ -1,7 +1,7 @@
 """Search the goldens near a tensor's place for those that it is made from: fused, cut, summed or rotated."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations, pairwise
 from operator import itemgetter
 
@@ -10,12 +10,12 @@ import numpy as np
 from msacc_nb.pairing.by_value.limits import WEAK
 from msacc_nb.pairing.by_value.patterns import Evidence, NamePattern
 from msacc_nb.pairing.by_value.recipes import Multiplied, Recipe, Rotated, Summed, origins, recuts
-from msacc_nb.pairing.by_value.samples import Sketches, sketched_channels, spread_over
+from msacc_nb.pairing.by_value.samples import sketched_channels, spread_over
 from msacc_nb.tables import grouped
 
 _REACH = 12
 _WIDEST, _WIDEST_HEAD, _MOST_WIDTHS = 1 << 18, 512, 6
-_CHANNELS = 96
+_CHANNELS = 61  # a prime, so that they fall on all places within a head
 
 _Found = tuple[float, Sequence[int], Recipe]
 
@@ -26,6 +26,7 @@ class Derivation:
     def __init__(self, evidence: Evidence, shares: int, *, are_weights: bool) -> None:
         self._evidence, self._mine, self._theirs = evidence, evidence.mine, evidence.theirs
         self._shares, self._are_weights = sorted({1, shares}), are_weights
+        self._evened = lru_cache(maxsize=64)(lambda other: _evened(self._theirs.sample(other)))
 
     def patterns(self, row: int, given: Sequence[int] = ()) -> Iterator[NamePattern]:
         """The best of each kind. With `given`, from these golden rows alone."""
@@ -60,28 +61,29 @@ class Derivation:
         return [max(rows, key=lambda row: len(families.members[families.of[row][0]])) for rows in holders.values()]
 
     def _recut(self, entry: int, others: list[int], shares: int) -> Iterator[_Found]:
+        """All ways to cut goldens of the same widths are tried at once, each part against every golden of its width."""
         width = self._mine.kinds[entry][1]
         by_width = grouped((self._theirs.kinds[other][1], other) for other in others)
         channels = spread_over(width, min(width, _CHANNELS))
-        sample, picked = self._mine.sample(entry)[:, channels], tuple(channels.tolist())
-        for recipe, widths in recuts(width, shares, tuple(sorted(list(by_width)[:_MOST_WIDTHS]))):
-            source, channel = origins(recipe, widths, picked)
-            goldens: list[int] = []
-            total = 0.0
+        sample = _evened(self._mine.sample(entry))[:, channels]
+        best: list[tuple[float, list[int], Recipe]] = []
+        for widths, recipes in recuts(width, shares, tuple(sorted(list(by_width)[:_MOST_WIDTHS]))).items():
+            source, channel = origins(recipes, widths, tuple(channels.tolist()))
+            totals, picks = np.zeros(len(recipes)), np.zeros((0, len(recipes)), int)
             for number, length in enumerate(widths):
-                free, is_from = [other for other in by_width[length] if other not in goldens], source == number
-                if not (free and is_from.any()):
-                    break
-                offered = Sketches(np.array([self._theirs.sample(other)[:, channel[is_from]] for other in free]))
-                distances = Sketches(sample[None, :, is_from]).distances(
-                    np.zeros(1, int), offered, np.arange(len(free))
+                candidates, is_from = np.array(by_width[length]), source == number
+                offered = np.array([self._evened(other)[:, channel * is_from] for other in by_width[length]])
+                products, squares = (
+                    (term.sum(1) * is_from).sum(-1) for term in (offered * sample[:, None], offered**2)
                 )
-                goldens.append(free[distances.argmin()])
-                total += distances.min() * is_from.mean()
-                if total >= WEAK:
-                    break
-            else:
-                yield total, goldens, recipe
+                cosines = products / np.sqrt(squares * (is_from @ (sample**2).sum(0)) + 1e-30)
+                cosines[(candidates[:, None, None] == picks).any(1)] = -len(widths)
+                picks = np.vstack([picks, candidates[cosines.argmax(0)]])
+                totals += cosines.max(0) * is_from.mean(1)
+            best.append((totals.max(), picks[:, totals.argmax()].tolist(), recipes[totals.argmax()]))
+        for _, goldens, recipe in sorted(best, key=lambda found: -found[0])[:2]:
+            if len(set(goldens)) == len(goldens):
+                yield self._evidence.distance_as_made(entry, goldens, recipe), goldens, recipe
 
     def _combined(self, entry: int, others: list[int], shares: int) -> Iterator[_Found]:
         width = self._mine.kinds[entry][1]
@@ -115,3 +117,9 @@ class Derivation:
                 if theirs.kinds[tables[0]][1] % 2 == 0 and np.ptp(squares) < 0.05 * squares.mean():
                     found.append(tables)
         return found[:4]
+
+
+def _evened(sample: np.ndarray) -> np.ndarray:
+    """So that no token and no channel outweighs the rest in a cosine."""
+    roots = np.sign(sample) * np.sqrt(np.abs(sample) / (np.abs(sample).mean(1, keepdims=True) + 1e-30))
+    return roots - roots.mean(1, keepdims=True)

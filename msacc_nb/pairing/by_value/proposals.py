@@ -12,7 +12,7 @@ import numpy as np
 
 from msacc_nb.pairing.by_value.catalogue import OUTPUTS
 from msacc_nb.pairing.by_value.derivation import Derivation
-from msacc_nb.pairing.by_value.limits import CLOSE, UNRELATED, rounding_of
+from msacc_nb.pairing.by_value.limits import CLOSE, UNRELATED, WEAK, rounding_of
 from msacc_nb.pairing.by_value.patterns import AS_IT_IS, NAMESAKE, Evidence, Guess, NamePattern
 from msacc_nb.pairing.by_value.samples import spread_over
 from msacc_nb.tables import grouped
@@ -35,6 +35,11 @@ class Proposal(NamedTuple):
     @property
     def is_by_name(self) -> bool:
         return self.pattern.sources[0].family == NAMESAKE
+
+    @property
+    def urgency(self) -> tuple[float, float]:
+        """The surest claim their goldens first."""
+        return min(*self.distances, CLOSE), self.cost
 
     @property
     def distances(self) -> list[float]:
@@ -140,11 +145,13 @@ class Proposer:
         )
         row, guess = next(reversed(guesses.items()))
         other = theirs.rows[guess.goldens[0]]
-        if 2 * hinted > len(guesses):
+        if 2 * hinted > len(guesses) and median_low(one.distance for one in guesses.values()) < WEAK:
             cost -= 0.1 + 0.7 / sqrt(tried)
         if pattern.sources[0].family != NAMESAKE:
             cost += _FOR_OTHER_WORDS * (2 - _shared_words(mine.side.name[row], theirs.side.name[other]))
-        if pattern.summed == OUTPUTS and other != self._evidence.namesakes.get(row):
+        if pattern.summed == OUTPUTS and other not in map(
+            self._evidence.namesakes.get, (row, *mine.addends[guess.entry])
+        ):
             cost += _FOR_A_SUM_OF_OUTPUTS
         cost += _FOR_A_RECIPE * (pattern.recipe != AS_IT_IS or bool(pattern.summed))
         return Proposal(cost, pattern, guesses, 2 * hinted > len(guesses))
@@ -154,7 +161,9 @@ class Proposer:
         if not (stretch.proposals and self._mine.entries[stretch.rows[0]]):
             return any(self._mine.is_telling[entry] for entry in self._mine.entries[stretch.rows[0]].values())
         guesses = stretch.proposals[0].guesses.items()
-        far = sum(guess.distance > min(4 * self._floors[self._mine.born[row]], CLOSE) for row, guess in guesses)
+        floors = ((guess.distance, self._floors[self._mine.born[row]]) for row, guess in guesses)
+        trust = 1.3 * stretch.proposals[0].is_hinted  # behind a fault, a namesake as far off as the rest will do
+        far = sum(distance > min(4 * floor, max(CLOSE, trust * floor)) for distance, floor in floors)
         return 2 * far > len(guesses)
 
     @cached_property

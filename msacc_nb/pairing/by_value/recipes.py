@@ -10,6 +10,7 @@ import numpy as np
 
 from msacc_nb.core import Expression, LayoutError, Shape
 from msacc_nb.core.expressions import concat, source
+from msacc_nb.tables import grouped
 
 _MOST_GROUPS, _MOST_QUERIES_PER_KEY = 128, 16
 
@@ -127,8 +128,14 @@ class Rotated(Summed):
         return "it is a golden turned by the golden's rotary tables"
 
 
-def recuts(width: int, shares: int, widths: Sequence[int]) -> Iterator[tuple[Recipe, Shape]]:
-    """Each way to make a rank's `width` channels from goldens of these widths, with the widths that it takes."""
+@lru_cache(maxsize=1024)
+def recuts(width: int, shares: int, widths: Shape) -> dict[Shape, tuple[Recipe, ...]]:
+    """The ways to make a rank's `width` channels from goldens of these widths, by the widths that they take."""
+    found = grouped((taken, recipe) for recipe, taken in _recuts(width, shares, widths))
+    return {taken: tuple(recipes) for taken, recipes in found.items()}
+
+
+def _recuts(width: int, shares: int, widths: Shape) -> Iterator[tuple[Recipe, Shape]]:
     whole = width * shares
     if shares > 1 and whole in widths:
         yield Recipe(shares), (whole,)
@@ -175,9 +182,9 @@ def _width(recipe: Recipe, widths: Shape) -> int | None:
         return None
 
 
-@lru_cache(maxsize=4096)
-def origins(recipe: Recipe, widths: Shape, channels: Shape) -> tuple[np.ndarray, np.ndarray]:
-    """For a recipe that only moves values: which source each of these channels is from, and which channel of it."""
+@lru_cache(maxsize=1024)
+def origins(recipes: tuple[Recipe, ...], widths: Shape, channels: Shape) -> tuple[np.ndarray, np.ndarray]:
+    """For recipes that only move values: which source each of these channels is from, and which channel of it."""
     numbered = [np.arange(width)[None] * len(widths) + number for number, width in enumerate(widths)]
-    channel, number = np.divmod(recipe.applied(numbered)[0, list(channels)], len(widths))
+    channel, number = np.divmod([recipe.applied(numbered)[0, list(channels)] for recipe in recipes], len(widths))
     return number, channel

@@ -19,6 +19,7 @@ TOKENS, CHANNELS = 8, 32
 UNREADABLE = (DumpError, OSError, LayoutError)
 
 _READ_THROUGH, _LONGEST_RUN = 1 << 13, 1 << 19
+_SCALED = 1.15
 _TINY, _HUGE = 1e-18, 1e18  # quotients and sums of such stay finite in float32
 
 
@@ -107,4 +108,4 @@ class Sketches:
         with np.errstate(over="ignore", invalid="ignore"):
             scaled = np.abs(first / spread[..., None] - second / other_spread[..., None]).sum(-1)
         is_flat = (spread <= _TINY) | (other_spread <= _TINY)
-        return np.minimum(plain, np.where(is_flat, 1, np.fmin(scaled / 2, 1)).mean(-1) + CLOSE)
+        return np.minimum(plain, np.where(is_flat, 1, np.fmin(_SCALED * scaled / 2, 1)).mean(-1) + CLOSE)
