@@ -10,6 +10,7 @@ from msacc_nb.readers.graphs.models import Models
 from msacc_nb.readers.mindspore.rules import OpNumbers
 from msacc_nb.readers.msopprof.rules import KernelOperands
 from msacc_nb.readers.msprobe.rules import AclGraphAgainstEager, AgainstRecording, InferredEdges
+from msacc_nb.readers.onnx.against_torch.rule import ExportedModules
 from msacc_nb.readers.onnx.rules import ValueNames
 from msacc_nb.readers.own.rules import ModelInputs
 from msacc_nb.readers.pypto.rules import Tiles
@@ -26,6 +27,7 @@ def vendor_rules(
         inferred_edges, quantisation = InferredEdges(actual), Quantisation(actual, facts, golden_graphs)
         return [
             ValueNames(actual, is_renamed),
+            ExportedModules(actual),
             inferred_edges,
             AclGraphAgainstEager(actual),
             AgainstRecording(actual),

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from msacc_nb.readers.onnx.exporters import export_notes
 from msacc_nb.readers.onnx.graph import onnx_ops, value_tensors
 from msacc_nb.recorders.onnx_inputs import input_arrays
 from msacc_nb.recorders.onnx_model import execution_order, values_read
@@ -32,6 +33,8 @@ class _NodeRecorder:
         self._readers = Counter(name for node in nodes for name in values_read(node))
         self._saved: set[str] = set()
         self._tensors = value_tensors(model.graph)
+        self._notes = dict(export_notes(model.graph))
+        self._results = {value.name: place for place, value in enumerate(model.graph.output)}
         draft.ops = [op._replace(attributes=simple_attributes(op.attributes)) for op in onnx_ops(model)]
         self._ops = {op.op: op for op in draft.ops}
 
@@ -70,6 +73,8 @@ class _NodeRecorder:
             label=name,
             value_name=self._quantisation.float_name(name, bool(factors)),
             excuse="" if dtype else "this value is a sequence, a map or text, and only numeric tensors are recorded",
+            result=self._results.get(name),
+            **self._notes.get(name, {}),
             **factors,
         )
         self._saved.add(name)

@@ -1,16 +1,16 @@
 """What `record_onnx` and `record_torch` write: npy files, and an index with their names, order and edges."""
 
 import os
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from msacc_nb.containers.npy import read_npy_header
-from msacc_nb.core import DTYPES
+from msacc_nb.core import DTYPES, Form, Shape
 from msacc_nb.errors import DumpError, explain
 from msacc_nb.readers.common.folder import Folder
 from msacc_nb.readers.common.places import place_of
 from msacc_nb.readers.common.text import PathLike, read_json
-from msacc_nb.tables import Tensor
+from msacc_nb.tables import Tensor, tensor_name
 
 INDEX = "msacc_recording.json"
 VERSION = 1
@@ -26,6 +26,16 @@ _COLUMNS = {
     **dict.fromkeys(("quant_scale", "quant_offset"), float),
     "upstream": list,
 }
+# These make no column. Of an ONNX value: the module calls that its node was made in, as NAME:CLASS, whether the
+# exporter merged another op into the node, and its place among the graph's outputs.
+_OPTIONAL = _COLUMNS | {"modules": list, "merged": str, "result": int}
+
+
+class Recorded(NamedTuple):
+    name: str
+    entry: IndexEntry
+    shape: Shape | None
+    is_float: bool
 
 
 def read(folder: Folder) -> Iterator[Tensor]:
@@ -47,6 +57,16 @@ def read(folder: Folder) -> Iterator[Tensor]:
             if entry["file"]:
                 _locate(tensor, folder.join(entry["file"]), entry["dtype"])
             yield tensor
+
+
+def whole_recording(index: str, known: Mapping[str, Form]) -> Iterator[Recorded]:
+    """Every tensor of a recording, in order. Only the files of those that are not `known` are opened."""
+    for entry in read_index(index):
+        name = tensor_name(entry["op"], entry["io"], entry["slot"], entry["run"])
+        tensor = Tensor(entry["op"], entry["io"], entry["slot"], known.get(name))
+        if tensor.form is None and entry["file"]:
+            _locate(tensor, os.path.join(os.path.dirname(index), entry["file"]), entry["dtype"])
+        yield Recorded(name, entry, tensor.form.shape if tensor.form else None, "float" in entry["dtype"])
 
 
 def _locate(tensor: Tensor, path: str, dtype: str) -> None:
@@ -76,8 +96,8 @@ def _is_entry(entry: Any) -> bool:
     return (
         isinstance(entry, dict)
         and all(type(entry.get(name)) is kind for name, kind in _REQUIRED.items())
-        and all(type(entry[name]) is kind for name, kind in _COLUMNS.items() if name in entry)
-        and all(isinstance(name, str) for name in entry.get("upstream", ()))
+        and all(type(entry[name]) is kind for name, kind in _OPTIONAL.items() if name in entry)
+        and all(isinstance(name, str) for name in (*entry.get("upstream", ()), *entry.get("modules", ())))
         and entry["io"] in ("input", "output")
         and all(0 <= entry[name] < 10**9 for name in _COUNTS)
         and entry["file"] == os.path.basename(entry["file"])
