@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any, NamedTuple
 
 EARLIER, LATER = "earlier", "later"
@@ -24,21 +25,29 @@ class ModuleStep(NamedTuple):
 
 def export_notes(graph: Any) -> Iterator[tuple[str, dict[str, Any]]]:
     """For each value that a node makes: the fields of its entry in a recording that names and edges do not give."""
-    for node in graph.node:
-        metadata = {entry.key: entry.value for entry in node.metadata_props}
+    metadata = [{entry.key: entry.value for entry in node.metadata_props} for node in graph.node]
+    origins = list(map(_origin, metadata))
+    modules_of_op = dict(filter(None, origins))
+    for node, facts, origin in zip(graph.node, metadata, origins, strict=True):
         notes: dict[str, Any] = {}
-        # Each is the repr of a list that goes from the model itself to the op.
-        names = _QUOTED.findall(metadata.get("pkg.torch.onnx.name_scopes", ""))
-        kinds = _QUOTED.findall(metadata.get("pkg.torch.onnx.class_hierarchy", ""))
-        if names[:1] == [""]:
-            kinds = kinds if len(kinds) == len(names) else [""] * len(names)
-            steps = zip(names[1:-1], kinds[1:-1], strict=True)
-            notes["modules"] = [f"{name}:{kind.rpartition('.')[2]}" for name, kind in steps]
-        if _MERGING_REWRITE.search(metadata.get("pkg.onnxscript.rewriter.rule_name", "")):
+        if _MERGING_REWRITE.search(facts.get("pkg.onnxscript.rewriter.rule_name", "")):
             notes["merged"] = EARLIER
         elif node.op_type == "Conv" and any(map(_COMPUTED_WEIGHT.fullmatch, node.input[2:])):
             notes["merged"] = LATER  # the bias that folding a batch norm gave it
-        yield from ((value, notes) for value in node.output)
+        # An op's result bears the op's name, so its other nodes can speak for a last one that has no metadata.
+        for value in node.output:
+            yield value, notes | {"modules": origin[1] if origin else modules_of_op.get(value)}
+
+
+def _origin(metadata: dict[str, str]) -> tuple[str, list[str]] | None:
+    """The PyTorch op that a node is part of, and the module calls around that, as NAME:CLASS."""
+    # Each is the repr of a list that goes from the model itself to the op.
+    names = _QUOTED.findall(metadata.get("pkg.torch.onnx.name_scopes", ""))
+    kinds = _QUOTED.findall(metadata.get("pkg.torch.onnx.class_hierarchy", ""))
+    if len(names) < 2 or names[0]:
+        return None
+    steps = zip(names[1:-1], kinds[1:-1] if len(kinds) == len(names) else repeat(""), strict=False)
+    return names[-1], [f"{name}:{kind.rpartition('.')[2]}" for name, kind in steps]
 
 
 def noted_path(modules: list[str]) -> tuple[ModuleStep, ...]:

@@ -9,6 +9,7 @@ _ONE_OP = re.compile(
     r"(Conv|ConvTranspose|BatchNorm|MaxPool)[123]d|(LayerNorm|ReLU|LeakyReLU|GELU|Sigmoid|Tanh|Softmax)"
 )
 _DOES_NOTHING = re.compile(r".*Dropout([123]d)?|Identity|.*DropPath|StochasticDepth")
+_MULTIPLIES = re.compile(r"MatMul|Gemm|Conv|Einsum|Attention|LSTM|GRU|RNN|Quant|Loop|Scan|If")
 _HAS_WEIGHTS = re.compile(r"Linear|Conv|Norm|Attention|LSTM|GRU|RNN")
 
 
@@ -28,6 +29,10 @@ def is_batch_norm(call: ModuleCall) -> bool:
 def is_product(value: ExportedValue) -> bool:
     """One that a batch norm or a sum can be folded into."""
     return value.op_type in ("Conv", "ConvTranspose", "Gemm")
+
+
+def multiplies_matrices(value: ExportedValue) -> bool:
+    return bool(_MULTIPLIES.search(value.op_type))
 
 
 def begins_layer(value: ExportedValue, call: ModuleCall) -> bool:

@@ -60,6 +60,7 @@ class LeftoverTensors:
     def __init__(self, matching: Matching) -> None:
         self._matching, model = matching, matching.placing.model
         self._firsts = {operands(call): call for call in reversed(matching.tree.calls.values())}
+        self._has_unplaced_work = any(value.is_unplaced_work for value in matching.graph.values.values())
         has_result = any(tensor in matching.held for tensor in model.outputs)
         # A wrapper chooses among the model's outputs, and no exporter returns an attention cache unasked.
         self._due = {
@@ -102,9 +103,6 @@ class LeftoverTensors:
 
     def _may_be_elsewhere(self, tensor: ModuleTensor) -> bool:
         """Whether a call's work may be in nodes that do not name it."""
-        matching, call = self._matching, tensor.maker
-        if self._firsts.get(operands(call)) is not call or not matching.placing.unsure.isdisjoint(call.outwards()):
-            return True
-        behind = {value for source in matching.sources(tensor) for value in source.readers}
-        ahead = {value for taker in tensor.takers for node in matching.own.get(taker, ()) for value in node.reads}
-        return any(not value.call and value.reads and not value.is_copy for value in behind | ahead)
+        call = tensor.maker
+        is_unsure = not self._matching.placing.unsure.isdisjoint(call.outwards())
+        return self._has_unplaced_work or is_unsure or self._firsts.get(operands(call)) is not call

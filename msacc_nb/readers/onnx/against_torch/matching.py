@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 from itertools import groupby, takewhile
 from math import prod
+from operator import is_not
 from typing import NamedTuple
 
 from msacc_nb.core.form import Shape, is_regrouping
@@ -52,9 +53,6 @@ class Matching:
     def _index(self) -> None:
         values, model = self.graph.values.values(), self.placing.model
         self.own = grouped((value.call, value) for value in values)
-        self._unplaced = grouped(
-            (user, value) for value in self.own.get(None, ()) if value.reads for user in value.users
-        )
         self._entering: dict[ModuleCall, dict[ExportedValue, None]] = {}
         for value in values:
             around = set(value.call.outwards()) if value.call else set()
@@ -65,6 +63,7 @@ class Matching:
             if layers.does_nothing(call) and call not in self.own and len(call.inputs) == len(call.outputs) == 1:
                 call.outputs[0].is_copy = call.outputs[0].sources == call.inputs
         self.tree.trace_takers(model)
+        self.tree.trace_users({value.call for value in values if value.is_fed})
         tensors = self.tree.tensors.values()
         self._made = grouped((tensor.maker, tensor) for tensor in tensors if not tensor.is_copy)
 
@@ -146,7 +145,7 @@ class Matching:
         choices = {tensor: self._fitting(tensor, leaving, is_outside) for tensor in due}
         found = self._chosen(call, choices) | _rotary_tables(call, choices)
         for tensor in (tensor for tensor in due if not choices[tensor]):
-            if value := self._unplaced_result(tensor, due) or self._misshapen_result(tensor, leaving):
+            if value := self._unplaced_result(tensor) or self._misshapen_result(tensor, leaving):
                 found[tensor] = value
         for tensor, value in found.items():
             if not self._is_folded(tensor, value):
@@ -156,18 +155,13 @@ class Matching:
     def _fitting(
         self, tensor: ModuleTensor, values: list[ExportedValue], is_across: Callable[[ModuleCall], bool]
     ) -> list[ExportedValue]:
-        """Those of the values at a border that may be this tensor, with the rivals that nodes of no module are."""
+        """Those of the values at a border that may be this tensor."""
         possible = [value for value in values if self._may_hold(value, tensor, is_across)]
         fitting = _of_form(tensor, possible) or [value for value in possible if _was_reshaped(value, tensor)]
-        rivals = [
-            reader
-            for value in fitting
-            if not (value.call and layers.ends_layer(value, value.call))
-            and not any(reader.call and is_across(reader.call) for reader in value.readers)
-            for reader in _of_form(tensor, _unplaced_after(value))
-        ]
+        if any(_has_rival(value, tensor, is_across) for value in fitting):
+            return []
         # A copy that is made inside the border stands for its original.
-        return list({value.original: value for value in (*rivals, *fitting)}.values())
+        return list({value.original: value for value in fitting}.values())
 
     def _may_hold(self, value: ExportedValue, tensor: ModuleTensor, is_across: Callable[[ModuleCall], bool]) -> bool:
         if value.is_fed and not tensor.is_fed:
@@ -187,21 +181,28 @@ class Matching:
         is_plain = self.placing.repeated.isdisjoint(call.outwards())
         is_made_alike = cache(lambda tensor, value: self._origins(value, tensor) <= self._expected(tensor))
         tests = [
-            lambda tensor, value: (is_plain and value.call is not None) or is_made_alike(tensor, value),
+            lambda tensor, value: is_plain or is_made_alike(tensor, value),
             is_made_alike,
             lambda tensor, value: is_made_alike(tensor, value) and _is_taken_alike(tensor, value),
             lambda tensor, value: self._has_same_sources(tensor, value) and _is_taken_alike(tensor, value),
         ]
-        return {tensor: value for tensor, value in _settled(choices, tests).items() if value.call}
+        return _settled(choices, tests)
 
-    def _unplaced_result(self, tensor: ModuleTensor, siblings: list[ModuleTensor]) -> ExportedValue | None:
-        """A node that lost its module, if it alone lies between what the tensor is made from and what takes it."""
-        if not tensor.is_fed or sum(other.shape == tensor.shape for other in siblings) > 1:
+    def _unplaced_result(self, tensor: ModuleTensor) -> ExportedValue | None:
+        """A node that lost its module, if it alone lies between what a layer takes in and what takes its result."""
+        call = tensor.call
+        is_bare = not (call.children or call in self.own) and call.outputs == [tensor] and tensor.is_fed
+        if not (is_bare and all(source in self.held for source in tensor.sources)):
             return None
-        near = dict.fromkeys(value for taker in tensor.takers for value in self._unplaced.get(taker, ()))
-        free = (value for value in near if not (value.is_copy or value in self.first))
-        found = [value for value in _of_form(tensor, free) if self._has_same_sources(tensor, value)]
-        return found[0] if len(found) == 1 else None
+        expected = self._expected(tensor)
+        near = {reader for source in self.sources(tensor) for reader in source.readers if not reader.call}
+        found = [
+            value
+            for value in _of_form(tensor, near)
+            if {source.original for source in value.reads if source.is_fed} == expected and not value.is_copy
+        ]
+        is_sole = len(found) == 1 and found[0] not in self.first and not _has_rival(found[0], tensor, bool)
+        return found[0] if is_sole and _is_taken_alike(tensor, found[0]) else None
 
     def _misshapen_result(self, tensor: ModuleTensor, leaving: list[ExportedValue]) -> ExportedValue | None:
         """A layer's one result is its output whatever its size: a wrong stride must show."""
@@ -210,7 +211,10 @@ class Matching:
         if call.children or len(call.outputs) > 1 or len(leaving) != 1 or call in self.placing.repeated:
             return None
         value = leaving[0]
-        if value.shape is None or tensor.shape is None or not self._may_hold(value, tensor, lambda user: user != call):
+        is_across = partial(is_not, call)
+        if value.shape is None or tensor.shape is None or _has_rival(value, tensor, is_across):
+            return None
+        if not self._may_hold(value, tensor, is_across):
             return None
         is_resized = prod(value.shape) != prod(tensor.shape) and not _broadcasts(value.shape, tensor.shape)
         return value if is_resized or layers.ends_layer(value, call) else None
@@ -291,7 +295,7 @@ def _settled(
 
 
 def _is_taken_alike(tensor: ModuleTensor, value: ExportedValue) -> bool:
-    return not tensor.takers.isdisjoint(value.users)
+    return not value.users.isdisjoint(tensor.takers | tensor.users)
 
 
 def _of_form(tensor: ModuleTensor, values: Iterable[ExportedValue]) -> list[ExportedValue]:
@@ -306,14 +310,20 @@ def _was_reshaped(value: ExportedValue, tensor: ModuleTensor) -> bool:
     return is_regrouping(value.shape, tensor.shape) and any(reader.op_type in _RESHAPES for reader in readers)
 
 
-def _unplaced_after(value: ExportedValue) -> list[ExportedValue]:
-    found: dict[ExportedValue, None] = {}
+def _has_rival(value: ExportedValue, tensor: ModuleTensor, is_across: Callable[[ModuleCall], bool]) -> bool:
+    """Nodes of no known module may lie on either side of a border, so the tensor may be what they make of the value."""
+    if value.call and layers.ends_layer(value, value.call):
+        return False
+    if any(reader.call and is_across(reader.call) for reader in value.readers):
+        return False
+    after: set[ExportedValue] = set()
     pending = [value]
     while pending:
-        readers = [reader for reader in pending.pop().readers if not reader.call and reader not in found]
-        found |= dict.fromkeys(readers)
+        readers = {reader for reader in pending.pop().readers if not reader.call} - after
+        after |= readers
         pending += readers
-    return list(found)
+    size = prod(tensor.shape or ())
+    return any(not other.is_copy and other.shape is not None and prod(other.shape) == size for other in after)
 
 
 def _broadcasts(shape: Shape, to: Shape) -> bool:
@@ -341,4 +351,5 @@ def _rotary_tables(call: ModuleCall, choices: Choices) -> dict[ModuleTensor, Exp
     if len(values) != 2 or values != choices[call.outputs[1]]:
         return {}
     is_known = any(one.label == "position_embeddings.0" and one.original is call.outputs[0] for one in handed_on)
+    values = sorted(values, key=lambda value: value.original.order)
     return dict(zip(call.outputs, values, strict=True)) if is_known else {}

@@ -1,6 +1,6 @@
 """A PyTorch recording as a tree of module calls, and the tensors that flow between them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from msacc_nb.core import Shape
@@ -45,6 +45,8 @@ class ModuleTensor:
     """It may depend on the values of the model's inputs."""
     takers: set[ModuleCall] = field(default_factory=set)
     """The calls whose own code makes something of it that reaches the model's outputs."""
+    users: set[ModuleCall] = field(default_factory=set)
+    """The same, but for one that has no node in the export, those that take what it makes."""
 
     @property
     def maker(self) -> ModuleCall:
@@ -89,3 +91,10 @@ class ModuleTree:
         for tensor in reversed(self.tensors.values()):
             for source in tensor.sources if tensor.takers else ():
                 source.takers |= tensor.takers if tensor.is_copy else {tensor.maker}
+
+    def trace_users(self, with_nodes: Container[ModuleCall | None]) -> None:
+        for tensor in reversed(self.tensors.values()):
+            tensor.users |= tensor.takers & {self.outside}
+            is_passed_through = tensor.is_copy or tensor.maker not in with_nodes
+            for source in tensor.sources if tensor.takers else ():
+                source.users |= tensor.users if is_passed_through else {tensor.maker}

@@ -141,7 +141,7 @@ def operands(call: ModuleCall) -> tuple[object, ...]:
 
 def _alike_parts(values: Values, count: int, depth: int) -> list[Values]:
     """Calls that follow each other at once. Each ends as the last one does or, with an op changed, is as long."""
-    if not (count and values):
+    if not (count and values) or (count > 1 and any(one.is_unplaced_work for v in values for one in v.readers)):
         return []
     marks = [(value.op_type, tuple(_REPEAT.sub("", name) for name in _names(value)[depth:])) for value in values]
     ends = [place + 1 for place, mark in enumerate(marks) if mark == marks[-1]]

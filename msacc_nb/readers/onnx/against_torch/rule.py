@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msacc_nb.readers.onnx.against_torch import layers
 from msacc_nb.readers.onnx.against_torch.leftovers import Leftover, LeftoverTensors, leftover_values
 from msacc_nb.readers.onnx.against_torch.matching import Matching
 from msacc_nb.readers.onnx.against_torch.modules import ModuleTree
-from msacc_nb.readers.onnx.against_torch.values import ExportedGraph
+from msacc_nb.readers.onnx.against_torch.values import ExportedGraph, ExportedValue
 from msacc_nb.readers.own.recording import INDEX, Recorded, whole_recording
 from msacc_nb.readers.rules import Absence, Candidates, Pair, Rule, Side, View
 from msacc_nb.tables import ROOT, Relation
@@ -21,6 +22,8 @@ class Counterparts(NamedTuple):
     leftovers: dict[str, Leftover]
     modules: dict[str, str]
     """The call whose result a value is, or goes into."""
+    upstream: dict[str, list[str]]
+    """Of a value, where the nodes that feed it are not what it should be judged against."""
 
 
 class _Outcome(NamedTuple):
@@ -62,6 +65,8 @@ class ExportedModules(Rule):
         name, side = actual.tensor[row], outcome.actual
         leftover, module = side.leftovers.get(name), side.modules.get(name)
         actual.origins[row] = [module] if module else []
+        if name in side.upstream and pair.golden:
+            actual.upstream[row] = side.upstream[name]
         if module:
             actual.relation[row] = Relation.ONE_TO_MANY
         elif leftover and leftover.is_excused:
@@ -107,10 +112,11 @@ def _recording(side: Side, rows: list[int]) -> Iterator[Recorded]:
 
 def _counterparts(matching: Matching) -> tuple[Counterparts, Counterparts]:
     """Of the ONNX side, and of PyTorch's."""
-    values, tensors = Counterparts({}, {}, {}), Counterparts({}, {}, {})
+    values, tensors = Counterparts({}, {}, {}, {}), Counterparts({}, {}, {}, {})
     for value, tensor in matching.first.items():
         values.pairs[value.name] = tensor.name, matching.held[tensor].rule
         values.modules[value.name] = tensor.maker.name
+        values.upstream[value.name] = [source.name for source in _feeders(matching, value)]
     for value, leftover in leftover_values(matching).items():
         values.leftovers[value.name] = leftover
         if leftover.cover:
@@ -122,3 +128,18 @@ def _counterparts(matching: Matching) -> tuple[Counterparts, Counterparts]:
         else:
             tensors.leftovers[name] = leftovers.of(tensor)
     return values, tensors
+
+
+def _feeders(matching: Matching, value: ExportedValue) -> list[ExportedValue]:
+    """Unpaired nodes before a row earn it the allowance of a product. Constants and a norm's steps should not."""
+    call = value.call
+    nodes = matching.own[call] if call and not call.children else []
+    inner = set() if any(map(layers.multiplies_matrices, nodes)) else set(nodes)
+    found: dict[ExportedValue, bool] = {}
+    pending = value.needs[::-1]
+    while pending:
+        if (source := pending.pop()) not in found:
+            is_paired = source in matching.first
+            found[source] = is_paired or (source.is_fed and source not in inner)
+            pending += [] if found[source] else source.reads[::-1]
+    return [source for source, is_feeder in found.items() if is_feeder]

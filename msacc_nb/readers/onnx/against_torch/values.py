@@ -14,6 +14,7 @@ _READS_NO_VALUES = ("Shape", "Size", "RandomNormalLike", "RandomUniformLike")
 @dataclass(eq=False, repr=False)
 class ExportedValue:
     name: str
+    order: int
     op_type: str
     label: str
     shape: Shape | None
@@ -41,6 +42,11 @@ class ExportedValue:
         return len(self.reads) == 1 and (is_cast or self.op_type == "Identity")
 
     @property
+    def is_unplaced_work(self) -> bool:
+        """It computes something for a module that it does not name. The optimiser leaves each Split so."""
+        return self.path is None and self.is_fed and not (self.is_copy or self.op_type in ("Data", "Split"))
+
+    @property
     def original(self) -> ExportedValue:
         value = self
         while value.is_copy:
@@ -66,7 +72,7 @@ class ExportedGraph:
                 path = named_path(entry["op"], op_type, entry.get("value_name", ""))
             is_fed = op_type == "Data" or any(source.is_fed for source in reads)
             facts = (path, entry.get("merged", ""), entry.get("result"), needs, reads, is_fed)
-            value = self.values[name] = ExportedValue(name, op_type, label, shape, is_float, *facts)
+            value = self.values[name] = ExportedValue(name, len(self.values), op_type, label, shape, is_float, *facts)
             for source in reads:
                 source.readers.append(value)
         self.inputs = [value for value in self.values.values() if value.op_type == "Data"]
