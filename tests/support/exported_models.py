@@ -102,10 +102,53 @@ class Text(nn.Module):
         return self.across(x.transpose(1, 2)).transpose(1, 2), x
 
 
+class Turning(nn.Module):
+    """Where two follow each other, an optimiser cancels the transpositions between them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(16, 16) / 4)
+
+    def forward(self, x):
+        return (x.transpose(1, 2) @ self.weight).tanh().transpose(1, 2)
+
+
+class Siamese(nn.Module):
+    """Modules that are called back to back, under two names, or for nothing, and an input that nothing reads."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder, self.act, self.unused = Layer(16), nn.Tanh(), nn.Linear(16, 3)
+        self.turning = nn.Sequential(Turning(), Turning(), Turning())
+        self.fc, self.fc_1 = nn.Linear(16, 16), nn.Linear(16, 16)
+        self.tail = nn.Sequential(nn.Linear(16, 16), self.act, nn.Linear(16, 16), self.act, self.fc)
+        self.relu, self.relu6, self.last = nn.ReLU(), nn.ReLU6(), nn.Linear(16, 16, bias=False)
+
+    def forward(self, left, right, ignored):
+        left, right = self.encoder(left), self.encoder(right)
+        self.unused(left)
+        x = self.tail(self.fc(self.fc_1(self.fc(self.turning(left - right)))))
+        x = self.relu6(self.relu(x))[:, 0]
+        return {"score": self.last(x) + x, "left": left}
+
+
+class Wrapped(nn.Module):
+    """As people wrap a model to export it: arguments in order, and the first result only."""
+
+    def __init__(self, model: nn.Module, *keys: str) -> None:
+        super().__init__()
+        self.model, self.keys = model, keys
+
+    def forward(self, *args):
+        return self.model(**dict(zip(self.keys, args, strict=True)))[0]
+
+
 def built(name: str) -> tuple[nn.Module, tuple[torch.Tensor, ...]]:
     torch.manual_seed(0)
     if name == "text":
         return Text().eval(), (torch.randint(50, (2, 16)), torch.randn(2, 16, 16))
+    if name == "siamese":
+        return Siamese().eval(), tuple(torch.randn(3, 2, 16, 16))
     model = Vision()
     for part in model.modules():
         if isinstance(part, nn.BatchNorm1d | nn.BatchNorm2d):

@@ -7,11 +7,14 @@ from typing import Any, NamedTuple
 
 EARLIER, LATER = "earlier", "later"
 """A merged node also does the work of the op before, or after, the one that it is named for."""
+TURNED = "turned"
+"""The node once read a transposition, which the optimiser has cancelled against another."""
 
 _SCOPED_VALUE = re.compile(r"(/.*)_output_[0-9]+")
 _OWN_CAST = re.compile(r"/Cast(_[0-9]+)?$")
 _QUOTED = re.compile(r"'([^']*)'")
 _MERGING_REWRITE = re.compile("Fuse|Transpose|Gemm")
+_TRANSPOSED_ARGUMENT = re.compile(r"[(\[ ]%((?:transpose|permute|t)(?:_[0-9]+)?)\b")
 _COMPUTED_WEIGHT = re.compile(r"onnx::Conv_[0-9]+")
 
 
@@ -34,6 +37,8 @@ def export_notes(graph: Any) -> Iterator[tuple[str, dict[str, Any]]]:
             notes["merged"] = EARLIER
         elif node.op_type == "Conv" and any(map(_COMPUTED_WEIGHT.fullmatch, node.input[2:])):
             notes["merged"] = LATER  # the bias that folding a batch norm gave it
+        elif not set(_TRANSPOSED_ARGUMENT.findall(facts.get("pkg.torch.onnx.fx_node", ""))) <= modules_of_op.keys():
+            notes["merged"] = TURNED
         # An op's result bears the op's name, so its other nodes can speak for a last one that has no metadata.
         for value in node.output:
             yield value, notes | {"modules": origin[1] if origin else modules_of_op.get(value)}

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from msacc_nb.readers.onnx.against_torch import layers
 from msacc_nb.readers.onnx.against_torch.matching import Matching, takes_over
 from msacc_nb.readers.onnx.against_torch.modules import ModuleCall, ModuleTensor
-from msacc_nb.readers.onnx.against_torch.placing import operands
 from msacc_nb.readers.onnx.against_torch.values import ExportedValue
 
 _CACHE_KEY = re.compile(r"past_key_values|cache")
@@ -59,8 +58,9 @@ def _of_value(matching: Matching, value: ExportedValue, cover: ModuleTensor | No
 class LeftoverTensors:
     def __init__(self, matching: Matching) -> None:
         self._matching, model = matching, matching.placing.model
-        self._firsts = {operands(call): call for call in reversed(matching.tree.calls.values())}
+        self._firsts = {_work(call): call for call in reversed(matching.tree.calls.values())}
         self._has_unplaced_work = any(value.is_unplaced_work for value in matching.graph.values.values())
+        self._present = {*matching.own, *matching.folded.values()}
         has_result = any(tensor in matching.held for tensor in model.outputs)
         # A wrapper chooses among the model's outputs, and no exporter returns an attention cache unasked.
         self._due = {
@@ -90,9 +90,18 @@ class LeftoverTensors:
             return Leftover("it depends on no input's values, and is checked in what is made of it")
         if norm := self._folded_into(original):
             return Leftover(f"the export does {call.name} and {norm.name} in one node, which holds the later result")
-        if layers.has_weights(call) and call not in matching.own and not self._may_be_elsewhere(original):
-            return Leftover(f"the ONNX model has no node for {call.name} ({call.kind}). Export it again", False)
-        return Leftover("no one value of the ONNX model is known to hold it, and it is checked in what is made of it")
+        why = "no one value of the ONNX model is known to hold it, and it is checked in what is made of it"
+        return self.lacking_layer(original) or Leftover(why)
+
+    def lacking_layer(self, tensor: ModuleTensor) -> Leftover | None:
+        """For the output of a layer with weights that no node can stand for."""
+        call = tensor.maker
+        if tensor.is_copy or not (tensor.is_fed and layers.has_weights(call)) or call in self._present:
+            return None
+        is_unsure = not self._matching.placing.unsure.isdisjoint(call.outwards())
+        if self._has_unplaced_work or is_unsure or self._firsts.get(_work(call)) is not call:
+            return None
+        return Leftover(f"the ONNX model has no node for {call.name} ({call.kind}). Export it again", False)
 
     def _folded_into(self, tensor: ModuleTensor) -> ModuleCall | None:
         matching = self._matching
@@ -101,8 +110,7 @@ class LeftoverTensors:
         merged = (call for call in tensor.takers if any(map(takes_over, matching.own.get(call, ()))))
         return min(merged, key=lambda call: call.name, default=None)
 
-    def _may_be_elsewhere(self, tensor: ModuleTensor) -> bool:
-        """Whether a call's work may be in nodes that do not name it."""
-        call = tensor.maker
-        is_unsure = not self._matching.placing.unsure.isdisjoint(call.outwards())
-        return self._has_unplaced_work or is_unsure or self._firsts.get(operands(call)) is not call
+
+def _work(call: ModuleCall) -> tuple[object, ...]:
+    """An optimiser does the same work once. Two norms often have equal weights, or none."""
+    return call.kind if "Norm" in call.kind else call.op, call.operands

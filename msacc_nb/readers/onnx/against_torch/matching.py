@@ -13,12 +13,13 @@ from msacc_nb.readers.onnx.against_torch import layers
 from msacc_nb.readers.onnx.against_torch.modules import ModuleCall, ModuleTensor, ModuleTree
 from msacc_nb.readers.onnx.against_torch.placing import Placing
 from msacc_nb.readers.onnx.against_torch.values import ExportedGraph, ExportedValue
-from msacc_nb.readers.onnx.exporters import EARLIER, LATER
+from msacc_nb.readers.onnx.exporters import EARLIER, LATER, TURNED
 from msacc_nb.tables import grouped
 
 _RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 
 Choices = dict[ModuleTensor, list[ExportedValue]]
+Test = Callable[[ModuleTensor, ExportedValue], bool]
 
 
 class Held(NamedTuple):
@@ -102,6 +103,8 @@ class Matching:
         for tensor, value in placed.items():
             if tensor not in self.held or self.held[tensor].value is not value:
                 self._hold(tensor, value, rule)
+                if self.first[value].original is not tensor.original:  # else a lacking last step would not show
+                    self.first[value] = tensor
         self._match_outputs(self.placing.model, tensors)
         # What a cache carries out is made deeper down, and a converter may have added to the end.
         free = [value for value in values if value not in self.first and value.call is not self.tree.outside]
@@ -139,7 +142,9 @@ class Matching:
         def is_outside(user: ModuleCall) -> bool:
             return not user.is_within(call)
 
-        due = [tensor for tensor in tensors if tensor.takers and tensor.original.maker is call and tensor not in self.held]
+        due = [
+            tensor for tensor in tensors if tensor.takers and tensor.original.maker is call and tensor not in self.held
+        ]
         known = {self.held[tensor].value for tensor in tensors if tensor in self.held}
         leaving = [one for one in self.own.get(call, ()) if any(map(is_outside, one.users)) and one not in known]
         choices = {tensor: self._fitting(tensor, leaving, is_outside) for tensor in due}
@@ -174,13 +179,30 @@ class Matching:
         if {user for user in value.users if is_across(user)} == {self.tree.outside} - tensor.takers:
             return False
         readers = [reader for reader in value.readers if not reader.call or is_across(reader.call)]
+        if self._may_be_turned(value, tensor, readers):
+            return False
         return not (readers and all(reader.call in tensor.takers and takes_over(reader) for reader in readers))
+
+    def _may_be_turned(self, value: ExportedValue, tensor: ModuleTensor, readers: list[ExportedValue]) -> bool:
+        """Two transpositions cancel across a border. If two axes are equally long, the value before them still fits."""
+        lengths = [length for length in tensor.shape or () if length > 1]
+        if len(set(lengths)) == len(lengths):
+            return False
+        if self.graph.has_notes:
+            return any(reader.merged == TURNED for reader in readers)
+        # The older exporter leaves no trace of them, but a swap of those axes that was never undone is a sign.
+        since = _behind(value, self.first.__contains__) - self.first.keys() | {value}
+        swaps = sum(one.op_type == "Transpose" and one.shape == one.reads[0].shape for one in since if one.reads)
+        caller = tensor.call.parent
+        return bool(swaps % 2 and value.op_type != "Transpose") or (
+            not tensor.is_input and caller in tensor.takers and caller not in value.users
+        )
 
     def _chosen(self, call: ModuleCall, choices: Choices) -> dict[ModuleTensor, ExportedValue]:
         """The only fit needs no more proof, so that a node that was given a wrong input is still compared."""
         is_plain = self.placing.repeated.isdisjoint(call.outwards())
         is_made_alike = cache(lambda tensor, value: self._origins(value, tensor) <= self._expected(tensor))
-        tests = [
+        tests: list[Test] = [
             lambda tensor, value: is_plain or is_made_alike(tensor, value),
             is_made_alike,
             lambda tensor, value: is_made_alike(tensor, value) and _is_taken_alike(tensor, value),
@@ -252,18 +274,13 @@ class Matching:
 
     def _origins(self, value: ExportedValue, tensor: ModuleTensor) -> set[ExportedValue]:
         """The nearest paired values behind it. The recording, too, looks through what the same call's code made."""
-        expected, found, seen, pending = self._expected(tensor), set(), set(), value.reads.copy()
-        while pending:
-            source = pending.pop()
-            if source in seen or not source.is_fed:
-                continue
-            seen.add(source)
+        expected = self._expected(tensor)
+
+        def is_origin(source: ExportedValue) -> bool:
             is_paired_elsewhere = source in self.first and self.first[source].maker is not tensor.maker
-            if source.original in expected or is_paired_elsewhere:
-                found.add(source.original)
-            else:
-                pending += source.reads
-        return found
+            return is_paired_elsewhere or source.original in expected
+
+        return {source.original for source in _behind(value, is_origin) if is_origin(source)}
 
     def _has_same_sources(self, tensor: ModuleTensor, value: ExportedValue) -> bool:
         return self._origins(value, tensor) == self._expected(tensor)
@@ -274,9 +291,7 @@ def takes_over(node: ExportedValue) -> bool:
     return node.merged == EARLIER or bool(node.call and layers.is_batch_norm(node.call) and layers.is_product(node))
 
 
-def _settled(
-    choices: Choices, tests: list[Callable[[ModuleTensor, ExportedValue], bool]]
-) -> dict[ModuleTensor, ExportedValue]:
+def _settled(choices: Choices, tests: list[Test]) -> dict[ModuleTensor, ExportedValue]:
     """The tensors and values that fit each other and nothing else, under each test in turn."""
     found: dict[ModuleTensor, ExportedValue] = {}
     pending = tests.copy()
@@ -310,6 +325,17 @@ def _was_reshaped(value: ExportedValue, tensor: ModuleTensor) -> bool:
     return is_regrouping(value.shape, tensor.shape) and any(reader.op_type in _RESHAPES for reader in readers)
 
 
+def _behind(value: ExportedValue, is_end: Callable[[ExportedValue], bool]) -> set[ExportedValue]:
+    """What it is made from that depends on the model's inputs, as far back as the ends."""
+    found: set[ExportedValue] = set()
+    pending = value.reads.copy()
+    while pending:
+        if (source := pending.pop()).is_fed and source not in found:
+            found.add(source)
+            pending += [] if is_end(source) else source.reads
+    return found
+
+
 def _has_rival(value: ExportedValue, tensor: ModuleTensor, is_across: Callable[[ModuleCall], bool]) -> bool:
     """Nodes of no known module may lie on either side of a border, so the tensor may be what they make of the value."""
     if value.call and layers.ends_layer(value, value.call):
@@ -327,7 +353,9 @@ def _has_rival(value: ExportedValue, tensor: ModuleTensor, is_across: Callable[[
 
 
 def _broadcasts(shape: Shape, to: Shape) -> bool:
-    return len(shape) <= len(to) and all(mine in (1, theirs) for mine, theirs in zip(shape[::-1], to[::-1], strict=False))
+    return len(shape) <= len(to) and all(
+        mine in (1, theirs) for mine, theirs in zip(shape[::-1], to[::-1], strict=False)
+    )
 
 
 def _by_name(tensors: list[ModuleTensor], values: list[ExportedValue]) -> dict[ModuleTensor, ExportedValue]:

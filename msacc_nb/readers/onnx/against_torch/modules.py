@@ -26,6 +26,10 @@ class ModuleCall:
             yield call
             call = call.parent
 
+    @property
+    def operands(self) -> tuple[ModuleTensor, ...]:
+        return tuple(tensor.original for tensor in self.inputs)
+
     def is_within(self, other: ModuleCall) -> bool:
         return other in self.outwards()
 

@@ -114,7 +114,7 @@ class Placing:
         self.repeated.update(calls)
         used = [call for call in calls if any(output.is_fed and output.takers for output in call.outputs)]
         # An optimiser computes once what two calls make of the same tensors.
-        distinct = [same[0] for same in grouped((operands(call), call) for call in used).values()]
+        distinct = [same[0] for same in grouped(((call.op, call.operands), call) for call in used).values()]
         values = [value for value in values if value.is_fed]
         runs = self._unbroken_runs(values, depth)
         due = next((some for some in (distinct, used, calls) if len(some) == len(runs)), distinct)
@@ -133,10 +133,6 @@ class Placing:
                 runs.append([])
             runs[-1].append(value)
         return runs
-
-
-def operands(call: ModuleCall) -> tuple[object, ...]:
-    return call.op, *(tensor.original for tensor in call.inputs)
 
 
 def _alike_parts(values: Values, count: int, depth: int) -> list[Values]:
