@@ -188,7 +188,8 @@ class Chooser:
             return self._mine.is_telling[proposal.guesses[row].entry]
         if self._are_weights or (proposal.pattern.recipe.part is None and self._has_other_owners(proposal)):
             return False
-        return nearest < WEAK and 2 * sum(in_turn) > len(in_turn) and self._earns_its_recipe(proposal)
+        furthest = ALIKE if is_alone and self.is_rewritten else WEAK
+        return nearest < furthest and 2 * sum(in_turn) > len(in_turn) and self._earns_its_recipe(proposal)
 
     def _earns_its_recipe(self, proposal: Proposal) -> bool:
         """Far from the goldens, anything made of them is a little like a tensor. It must be nearer than they are alone.
@@ -227,7 +228,7 @@ class Chooser:
         for row, guess in proposal.guesses.items():
             rivals = [self._claims[key] for key in self._uses(guess) if key in self._claims]
             rival = next((one for one in rivals if mine.born[mine.rows[one.entry]] != mine.born[row]), None)
-            if rival is None:
+            if rival is None or (len(guess.goldens) > 1 and len(rival.goldens) == 1):
                 unsure.append(False)
                 continue
             rounding = max(rounding_of(mine.side.form[mine.rows[one.entry]].dtype) for one in (guess, rival))

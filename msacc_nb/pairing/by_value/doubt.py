@@ -18,11 +18,13 @@ _PROBES = 16
 def is_in_doubt(actual: Side, golden: Side, pairs: list[Pair], outcomes: list[Comparability]) -> bool:
     if "path" not in golden.table or not golden.table["path"].notna().any():
         return False
+    if any(origins is not None for origins in actual.origins) and any(pair.golden for pair in pairs):
+        return False  # a graph has said what each op is
     left = [
         row
         for row, outcome in enumerate(outcomes)
         if outcome.status is not Status.COMPARED
-        and (outcome.status is Status.ERROR or (actual.io[row] == "output" and not actual.no_origin[row]))
+        and (outcome.status is Status.ERROR or actual.io[row] == "output")
         and not pairs[row].is_final
         and actual.form[row].is_numeric
     ]

@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 
+from msacc_nb.pairing.by_value.limits import ORDER_SLACK
 from msacc_nb.tables import grouped
 
 
@@ -26,9 +27,15 @@ class Chain:
         for link, length in zip(reversed(links), reversed(lengths), strict=True):
             if length == len(tails) - 1 - len(kept):
                 kept.append(link)
-        self.is_orderly = 4 * len(kept) >= 3 * len(links)
-        """Otherwise one side's order is not that in which it ran, and says nothing."""
+        self._links = links
         self._mine, self._theirs = map(list, zip((-1, -1), *reversed(kept), sizes, strict=True))
+
+    @property
+    def is_orderly(self) -> bool:
+        """Otherwise one side's order is not that in which it ran, and says nothing."""
+        spans = ((golden, *self.around(position)) for position, golden in self._links)
+        near = sum(before - ORDER_SLACK <= golden <= after + ORDER_SLACK for golden, before, after in spans)
+        return 4 * near >= 3 * len(self._links) and 2 * (len(self._mine) - 2) >= len(self._links)
 
     def around(self, position: int) -> tuple[int, int]:
         """The golden positions of the links before and after it."""

@@ -111,7 +111,7 @@ class ByValue:
             if namesake and self._is_given(row):
                 named.given[row] = goldens or (golden.rows[namesake],)
             is_listed = row in wanted.listed and not wanted.listed[row]
-            is_explained = pair.rivals is not None or self._actual.no_origin[row] or pair.actual.factors
+            is_explained = pair.rivals is not None or pair.actual.factors
             is_weight = self._are_weights and namesake and len(lineup.ranks) < 2
             if pair.is_final or is_explained or is_weight or (is_listed and not namesake):
                 named.closed.add(row)

@@ -100,12 +100,13 @@ class Sketches:
     def distances(self, mine: np.ndarray, other: Sketches, theirs: np.ndarray) -> np.ndarray:
         """0 for equal samples, about half the relative error for near ones, 0.7 for unrelated ones, and at most 1.
 
-        Samples that differ by a factor are alike, and never close.
+        Samples that differ by a factor or a constant are alike, and never close.
         """
         first, second = self.values[mine], other.values[theirs]
         spread, other_spread = self.spread[mine] + _TINY, other.spread[theirs] + _TINY
         plain = np.minimum(np.abs(first - second).sum(-1) / (spread + other_spread), 1).mean(-1)
         with np.errstate(over="ignore", invalid="ignore"):
-            scaled = np.abs(first / spread[..., None] - second / other_spread[..., None]).sum(-1)
+            gaps = first / spread[..., None] - second / other_spread[..., None]
+            scaled = np.abs(gaps - gaps.mean(-1, keepdims=True)).sum(-1)
         is_flat = (spread <= _TINY) | (other_spread <= _TINY)
         return np.minimum(plain, np.where(is_flat, 1, np.fmin(_SCALED * scaled / 2, 1)).mean(-1) + CLOSE)

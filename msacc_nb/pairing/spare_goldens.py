@@ -12,7 +12,7 @@ from msacc_nb.tables import Edges
 _INNER = "the actual's implementation makes no such tensor, and what comes after it was compared"
 
 
-class Counterparts(Rule):
+class SpareGoldens(Rule):
     """`copies` are the golden's rows that repeat an earlier one's values, and `claimed` those whose values are paired."""
 
     def __init__(
