@@ -54,7 +54,7 @@ def _comparing(parser: ArgumentParser) -> None:
     add("-q", "--quant_fusion_rule_file", action="append", metavar="FILE", help="AMCT's JSON or record; repeatable")
     add("-cf", "--close_fusion_rule_file", metavar="GRAPH", help="the golden's graph, built with fusion off")
     add("-ffts", action="store_true", help="compare FFTS+ slices one by one")
-    add("--pairs", metavar="CSV", help="your own mapping of tensors to goldens")
+    add("--pairs", metavar="FILE", help="your own mapping of tensors to goldens: a CSV, or msprobe's YAML")
     add("--rename", nargs=2, action="append", metavar=("REGEX", "TEXT"), help="rewrite op names; repeatable")
     add = parser.add_argument_group("large dumps").add_argument
     add("--step", type=flags.whole_numbers, metavar="N,N", help="only these steps")

@@ -11,7 +11,7 @@ import pandas as pd
 from msacc_nb.errors import DumpError
 from msacc_nb.readers.common.cells import cells, text_cells, whole_name
 from msacc_nb.readers.dump import Dump
-from msacc_nb.readers.graphs.mapping import NameMapping, describes_fusion, mapping_table
+from msacc_nb.readers.graphs.mapping import NameMapping, describes_fusion, is_yaml, mapping_table
 from msacc_nb.readers.graphs.models import Graphs, Models
 from msacc_nb.readers.rules import Side
 from msacc_nb.tables import Relation, Status, file_safe, grouped, split_tensor_name, tensor_name
@@ -131,7 +131,7 @@ def two_files(actual: Side, golden: Side) -> ListedPairs:
 def graphs_and_pairs(graph: Graphs | None, mapping: NameMapping | None) -> tuple[Models | None, ListedPairs]:
     """A mapping that was made from a graph also explains fusion, and may serve as the graph."""
     graphs = None if graph is None else Models(graph)
-    if mapping is None:
+    if mapping is None or is_yaml(mapping):  # a rule applies that
         return graphs, ListedPairs([])
     table = mapping_table(mapping)
     if "status" in table or not describes_fusion(table):

@@ -55,7 +55,7 @@ def pair(
         The golden's graph: that of a build with other fusion, or the float model of a quantised one.
     mapping
         Your own pairs, which outrank everything else: a dict, a table or CSV with `tensor` and `golden_tensor`,
-        or msaccucmp's mapping CSV. An op's name stands for each of its slots.
+        msaccucmp's mapping CSV, or one of msprobe's YAML files. An op's name stands for each of its slots.
     quant
         AMCT's record file, its JSON, a list of both, or a table of `tensor`, `scale` and `offset`,
         where ``x = (q - offset) * scale``.
@@ -86,7 +86,7 @@ def pair(
     reading = selection if shard_axis is None else replace(selection, ranks=None)
     graphs, listed = graphs_and_pairs(graph, mapping)
     golden_graphs = None if golden_graph is None else Models(golden_graph)
-    rules_for = vendor_rules(quant, golden_graphs, is_renamed=bool(rename))
+    rules_for = vendor_rules(quant, golden_graphs, mapping, is_renamed=bool(rename))
 
     def prepared(tensors: pd.DataFrame) -> tuple[Side, list[Rule]]:
         side = Side(tensors)
@@ -100,6 +100,9 @@ def pair(
     # What a hand-saved file's name means, and whether it is a tensor at all, can depend on the other side's names.
     mine, rules = prepared(read_selection(actual, reading))
     theirs = read_golden(golden, reading, mine, rules, golden_graphs)
+    if reading.ops and any(rule.needs_every_op(theirs) for rule in rules):
+        reading = replace(reading, ops=None)
+        (mine, rules), theirs = prepared(read_selection(actual, reading)), Side(read_selection(golden, reading))
     if not (listed or rename or graphs) and (table := respelt(mine, theirs.op)) is not None:
         mine, rules = prepared(table)
     if (table := respelt(theirs, mine.wanted.ops)) is not None:
@@ -134,7 +137,9 @@ def pair(
             refuse_own_files(mine, theirs, pairs, outcomes)
         missing, excused = find_missing(resolver, shards.absent if shards else (), selection)
         table = with_strays(assemble(mine, theirs, pairs, outcomes, missing), *strays)
-    table = with_passed_over(table if reading == selection else _of_ranks(table, selection), (mine, theirs), excused)
+    table = with_passed_over(
+        table if reading == selection else _chosen(table, selection, not reading.ops), (mine, theirs), excused
+    )
     return with_absent_places(table, theirs, pairs, selection)
 
 
@@ -142,8 +147,10 @@ def _are_other_paths(*dumps: Dump) -> bool:
     return len({os.path.realpath(os.path.expanduser(d)) for d in dumps if isinstance(d, str | os.PathLike)}) == 2
 
 
-def _of_ranks(table: pd.DataFrame, selection: Selection) -> pd.DataFrame:
-    kept = table[table["rank"].isna() | table["rank"].isin(selection.ranks or ())].reset_index(drop=True)
+def _chosen(table: pd.DataFrame, selection: Selection, has_every_op: bool) -> pd.DataFrame:
+    """For a table that had to be paired with more ranks or ops than were asked for."""
+    has_rank = table["rank"].isna() | table["rank"].isin(selection.ranks or ()) | (selection.ranks is None)
+    kept = table[has_rank & table["op"].map(selection.has_op if has_every_op else bool)].reset_index(drop=True)
     if kept.empty:
         raise DumpError(f"The actual dump has the ranks {some(table['rank'].unique())}, and none of those chosen.")
     return kept.assign(order=np.arange(len(kept)))

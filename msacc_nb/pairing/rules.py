@@ -2,13 +2,15 @@
 
 from functools import cached_property
 
+from msacc_nb.pairing.by_statistics import ByStatistics
 from msacc_nb.readers.rules import Candidates, Pair, Rule, Side, View, first_row
 
 _BY_SHIFTING_NAME, _BY_ALIAS, _BY_FIRM_NAME = 1, 2, 3
 
 
 def in_order(actual: Side, of_vendors: list[Rule]) -> list[Rule]:
-    return [FixedName(actual), *of_vendors, ByAlias(actual), ByOrigin(actual), ByName(actual), ByAliasAtLast(actual)]
+    by_names = [ByAlias(actual), ByOrigin(actual), ByName(actual), ByAliasAtLast(actual)]
+    return [FixedName(actual), *of_vendors, *by_names, ByStatistics(actual)]
 
 
 class ByName(Rule):

@@ -149,6 +149,7 @@ _DECLARED = (
     Column("bare_name", TEXT, "its op's name, if the numbers in its file's name are part of that", SPENT),
     Column("member", TEXT, "its key in a file that holds several tensors", SPENT),
     Column("written", OPTIONAL_INTEGER, "when its file was written", SPENT),
+    Column("call_sequence", TEXT, "a checksum of the names of all its process's calls, in order", SPENT),
     Column("dumper", TEXT, "which of a tool's dumpers wrote it", SPENT),
     # What diagnosis adds.
     Column("padded", FLOAT, "how many elements lie at padded positions, which are not judged", NO_METRIC),

@@ -14,6 +14,7 @@ from msacc_nb.readers.common.sheet import Sheet, read_sheet
 from msacc_nb.readers.common.text import PathLike, column_key
 from msacc_nb.readers.ge.names import parse_dump_name
 from msacc_nb.readers.graphs.load import load_graph, suffix_of
+from msacc_nb.readers.msprobe.mapping_file import MappingFile, read_mapping_yaml
 from msacc_nb.tables import Relation, file_safe, frame, optional_integers, split_tensor_name
 
 type NameMapping = PathLike | pd.DataFrame | pd.Series | Mapping[Any, Any]
@@ -33,7 +34,7 @@ def read_mapping(path: NameMapping) -> pd.DataFrame:
     ----------
     path
         Any graph that `read_graph` reads, or its table; the CSV of ``msaccucmp compare -map``;
-        or your own CSV, with the columns `tensor` and `golden_tensor`.
+        msprobe's data_mapping YAML; or your own CSV, with the columns `tensor` and `golden_tensor`.
 
     Returns
     -------
@@ -83,6 +84,10 @@ def mapping_table(source: NameMapping) -> pd.DataFrame:
             raise DumpError(f"A mapping needs the columns tensor and golden_tensor, not {some(table.columns)}.")
     elif not isinstance(source, str | os.PathLike):
         raise TypeError(f"A mapping is a path, a DataFrame or a dict, not {type(source).__name__}.")
+    elif rules := rules_in_yaml(source):
+        if rules.layers or rules.apis or rules.cells:
+            raise DumpError(f"{source} holds rules, which need the dumps. Pass it to pair() or compare() as mapping=.")
+        return mapping_table(rules.calls | rules.tensors)
     elif suffix_of(source) in SHEET_SUFFIXES:
         return read_mapping_file(source)
     try:
@@ -91,6 +96,15 @@ def mapping_table(source: NameMapping) -> pd.DataFrame:
         if suffix_of(source) == ".json":
             raise
         return read_mapping_file(source)
+
+
+def is_yaml(source: NameMapping | None) -> bool:
+    return isinstance(source, str | os.PathLike) and suffix_of(source) in (".yaml", ".yml")
+
+
+def rules_in_yaml(source: NameMapping | None) -> MappingFile | None:
+    """If it is one of msprobe's mapping files."""
+    return read_mapping_yaml(source) if isinstance(source, str | os.PathLike) and is_yaml(source) else None
 
 
 def _from_graph(ops: list[Op]) -> pd.DataFrame:

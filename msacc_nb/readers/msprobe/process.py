@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from collections.abc import Collection
 from contextlib import suppress
 from functools import lru_cache
@@ -80,8 +81,11 @@ class Process:
             tensor.note = tensor.note or note
         tensors += self._unlisted(tensors, order)
         link(tensors, parents)
-        for tensor in tensors if self._is_graph else ():
-            add_columns(tensor, {"dumper": ACL_GRAPH})
+        calls = "\n".join(dict.fromkeys(tensor.op for tensor in tensors))
+        of_process = {"call_sequence": f"{zlib.crc32(calls.encode(errors='replace')):08x}"}
+        of_process |= {"dumper": ACL_GRAPH} if self._is_graph else {}
+        for tensor in tensors:
+            add_columns(tensor, of_process)
         if self._only_files:
             tensors = [tensor for tensor in tensors if tensor.path]
         tensors = [tensor for tensor in tensors if selection.has_op(tensor.op)]

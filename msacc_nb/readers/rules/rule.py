@@ -36,6 +36,10 @@ class Rule:
     def needs(self, selection: Selection) -> Needs:
         return Needs()
 
+    def needs_every_op(self, golden: Side) -> bool:
+        """Whether the ops chosen with `op=` can be paired only beside all others. `golden` is what was read for them."""
+        return False
+
     def applies(self) -> bool:
         """Asked once `golden` is set. If not, nothing below is."""
         return True
