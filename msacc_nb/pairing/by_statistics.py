@@ -15,7 +15,7 @@ import numpy as np
 from msacc_nb.readers.common.places import Place
 from msacc_nb.readers.rules import Candidates, Pair, Rule, Side, View
 from msacc_nb.readers.rules.alignment import Aligner, Match, longest_chain
-from msacc_nb.readers.rules.figures import Figures, other_meanings
+from msacc_nb.readers.rules.figures import RecordedFigures, other_meanings
 from msacc_nb.tables import grouped
 
 _LEAST_AGREEING = 3
@@ -47,38 +47,50 @@ class ByStatistics(Rule):
 
     def views(self, pairs: list[Pair]) -> Iterator[Pair]:
         for place, candidates in self._pools.items():
-            rows = self.actual.rows_by_place[place]
-            # An input that only follows its producer says nothing of its own op.
-            own = [pair for row in rows if (pair := pairs[row]).golden and self._is_like_for_like(pair)]
-            settled = {pair.row for pair in own} | self.actual.wanted.fixed.intersection(rows)
-            settled |= {row for row in rows if pairs[row].rivals is not None}
-            claimed = {pair.golden_row for pair in own} | {other for row in rows for other in pairs[row].rivals or ()}
-            mine, theirs = _free_ops(self.actual, rows, settled), _free_ops(self.golden, candidates.rows, claimed)
+            mine, theirs = self._free_ops([pairs[row] for row in self.actual.rows_by_place[place]], candidates)
             if min(len(mine), len(theirs)) >= _LEAST_AGREEING and not candidates.rival_scopes:
                 yield from _Likeness(_Ops(self._figures[0], mine), _Ops(self._figures[1], theirs)).pairs()
 
-    def _is_like_for_like(self, pair: Pair) -> bool:
-        return self.actual.io[pair.row] == self.golden.io[pair.golden_row]
+    def _free_ops(self, pairs: list[Pair], candidates: Candidates) -> tuple[list[list[int]], list[list[int]]]:
+        """The rows of each op that is not paired. An input may only follow its producer, so results decide that."""
+        mine, theirs = _ops(self.actual, (pair.row for pair in pairs)), _ops(self.golden, candidates.rows)
+        results, golden_results = _results(self.actual, mine), _results(self.golden, theirs)
+        settled, claimed = set(), set()
+        for pair in pairs:
+            is_output = self.actual.io[pair.row] == "output"
+            is_own = pair.row in results and (is_output or self.golden.io[pair.golden_row] == "input")
+            if is_own and pair.golden and (is_output or pair.golden_row in golden_results):
+                settled.add(pair.row)
+                claimed.add(pair.golden_row)
+            if pair.rivals is not None or pair.row in self.actual.wanted.fixed:
+                settled.add(pair.row)
+                claimed.update(pair.rivals or ())
+        claimed &= golden_results
+        return [op for op in mine if settled.isdisjoint(op)], [op for op in theirs if claimed.isdisjoint(op)]
 
     @cached_property
-    def _figures(self) -> tuple[Figures, Figures]:
-        return Figures(self.actual), Figures(self.golden)
+    def _figures(self) -> tuple[RecordedFigures, RecordedFigures]:
+        return RecordedFigures(self.actual), RecordedFigures(self.golden)
 
 
-def _free_ops(side: Side, rows: list[int], taken: set[int]) -> list[list[int]]:
-    ops = grouped(((side.op[row], side.run[row]), row) for row in rows).values()
-    return [op for op in ops if taken.isdisjoint(op)]
+def _ops(side: Side, rows: Iterable[int]) -> list[list[int]]:
+    return list(grouped(((side.op[row], side.run[row]), row) for row in rows).values())
+
+
+def _results(side: Side, ops: list[list[int]]) -> set[int]:
+    """Each op's outputs, or its inputs if it has none."""
+    return {row for op in ops for row in [row for row in op if side.io[row] == "output"] or op}
 
 
 class _Name(NamedTuple):
     pattern: str
-    """The name without its numbers."""
+    """The name without its layer's number or, if no other op's is then the same, without any."""
     turn: int
     """Among the ops of that pattern."""
 
 
 class _Ops:
-    def __init__(self, figures: Figures, ops: list[list[int]]) -> None:
+    def __init__(self, figures: RecordedFigures, ops: list[list[int]]) -> None:
         self.figures, side = figures, figures.side
         self.inputs, self.outputs = (
             [[row for row in op if (side.io[row] == "output") == is_output] for op in ops]
@@ -86,8 +98,10 @@ class _Ops:
         )
         self.counts: Counter[str] = Counter()
         self.names = []
-        for op in ops:
-            pattern = _NUMBER.sub("#", side.op[op[0]])
+        by_layer = [_NUMBER.sub("#", side.op[op[0]], count=1) for op in ops]  # `fc1` is not `fc2`
+        layers = Counter(by_layer)
+        for name in by_layer:
+            pattern = name if layers[name] > 1 else _NUMBER.sub("#", name)
             self.names.append(_Name(pattern, self.counts[pattern]))
             self.counts[pattern] += 1
         self.by_pattern = grouped((name.pattern, index) for index, name in enumerate(self.names))
@@ -170,7 +184,7 @@ class _Likeness:
         ballots = grouped((mine.names[op].pattern, (mine.names[op].turn, theirs.names[other])) for op, other in votes)
         for pattern, names in sorted(ballots.items(), key=lambda ballot: -len(ballot[1])):
             (other, shift), count = Counter((name.pattern, name.turn - turn) for turn, name in names).most_common(1)[0]
-            is_whole = mine.counts[pattern] == theirs.counts[other] and not shift
+            is_whole = mine.counts[pattern] == theirs.counts[other] > 1 and not shift
             span = max(turn for turn, name in names if name.pattern == other) + 1
             if is_whole and count >= _MAJORITY * len(names) and 2 * count >= span:
                 ops = list(zip(mine.by_pattern[pattern], theirs.by_pattern[other], strict=True))

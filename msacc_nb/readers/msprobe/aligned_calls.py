@@ -5,7 +5,7 @@ from functools import cached_property
 
 from msacc_nb.readers.common.places import Place
 from msacc_nb.readers.msprobe.calls import Calls, Columns, Record
-from msacc_nb.readers.msprobe.leftovers import handed_on, harmless_calls
+from msacc_nb.readers.msprobe.leftovers import Unpaired, handed_on
 from msacc_nb.readers.msprobe.matching import Matching
 from msacc_nb.readers.msprobe.names import ACL_GRAPH
 from msacc_nb.readers.msprobe.slots import is_parameter, tensors_of_pairs
@@ -61,10 +61,9 @@ class AlignedCalls(Rule):
         if candidates.rival_scopes or sequences[0] - {""} == sequences[1] - {""}:
             return
         mine, theirs = Calls(self._columns[0], rows), Calls(self._columns[1], candidates.rows)
-        if (
-            not (mine.records and theirs.records)
-            or (mine.by_name.keys() == theirs.by_name.keys()
-            and ([record.call.name for record in mine.leading] == [record.call.name for record in theirs.leading]))
+        if not (mine.records and theirs.records) or (
+            mine.by_name.keys() == theirs.by_name.keys()
+            and ([record.call.name for record in mine.leading] == [record.call.name for record in theirs.leading])
         ):
             return
         matching = Matching(mine, theirs, self._given(rows))
@@ -75,7 +74,7 @@ class AlignedCalls(Rule):
         goldens = {row: pair.golden_row for row, pair in pairs.items() if pair.golden}
         if not (is_renamed or matching.is_across_frameworks):
             pairs.clear()  # the rules for equal names know more
-        harmless = harmless_calls(matching, of_golden=False)
+        harmless = Unpaired(matching, of_golden=False).harmless()
         for record in mine.records:
             if record not in matching.golden:
                 pairs |= self._of_extra(record, harmless.get(record), theirs, is_renamed)
@@ -115,7 +114,8 @@ class AlignedCalls(Rule):
         return {row: Pair(View(row), note=why) for row in (record.rows if is_settled else record.inputs * is_renamed)}
 
     def _explain_absences(self, matching: Matching, place: Place, is_renamed: bool) -> None:
-        harmless, last = harmless_calls(matching, of_golden=True), max((r.index for r in matching.actual), default=0)
+        harmless = Unpaired(matching, of_golden=True).harmless()
+        last = max((record.index for record in matching.actual), default=0)
         for record in matching.theirs.records:
             if record in harmless:
                 excuse = f"only the golden makes this call, and {harmless[record]}"

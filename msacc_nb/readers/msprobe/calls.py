@@ -11,7 +11,7 @@ import numpy as np
 
 from msacc_nb.readers.msprobe.names import Call, parse_call
 from msacc_nb.readers.rules import Side
-from msacc_nb.readers.rules.figures import Figures
+from msacc_nb.readers.rules.figures import RecordedFigures
 from msacc_nb.tables import OrderedBy
 
 _FAR = 6
@@ -25,13 +25,18 @@ _SYNONYMS = {
     **dict.fromkeys(("truediv", "truedivide", "realdiv", "divide"), "div"),
     **dict.fromkeys(("bmm", "mm", "batchmatmul"), "matmul"),
     **{f"reduce{name}": name for name in ("mean", "sum", "max", "min")},
-    "multiply": "mul", "subtract": "sub", "concat": "cat", "swapaxes": "transpose", "equal": "eq",
-    "npurmsnorm": "rmsnorm", "flashattentionscore": "npufusionattention",
+    "multiply": "mul",
+    "subtract": "sub",
+    "concat": "cat",
+    "swapaxes": "transpose",
+    "equal": "eq",
+    "npurmsnorm": "rmsnorm",
+    "flashattentionscore": "npufusionattention",
 }
 _REARRANGING = re.compile("flip|roll|sort|transpose|permute|gather|index|shuffle|reverse|getitem|^t$")
 
 
-class Columns(Figures):
+class Columns(RecordedFigures):
     """The rest of what is read of a side's rows."""
 
     def __init__(self, side: Side) -> None:

@@ -1,8 +1,9 @@
 """The calls that only one run has: which of them are harmless, and what the others' results must equal."""
 
 from collections.abc import Hashable, Iterator, Mapping
+from functools import cached_property
 
-from msacc_nb.readers.msprobe.calls import Calls, Record
+from msacc_nb.readers.msprobe.calls import Record, path_of
 from msacc_nb.readers.msprobe.matching import Matching
 
 _UNUSED = "no call that both runs have is seen to use its result"
@@ -11,77 +12,99 @@ _ZERO = "its gradients are zero"
 _OTHER_FRAMEWORK = "the other framework reaches the next common call by other calls"
 
 
-def harmless_calls(matching: Matching, *, of_golden: bool) -> dict[Record, str]:
-    """One side's unpaired calls that need no counterpart, each with why.
+class Unpaired:
+    """One side's calls that the other lacks."""
 
-    The other run must have gone on past such a call, and must have been dumping calls like it.
-    """
-    calls, others = (matching.theirs, matching.mine) if of_golden else (matching.mine, matching.theirs)
-    paired = matching.actual if of_golden else matching.golden
-    is_few = 2 * sum(record in paired for record in calls.leading) > len(calls.leading)
-    if not paired or not (is_few or matching.is_across_frameworks):
-        return {}
-    last = max(record.index for record in paired)
-    has_ended = not of_golden and others.records[-1] in matching.actual  # then the golden did not stop early
-    has_come_back = calls.backward_of(min(paired, key=lambda record: record.index)) in paired
-    levels = {record.call.is_module for record in others.records}
-    results = {calls.columns.mark[row]: row for record in paired for row in record.outputs}
-    stems = {record.stem for record in paired if record.call.is_module}
-    used, found = _used(calls, paired), {}
-    for record in calls.records:
-        is_module, forward = record.call.is_module, calls.forward_of(record)
-        if record in paired or not record.call.family or is_module not in levels or record.stem in others.skipped:
-            continue
-        is_passed = record.index < last or has_ended
-        is_framework = matching.is_across_frameworks and not is_module
-        if is_framework and (is_passed or (has_come_back if forward else _is_bookkeeping(calls, record))):
-            found[record] = _OTHER_FRAMEWORK
-        elif forward or record.call.direction != "forward":
-            if forward in found and is_passed:
-                found[record] = found[forward]
-            elif is_passed and record.outputs and not calls.columns.table[record.outputs, :2].any():
-                found[record] = _ZERO
-        elif (is_passed and calls.changes_nothing(record)) or (_repeats(calls, record, results) and (is_passed or is_module)):
-            found[record] = _IDLE
-        elif is_passed and record not in used and (not is_module or record.stem in stems or calls.home(record, paired)):
-            found[record] = _UNUSED  # a module that nothing encloses may make one of the model's results
-    return found
+    def __init__(self, matching: Matching, *, of_golden: bool) -> None:
+        self._matching, self._of_golden = matching, of_golden
+        self._calls, self._others = (matching.theirs, matching.mine) if of_golden else (matching.mine, matching.theirs)
+        self._paired = matching.actual if of_golden else matching.golden
 
+    def harmless(self) -> dict[Record, str]:
+        """Those that need no counterpart, each with why. The other run must have been dumping calls like them."""
+        calls, paired, found = self._calls, self._paired, dict[Record, str]()
+        are_few = 2 * sum(record in paired for record in calls.leading) > len(calls.leading)
+        if paired and (are_few or self._matching.is_across_frameworks):
+            levels = {record.call.is_module for record in self._others.records}
+            for record in calls.records:
+                is_due = record.call.family and record.call.is_module in levels
+                if is_due and record not in paired and record.stem not in self._others.skipped:
+                    found[record] = self._why(record, found)
+        return {record: why for record, why in found.items() if why}
 
-def _is_bookkeeping(calls: Calls, record: Record) -> bool:
-    """MindSpore's dumps have the calls that ask for a shape, or reshape."""
-    return calls.changes_nothing(record) or all(calls.columns.value[row] for row in record.outputs)
+    def _why(self, record: Record, earlier: Mapping[Record, str]) -> str:
+        calls, is_module, is_passed = self._calls, record.call.is_module, record.index < self._end
+        if self._matching.is_across_frameworks and not is_module and (is_passed or self._is_tail(record)):
+            return _OTHER_FRAMEWORK
+        if not (is_passed or self._is_wrapper(record)):
+            return ""  # the other run may have stopped before it
+        if record.call.direction != "forward":
+            is_zero = record.outputs and not calls.columns.table[record.outputs, :2].any()
+            return earlier.get(calls.forward_of(record) or record) or (_ZERO if is_zero else "")
+        is_again = record.stem in self._stems
+        if calls.changes_nothing(record) or ((is_module or is_again) and self._repeats(record)):
+            return _IDLE
+        # A module that nothing encloses may make one of the model's results.
+        is_inner = not is_module or is_again or calls.home(record, self._paired)
+        return _UNUSED if is_passed and is_inner and record not in self._used else ""
 
+    @cached_property
+    def _end(self) -> int:
+        """How far the other run is known to have gone."""
+        has_golden_ended = not self._of_golden and self._others.records[-1] in self._matching.actual
+        return len(self._calls.records) if has_golden_ended else max(record.index for record in self._paired)
 
-def _repeats(calls: Calls, record: Record, results: Mapping[Hashable, int]) -> bool:
-    """It gives what a paired call gives, as a wrapper does."""
-    columns = calls.columns
-    return (
-        bool(record.outputs)
-        and not calls.may_rearrange(record)
-        and all(
-            columns.is_telling[row] and columns.mark[row] in results and calls.is_copy(row, results[columns.mark[row]])
-            for row in record.outputs
-        )
-    )
+    @cached_property
+    def _first(self) -> Record:
+        return min(self._paired, key=lambda record: record.index)
 
+    @cached_property
+    def _first_module(self) -> Record | None:
+        return min((one for one in self._paired if one.call.is_module), key=lambda one: one.index, default=None)
 
-def _used(calls: Calls, paired: Mapping[Record, Record]) -> set[Record]:
-    """The calls that have a gradient, or whose results reach a paired call."""
-    marks, used = calls.columns.mark, set()
-    wanted: set[Hashable] = set()
-    for record in reversed(calls.records):
-        is_unknown = not all(marks[row] for row in record.outputs)
-        if (
-            record in paired
-            or is_unknown
-            or calls.backward_of(record)
-            or any(marks[r] in wanted for r in record.outputs)
-        ):
-            used.add(record)
-            rows = record.rows if record.call.is_module else record.inputs
-            wanted.update(marks[row] for row in rows if not calls.columns.value[row])
-    return used
+    @cached_property
+    def _stems(self) -> set[str]:
+        return {record.stem for record in self._paired}
+
+    def _is_tail(self, record: Record) -> bool:
+        """A gradient beyond that of the first common call, or a call that reshapes or asks for a shape."""
+        calls = self._calls
+        if record.call.direction == "backward":
+            return calls.backward_of(self._first) in self._paired
+        return calls.changes_nothing(record) or all(calls.columns.value[row] for row in record.outputs)
+
+    def _is_wrapper(self, record: Record) -> bool:
+        """It encloses the modules, whose paths it makes longer."""
+        inner = self._first_module
+        if not (inner and record.call.is_module and inner.call.module_path.startswith(record.call.module_path)):
+            return False
+        return record.call.module_path.count(".") <= path_of(inner).count(".") - path_of(self._paired[inner]).count(".")
+
+    def _repeats(self, record: Record) -> bool:
+        """It gives what a paired call gives."""
+        calls, columns = self._calls, self._calls.columns
+        twins = [(row, self._results.get(columns.mark[row])) for row in record.outputs]
+        are_copies = (twin is not None and columns.is_telling[row] and calls.is_copy(row, twin) for row, twin in twins)
+        return bool(twins) and not calls.may_rearrange(record) and all(are_copies)
+
+    @cached_property
+    def _results(self) -> dict[Hashable, int]:
+        return {self._calls.columns.mark[row]: row for record in self._paired for row in record.outputs}
+
+    @cached_property
+    def _used(self) -> set[Record]:
+        """The calls that have a gradient, or whose results reach a paired call. All, if few results can be followed."""
+        calls, marks, used = self._calls, self._calls.columns.mark, set()
+        if 2 * sum(bool(calls.reach[record.index]) for record in self._paired) < len(self._paired):
+            return set(calls.records)
+        wanted: set[Hashable] = {None}  # a result with no statistics cannot be followed
+        for record in reversed(calls.records):
+            is_wanted = not wanted.isdisjoint(marks[row] for row in record.outputs)
+            if is_wanted or record in self._paired or calls.backward_of(record):
+                used.add(record)
+                rows = record.rows if record.call.is_module else record.inputs
+                wanted.update(marks[row] for row in rows if not calls.columns.value[row])
+        return used
 
 
 def handed_on(matching: Matching, goldens: Mapping[int, int]) -> Iterator[tuple[int, int]]:

@@ -44,9 +44,9 @@ class MappedCalls(Rule):
         goldens |= {name: spelt.get(other, other) for name, other in self._mapping.tensors.items()}
         wanted = actual.wanted
         for row, name in enumerate(actual.name):
-            if (other := goldens.get(name, goldens.get(_NUMBERS.sub(".parameters_grad", name)))) is not None:
-                wanted.names[row] = (other,) if other else ()
-                wanted.listed[row] = "paired by the mapping file" if other else ""
+            if (twin := goldens.get(name, goldens.get(_NUMBERS.sub(".parameters_grad", name)))) is not None:
+                wanted.names[row] = (twin,) if twin else ()
+                wanted.listed[row] = "paired by the mapping file" if twin else ""
                 wanted.fixed.add(row)
         return True
 

@@ -100,7 +100,7 @@ def _api_entry(entry: Any, where: str) -> dict[str, ApiEntry]:
         raise DumpError(f"{where} needs `ms_api` and `pt_api`, each a name such as Functional.abs.")
     slots: dict[str, dict[int, int]] = {}
     for name in _LISTS:
-        mine, theirs = ([] if (keys := entry.get(f"{side}_{name}", "")) in _NONE else keys for side in ("ms", "pt"))
+        mine, theirs = (entry.get(f"{side}_{name}") or [] for side in ("ms", "pt"))
         are_lists = all(isinstance(keys, list) and all(isinstance(key, str) for key in keys) for keys in (mine, theirs))
         if not are_lists or len(mine) != len(theirs):
             raise DumpError(f"{where} needs `ms_{name}` and `pt_{name}` to be lists of one length, such as [0, 1].")

@@ -19,7 +19,8 @@ _BY_FORWARD = ", as its forward call was"
 
 _SAME_SIZE, _OTHER_SIZE, _SAME_FIGURES, _SAME_LINE, _SAME_NAME = 2.0, 0.5, 3.0, 0.5, 0.01
 """What each adds to the worth of a pair. A name, whose number may have shifted, only breaks ties."""
-_MOST_RIVALS = 64
+_MOST_RIVALS, _LAST_CALLS = 64, 24
+_KIND, _SIZE, _REACH = 0, 3, 4
 
 
 class Matching:
@@ -33,6 +34,7 @@ class Matching:
         self.rule: dict[Record, str] = {}
         self._codes: dict[Hashable, int] = {}
         self._traits = self._traits_of(mine), self._traits_of(theirs)
+        self._doubt_reach()
         self._aligner = Aligner(self._scores, (mine.landmarks, theirs.landmarks))
         for name, other in given.items():
             if name in mine.by_name and other in theirs.by_name:
@@ -75,12 +77,20 @@ class Matching:
             line = columns.source[record.rows[0]].partition(": ")[2]
             size = columns.size[record.outputs[0]] if record.outputs else -1
             codes = [code(key, len(self._codes)) for key in (kind, line, record.call.name, size)]
-            traits.append([*codes, 0 if self.is_across_frameworks else reach])
+            traits.append([*codes, reach])
         return np.array(traits, np.intp).reshape(-1, 5).T
+
+    def _doubt_reach(self) -> None:
+        """Make it -1 where it says nothing: across frameworks, and at the end of a run that may have stopped."""
+        shorter, longer = sorted(self._traits, key=lambda traits: traits.shape[1])
+        if self.is_across_frameworks:
+            shorter[_REACH] = longer[_REACH] = -1
+        elif shorter.shape[1] < 0.9 * longer.shape[1] or (shorter[:, -1] != longer[:, -1])[[_KIND, _SIZE]].any():
+            shorter[_REACH, -_LAST_CALLS:] = -1
 
     def _scores(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         scores = np.full((len(first), len(second)), -np.inf)
-        here, there = np.nonzero(self._traits[0][0, first, None] == self._traits[1][0, second])
+        here, there = np.nonzero(self._traits[0][_KIND, first, None] == self._traits[1][_KIND, second])
         mine, theirs = first[here], second[there]
         (_, line, name, size, reach), (_, line2, name2, size2, reach2) = (
             self._traits[0][:, mine],
@@ -91,7 +101,8 @@ class Matching:
         worth = np.where(size == size2, _SAME_SIZE, -np.inf if self.is_across_frameworks else _OTHER_SIZE)
         worth += _SAME_FIGURES * likeness + _SAME_LINE * (line == line2) + _SAME_NAME * (name == name2)
         # A call whose result is used must not lose its golden to an idle one that has the right values.
-        scores[here, there] = worth * (np.minimum(reach, reach2) + 1) / (np.maximum(reach, reach2) + 1)
+        least, most = np.minimum(reach, reach2) + 1, np.maximum(reach, reach2) + 1
+        scores[here, there] = worth * np.where(least > 0, least / most.clip(1), 1)
         return scores
 
     def _in_order(self, records: list[Record], others: list[Record], may_stop: bool = False) -> None:
@@ -99,7 +110,10 @@ class Matching:
 
     def _align(self, records: list[Record], others: list[Record], rule: str, may_stop: bool) -> None:
         first, second = [record.index for record in records], [record.index for record in others]
-        if len(first) == len(second) and (self._traits[0][:, first] == self._traits[1][:, second])[[0, 3, 4]].all():
+        if (
+            len(first) == len(second)
+            and (self._traits[0][:, first] == self._traits[1][:, second])[[_KIND, _SIZE, _REACH]].all()
+        ):
             self._join(zip(records, others, strict=True), rule)
         elif first and second:
             found = self._aligner.align(first, second, may_stop=may_stop)
@@ -114,8 +128,8 @@ class Matching:
             grouped((path_of(record), record) for record in calls.leading if record.call.is_module)
             for calls in (self.mine, self.theirs)
         )
-        classes = ({path: records[0].call.op_type for path, records in side.items()} for side in (mine, theirs))
-        paths = same_modules(*classes, agree=lambda path, other: self._agree(mine[path][0], theirs[other][0]))
+        classes = [{path: records[0].call.op_type for path, records in side.items()} for side in (mine, theirs)]
+        paths = same_modules(classes[0], classes[1], lambda path, other: self._agree(mine[path][0], theirs[other][0]))
         for path, other in paths.items():
             for direction in dict.fromkeys(record.call.direction for record in mine[path]):
                 records, others = (
@@ -169,7 +183,7 @@ class Matching:
     def _out_of_order(self) -> None:
         """Branches may run in either order, and a call may move into another module."""
         mine, theirs = (
-            grouped((tuple(traits[[0, 3], record.index].tolist()), record) for record in side)
+            grouped((tuple(traits[[_KIND, _SIZE], record.index].tolist()), record) for record in side)
             for side, traits in zip(self._free_functions(), self._traits, strict=True)
         )
         for key, records in mine.items():
@@ -189,7 +203,7 @@ class Matching:
         """One function in place of another: a second spelling, or the fault itself."""
         if len(records) == len(others) == 1:
             record, other = records[0], others[0]
-            is_alike = self._traits[0][3, record.index] == self._traits[1][3, other.index]
+            is_alike = self._traits[0][_SIZE, record.index] == self._traits[1][_SIZE, other.index]
             is_used = self.mine.reach[record.index] and self.theirs.reach[other.index]
             if is_alike and self._agree(record, other, probe=1) and (is_used or self._agree(record, other)):
                 self._join([(record, other)], _BY_PLACE)

@@ -29,7 +29,7 @@ def same_modules(
         pairs = {name: golden_plain[path] for name, path in moved if path in golden_plain}
         # An encoder's paths are also a decoder's, but for the prefix.
         is_wrapper = not (prefix and other) and count >= _LEAST_AGREEING
-        if is_wrapper or sum(map(agree, pairs, pairs.values())) >= min(_LEAST_AGREEING, count):
+        if is_wrapper or sum(agree(*pair) for pair in pairs.items()) >= min(_LEAST_AGREEING, count):
             taken = set(pairs.values())
             found = {name: golden for name, golden in found.items() if golden not in taken} | pairs
             break

@@ -7,7 +7,9 @@ from msacc_nb.tables import grouped
 
 _TORCH_NAMES = {
     **dict.fromkeys(("gamma", "embedding_table"), "weight"),
-    "beta": "bias", "moving_mean": "running_mean", "moving_variance": "running_var",
+    "beta": "bias",
+    "moving_mean": "running_mean",
+    "moving_variance": "running_var",
 }
 """Of MindSpore's parameters."""
 
@@ -26,7 +28,10 @@ def same_tensors(mine: Columns, record: Record, theirs: Columns, other: Record, 
     if record.call.direction == "parameters_grad":
         return _by_label(*outputs)
     if record.call.direction == "forward":
-        return _arguments(*inputs, is_sure=True) | by_slot(*outputs)
+        counts = {
+            sum(not columns.value[row] for row in one.inputs) for columns, one in ((mine, record), (theirs, other))
+        }
+        return _arguments(*inputs, is_sure=record.call.is_module or len(counts) == 1) | by_slot(*outputs)
     # What msprobe records as a function's gradients depends on how the framework built that function.
     return by_slot(*inputs) | _arguments(*outputs, is_sure=record.call.is_module)
 

@@ -34,7 +34,7 @@ class Aligner:
 
     def _landmarks(self, first: Sequence[int], second: Sequence[int]) -> list[Match]:
         """Places to cut both at, which carry the alignment over a gap that is longer than a window."""
-        mine, theirs = map(_single_marks, (first, second), self._marks)
+        mine, theirs = _single_marks(first, self._marks[0]), _single_marks(second, self._marks[1])
         chain = longest_chain({(place, theirs[mark]) for mark, place in mine.items() if mark in theirs})
         shifts = [there - here for here, there in chain]
         cuts = [(-_WINDOW, 0)]
@@ -82,7 +82,8 @@ def best_path(scores: np.ndarray, *, may_stop: bool = False) -> list[Match]:
     for row in range(rows):
         ending[row + 1, 1:] = scores[row] + np.maximum(ending[row, :-1], within[row, :-1] - _GAP)
         np.maximum(within[row], np.maximum.accumulate(ending[row + 1]), out=within[row + 1])
-    path, row, column, gap = [], rows, columns, 0.0 if may_stop else _GAP
+    path: list[Match] = []
+    row, column, gap = rows, columns, 0.0 if may_stop else _GAP
     while True:
         if ending[row, column] < within[row, column] - gap:
             best = within[row, column]

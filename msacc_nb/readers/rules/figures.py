@@ -14,7 +14,7 @@ _WIDE_TOLERANCE, _NARROW_TOLERANCE = 2e-3, 3e-2  # float32 may hide 11-bit produ
 _GROSS, _HEALED = 0.2, 0.01
 
 
-class Figures:
+class RecordedFigures:
     """`table` has a row for each of the side's, and a last one of NaN, so that row -1 is like nothing."""
 
     def __init__(self, side: Side) -> None:
@@ -41,11 +41,11 @@ class Figures:
             rounded = self.table[:-1, [0, 1, 3]].astype(ml_dtypes.bfloat16).view(np.uint16).tolist()
         return [(size, *codes) for size, codes in zip(self.size, rounded, strict=True)]
 
-    def apart(self, rows: object, other: Figures, others: object) -> np.ndarray:
+    def apart(self, rows: object, other: RecordedFigures, others: object) -> np.ndarray:
         """`distance`, for rows or arrays of them that broadcast."""
         return distance(self.table[np.asarray(rows, np.intp)], other.table[np.asarray(others, np.intp)])
 
-    def agree(self, rows: object, other: Figures, others: object) -> np.ndarray:
+    def agree(self, rows: object, other: RecordedFigures, others: object) -> np.ndarray:
         """Whether rounding explains the difference."""
         mine, theirs = np.asarray(rows, np.intp), np.asarray(others, np.intp)
         tolerance = np.maximum(self.tolerance[mine], other.tolerance[theirs])
@@ -53,7 +53,7 @@ class Figures:
 
 
 def distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """About the relative error that rows of `Figures.table` prove. Infinite if they have no figures or other sizes.
+    """About the relative error that two rows of figures prove. Infinite if one has none, or another size.
 
     >>> distance(np.array([-1.0, 2.0, 0.0, 4.0, 8]), np.array([-1.0, 2.0, 0.0, 5.0, 8])).item()
     0.2

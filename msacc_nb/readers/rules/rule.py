@@ -37,7 +37,7 @@ class Rule:
         return Needs()
 
     def needs_every_op(self, golden: Side) -> bool:
-        """Whether the ops chosen with `op=` can be paired only beside all others. `golden` is what was read for them."""
+        """Whether the ops chosen with `op=` can be paired only beside all others. `golden` was read for them."""
         return False
 
     def applies(self) -> bool:
