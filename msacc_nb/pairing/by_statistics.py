@@ -62,7 +62,7 @@ class ByStatistics(Rule):
             if is_own and pair.golden and (is_output or pair.golden_row in golden_results):
                 settled.add(pair.row)
                 claimed.add(pair.golden_row)
-            if pair.rivals is not None or pair.row in self.actual.wanted.fixed:
+            if pair.rivals is not None or pair.row in self.actual.wanted.fixed or self.actual.no_origin[pair.row]:
                 settled.add(pair.row)
                 claimed.update(pair.rivals or ())
         claimed &= golden_results

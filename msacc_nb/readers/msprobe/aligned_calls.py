@@ -13,6 +13,8 @@ from msacc_nb.readers.rules import NO_TENSOR, Absence, Candidates, Pair, Rule, S
 from msacc_nb.tables import split_tensor_name
 
 _OTHER_ARGUMENTS = "the run's call is another function or class, whose arguments differ"
+_MOST_TRAILING = 16
+"""So few more calls at the end may be harmless ones, before the backward pass."""
 
 
 class AlignedCalls(Rule):
@@ -61,10 +63,7 @@ class AlignedCalls(Rule):
         if candidates.rival_scopes or sequences[0] - {""} == sequences[1] - {""}:
             return
         mine, theirs = Calls(self._columns[0], rows), Calls(self._columns[1], candidates.rows)
-        if not (mine.records and theirs.records) or (
-            mine.by_name.keys() == theirs.by_name.keys()
-            and ([record.call.name for record in mine.leading] == [record.call.name for record in theirs.leading])
-        ):
+        if _names_agree(mine, theirs):
             return
         matching = Matching(mine, theirs, self._given(rows))
         is_renamed = any(record.call.name != other.call.name for record, other in matching.golden.items())
@@ -78,7 +77,9 @@ class AlignedCalls(Rule):
         for record in mine.records:
             if record not in matching.golden:
                 pairs |= self._of_extra(record, harmless.get(record), theirs, is_renamed)
-        for row, golden_row in handed_on(matching, goldens) if is_renamed or harmless or not mine.skipped else ():
+        for row, golden_row in (
+            handed_on(matching, goldens) if is_renamed or not (mine.skipped or theirs.skipped) else ()
+        ):
             name = self.golden.tensor[golden_row]
             note = f"the golden has no such call, so it was paired with {name}, which stands where this tensor does"
             pairs[row] = Pair(View(row), View(golden_row), name, note)
@@ -123,3 +124,17 @@ class AlignedCalls(Rule):
             elif is_renamed and record not in matching.actual and record.index < last:
                 reason = f"{NO_TENSOR}: the run went on without this call"
                 self._absences |= {(place, row): (reason, None) for row in record.rows}
+
+
+def _names_agree(mine: Calls, theirs: Calls) -> bool:
+    """At the levels that both dumped, one has the other's calls in order, up to a last one whose result agrees."""
+    levels = {record.call.is_module for record in mine.records} & {record.call.is_module for record in theirs.records}
+    first, second = ([one for one in calls.leading if one.call.is_module in levels] for calls in (mine, theirs))
+    if any(one.call.name != other.call.name for one, other in zip(first, second, strict=False)):
+        return False
+    last = min(len(first), len(second)) - 1
+    if last < 0 or len(first) == len(second):
+        return True
+    row, other = mine.probes[first[last].index, 0], theirs.probes[second[last].index, 0]
+    is_cut_short = abs(len(first) - len(second)) > _MOST_TRAILING
+    return is_cut_short and mine.columns.is_telling[row] and bool(mine.columns.agree(row, theirs.columns, other))

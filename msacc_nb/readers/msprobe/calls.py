@@ -9,12 +9,12 @@ from math import isclose
 
 import numpy as np
 
-from msacc_nb.readers.msprobe.names import Call, parse_call
+from msacc_nb.readers.msprobe.names import MINDSPORE, Call, parse_call
 from msacc_nb.readers.rules import Side
 from msacc_nb.readers.rules.figures import RecordedFigures
 from msacc_nb.tables import OrderedBy
 
-_FAR = 6
+FAR = 6
 """A result that goes through so many more calls is surely in use."""
 
 _MINDSPORE_FAMILIES = ("Cell", "Mint", "MintFunctional", "MintDistributed", "Primitive", "Jit")
@@ -44,6 +44,7 @@ class Columns(RecordedFigures):
         self.spelling, self.parent, self.source, self.label, self.value, self.checksum = map(
             side.texts, ("msprobe_name", "parent", "source", "label", "value", "checksum")
         )
+        self.dumper = side.texts("dumper")
 
 
 @dataclass(eq=False, slots=True)
@@ -109,8 +110,8 @@ class Calls:
         self.records = list(self.by_name.values())
         self.leading = [record for record in self.records if record.call.family and not self.forward_of(record)]
         """Those that are aligned. A gradient follows its forward call, where that was dumped."""
-        self.is_mindspore = any(record.call.family in _MINDSPORE_FAMILIES for record in self.records) or any(
-            path.endswith(".npy") for path in side.table["path"].iloc[rows[:1]].dropna()
+        self.is_mindspore = any(columns.dumper[row] == MINDSPORE for row in rows) or any(
+            record.call.family in _MINDSPORE_FAMILIES for record in self.records
         )
 
     def forward_of(self, record: Record) -> Record | None:
@@ -145,23 +146,23 @@ class Calls:
 
     @cached_property
     def reach(self) -> list[int]:
-        """Through how many more calls each result is seen to go, up to a limit, or twice that if it has a gradient.
-
-        msprobe does not record every call, so 0 proves nothing.
-        """
-        marks, reach = self.columns.mark, [_FAR] * len(self.records)
+        """Through how many more calls each result is seen to go, up to a limit. msprobe misses some calls."""
+        marks, reach = self.columns.mark, [FAR] * len(self.records)
         onward: dict[Hashable, int] = {}
         for record in reversed(self.records):
             if record.call.direction == "forward":
                 own = max((onward.get(marks[row], 0) for row in record.outputs if marks[row]), default=0)
-                reach[record.index] = own = 2 * _FAR if self.backward_of(record) else own
+                reach[record.index] = own
                 for row in record.rows if record.call.is_module else record.inputs:
-                    onward[marks[row]] = max(onward.get(marks[row], 0), min(own + 1, _FAR))
+                    onward[marks[row]] = max(onward.get(marks[row], 0), min(own + 1, FAR))
         return reach
+
+    def is_used(self, record: Record) -> bool:
+        return bool(self.reach[record.index] or self.backward_of(record))
 
     def landmarks(self, index: int) -> Iterator[Hashable]:
         columns, record = self.columns, self.records[index]
-        kind = kind_of(record.call.op_type)
+        kind = kind_of(record.call.op_type), bool(self.backward_of(record))  # a pass may be run again without gradients
         return ((kind, columns.coarse[row]) for row in record.rows if columns.is_telling[row])
 
     def is_copy(self, row: int, other: int) -> bool:
@@ -171,6 +172,8 @@ class Calls:
             return False
         if columns.checksum[row] and columns.side.form[row].dtype == columns.side.form[other].dtype:
             return columns.checksum[row] == columns.checksum[other]
+        if columns.side.form[row].dtype == "bool":  # a mask and its opposite have the same extremes
+            return False
         norms = columns.table[row, 3], columns.table[other, 3]
         return isclose(*norms, rel_tol=1e-6) or bool(np.isnan(norms).all())
 

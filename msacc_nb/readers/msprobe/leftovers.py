@@ -95,7 +95,7 @@ class Unpaired:
     def _used(self) -> set[Record]:
         """The calls that have a gradient, or whose results reach a paired call. All, if few results can be followed."""
         calls, marks, used = self._calls, self._calls.columns.mark, set()
-        if 2 * sum(bool(calls.reach[record.index]) for record in self._paired) < len(self._paired):
+        if 2 * sum(map(calls.is_used, self._paired)) < len(self._paired):
             return set(calls.records)
         wanted: set[Hashable] = {None}  # a result with no statistics cannot be followed
         for record in reversed(calls.records):
@@ -114,14 +114,14 @@ def handed_on(matching: Matching, goldens: Mapping[int, int]) -> Iterator[tuple[
     """
     calls, columns = matching.mine, matching.mine.columns
     seen: dict[Hashable, int] = {}
-    chosen = []
+    chosen, has_functions = [], not all(record.call.is_module for record in matching.golden)
     for record in reversed(calls.records):
         if record.call.direction != "forward":
             continue
         if record in matching.golden:
             rows = record.rows if record.call.is_module else record.inputs
             seen |= {columns.mark[row]: row for row in rows if row in goldens and columns.is_telling[row]}
-        elif not record.call.is_module:
+        elif has_functions and not record.call.is_module:
             results = [(row, seen[columns.mark[row]]) for row in record.outputs if columns.mark[row] in seen]
             if results := [(row, goldens[next_]) for row, next_ in results if _is_same(matching, row, next_, goldens)]:
                 chosen.append(record)

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from msacc_nb.readers.msprobe.calls import Calls, Record, kind_of, path_of
+from msacc_nb.readers.msprobe.calls import FAR, Calls, Record, kind_of, path_of
 from msacc_nb.readers.msprobe.module_paths import same_modules
 from msacc_nb.readers.rules.alignment import Aligner, longest_chain
 from msacc_nb.readers.rules.figures import other_meanings
@@ -34,7 +34,7 @@ class Matching:
         self.rule: dict[Record, str] = {}
         self._codes: dict[Hashable, int] = {}
         self._traits = self._traits_of(mine), self._traits_of(theirs)
-        self._doubt_reach()
+        self._weigh_reach()
         self._aligner = Aligner(self._scores, (mine.landmarks, theirs.landmarks))
         for name, other in given.items():
             if name in mine.by_name and other in theirs.by_name:
@@ -80,13 +80,19 @@ class Matching:
             traits.append([*codes, reach])
         return np.array(traits, np.intp).reshape(-1, 5).T
 
-    def _doubt_reach(self) -> None:
-        """Make it -1 where it says nothing: across frameworks, and at the end of a run that may have stopped."""
+    def _weigh_reach(self) -> None:
+        """It says nothing (-1) across frameworks, or at the end of a run that may have stopped.
+
+        Between whole runs, a gradient is the best sign that a result is used.
+        """
         shorter, longer = sorted(self._traits, key=lambda traits: traits.shape[1])
         if self.is_across_frameworks:
             shorter[_REACH] = longer[_REACH] = -1
         elif shorter.shape[1] < 0.9 * longer.shape[1] or (shorter[:, -1] != longer[:, -1])[[_KIND, _SIZE]].any():
             shorter[_REACH, -_LAST_CALLS:] = -1
+        else:
+            for calls, traits in zip((self.mine, self.theirs), self._traits, strict=True):
+                traits[_REACH, [record.index for record in calls.leading if calls.backward_of(record)]] = 2 * FAR
 
     def _scores(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         scores = np.full((len(first), len(second)), -np.inf)
@@ -197,14 +203,14 @@ class Matching:
                 self._join((pair for pair in fitting if self._agree(*pair) and self._is_used_alike(*pair)), _BY_FIGURES)
 
     def _is_used_alike(self, record: Record, other: Record) -> bool:
-        return bool(self.mine.reach[record.index]) == bool(self.theirs.reach[other.index])
+        return self.mine.is_used(record) == self.theirs.is_used(other)
 
     def _in_place(self, records: list[Record], others: list[Record], _: bool) -> None:
         """One function in place of another: a second spelling, or the fault itself."""
         if len(records) == len(others) == 1:
             record, other = records[0], others[0]
             is_alike = self._traits[0][_SIZE, record.index] == self._traits[1][_SIZE, other.index]
-            is_used = self.mine.reach[record.index] and self.theirs.reach[other.index]
+            is_used = self.mine.is_used(record) and self.theirs.is_used(other)
             if is_alike and self._agree(record, other, probe=1) and (is_used or self._agree(record, other)):
                 self._join([(record, other)], _BY_PLACE)
 

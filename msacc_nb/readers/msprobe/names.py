@@ -22,6 +22,8 @@ _POSITION = re.compile(r"([0-9]{1,2})(?:\.([0-9]{1,3}))?(?:\.0)*")
 
 ACL_GRAPH = "aclgraph"
 """The `dumper` of the rows that `AclGraphDumper` wrote."""
+MINDSPORE = "mindspore"
+"""That of MindSpore's tensors."""
 
 _FIXED_SLOTS = {"weight": 100, "bias": 101}
 

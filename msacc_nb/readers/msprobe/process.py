@@ -19,6 +19,7 @@ from msacc_nb.readers.msprobe.edges import link, mended_parents
 from msacc_nb.readers.msprobe.index import INDEX, SAVED_INDEX, SortedCalls, leaves, read_parents, read_stack_groups
 from msacc_nb.readers.msprobe.names import (
     ACL_GRAPH,
+    MINDSPORE,
     Call,
     add_columns,
     is_scalar,
@@ -143,6 +144,8 @@ class Process:
             tensor.error = f"{index} has a damaged entry for this tensor ({error!r}). Dump this step again."
             return
         columns = statistics_columns(low, high, mean, 0.0 if 0 in tensor.form.disk_shape else norm)
+        if recorded["type"].startswith(MINDSPORE):
+            columns["dumper"] = MINDSPORE
         if recorded.get("md5") is not None:
             columns["checksum"] = str(recorded["md5"])
         name = os.path.basename(str(recorded.get("data_name") or ""))
