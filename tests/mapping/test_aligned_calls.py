@@ -228,3 +228,21 @@ def test_a_fault_in_mindspore_is_named(tmp_path):
     mindspore, torch = two_frameworks(tmp_path, factor=1.2)
     assert ma.diagnose(ma.compare(mindspore, torch))["op"].iloc[0] == "Primitive.bias_add.BiasAdd.0.forward"
     assert ma.diagnose(ma.compare(torch, mindspore))["op"].iloc[0] == "Functional.linear.0.forward"
+
+
+def test_a_broken_gradient_in_another_order_keeps_its_golden(tmp_path):
+    x, y, incoming, of_x = np.random.default_rng(0).standard_normal((4, 3, 5)).astype("float32")
+    of_scale, of_shift = np.random.default_rng(1).standard_normal((2, 5)).astype("float32")
+    dumps = [
+        write_process(
+            tmp_path / api,
+            {f"{api}.0.forward": call([x], y), f"{api}.0.backward": {"input": [incoming], "output": gradients}},
+        )
+        for api, gradients in {
+            "Primitive.norm.LayerNorm": [of_shift, of_scale * 2, of_x],
+            "Functional.layer_norm": [of_x, of_scale, of_shift],
+        }.items()
+    ]
+    table = ma.compare(*dumps)
+    assert [name[-1] for name in table["golden_tensor"].iloc[-3:]] == ["2", "1", "0"]
+    assert table.query("verdict == 'suspect'")["tensor"].tolist() == ["Primitive.norm.LayerNorm.0.backward:output:1"]

@@ -1,6 +1,6 @@
 """Which tensors of two paired calls are the same."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from msacc_nb.readers.msprobe.calls import Columns, Record
 from msacc_nb.tables import grouped
@@ -39,7 +39,7 @@ def same_tensors(mine: Columns, record: Record, theirs: Columns, other: Record, 
 def tensors_of_pairs(
     mine: Columns, theirs: Columns, pairs: Mapping[Record, Record], is_alike: Callable[[Record], bool]
 ) -> dict[Record, dict[int, int]]:
-    """`same_tensors` for each pair. A broken gradient takes the slot that the function's sound ones have."""
+    """`same_tensors` for each pair. A broken gradient takes the slot of the sound ones, or the one of its shape."""
     found = {one: same_tensors(mine, one, theirs, other, is_alike=is_alike(one)) for one, other in pairs.items()}
     unsure = (one for one in pairs if one.call.direction == "backward" and not (one.call.is_module or is_alike(one)))
     for records in grouped(((one.stem, pairs[one].stem), one) for one in unsure).values():
@@ -51,7 +51,18 @@ def tensors_of_pairs(
                 twin = free.get(slots.get(mine.side.slot[row], -1))
                 if twin is not None and mine.shape[row] == theirs.shape[twin]:
                     found[record].setdefault(row, twin)
+            own = _computed(mine, record, found[record])
+            for shape, twins_left in _computed(theirs, pairs[record], found[record].values()).items():
+                if len(twins_left) == len(own.get(shape, ())) == 1:
+                    found[record][own[shape][0]] = twins_left[0]
     return found
+
+
+def _computed(columns: Columns, record: Record, paired: Collection[int]) -> dict[tuple[int, ...], list[int]]:
+    """A call's unpaired gradients by shape, without those that are only the incoming one again."""
+    incoming = {columns.mark[row] for row in record.inputs}
+    rows = (row for row in record.outputs if row not in paired and columns.mark[row] not in incoming)
+    return grouped((columns.shape[row], row) for row in rows)
 
 
 def is_parameter(columns: Columns, row: int) -> bool:
