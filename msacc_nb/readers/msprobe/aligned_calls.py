@@ -18,8 +18,8 @@ _MOST_TRAILING = 16
 
 
 class AlignedCalls(Rule):
-    def needs_every_op(self, golden: Side) -> bool:
-        mine, theirs = (set(side.texts("call_sequence")) - {""} for side in (self.actual, golden))
+    def needs_every_op(self) -> bool:
+        mine, theirs = (set(sequences) - {""} for sequences in self._sequences)
         return bool(theirs) and not mine <= theirs
 
     def applies(self) -> bool:

@@ -8,7 +8,7 @@ from msacc_nb.errors import DumpError
 from msacc_nb.readers.msprobe.calls import Calls, Columns, Record, path_of
 from msacc_nb.readers.msprobe.mapping_file import MappingFile
 from msacc_nb.readers.msprobe.slots import same_tensors
-from msacc_nb.readers.rules import Absence, Rule, Side
+from msacc_nb.readers.rules import Absence, Pair, Rule, Side
 from msacc_nb.tables import grouped
 
 _NUMBERS = re.compile(r"\.parameters_grad\.0(?=:)")
@@ -22,7 +22,7 @@ class MappedCalls(Rule):
         super().__init__(actual)
         self._mapping = mapping
 
-    def needs_every_op(self, golden: Side) -> bool:
+    def needs_every_op(self) -> bool:
         return True
 
     def applies(self) -> bool:
@@ -34,6 +34,7 @@ class MappedCalls(Rule):
             )
         self._columns = Columns(actual), Columns(golden)
         self._left_out: set[str] = set()
+        self._mapped: set[int] = set()
         theirs = Calls(self._columns[1], _first_of_each_name(golden))
         self._modules = {_module_key(record): record for record in theirs.records if record.call.is_module}
         mine = Calls(self._columns[0], _first_of_each_name(actual))
@@ -46,9 +47,13 @@ class MappedCalls(Rule):
         for row, name in enumerate(actual.name):
             if (twin := goldens.get(name, goldens.get(_NUMBERS.sub(".parameters_grad", name)))) is not None:
                 wanted.names[row] = (twin,) if twin else ()
-                wanted.listed[row] = "paired by the mapping file" if twin else ""
+                wanted.listed[row] = ""
+                self._mapped.add(row)
                 wanted.fixed.add(row)
         return True
+
+    def review(self, pair: Pair) -> Pair:
+        return pair.noting("paired by the mapping file") if pair.golden and pair.row in self._mapped else pair
 
     def review_absence(self, absence: Absence) -> Absence:
         is_left_out = self.golden.name[absence.row] in self._left_out

@@ -36,13 +36,13 @@ class Rule:
     def needs(self, selection: Selection) -> Needs:
         return Needs()
 
-    def needs_every_op(self, golden: Side) -> bool:
-        """Whether the ops chosen with `op=` can be paired only beside all others. `golden` was read for them."""
-        return False
-
     def applies(self) -> bool:
         """Asked once `golden` is set. If not, nothing below is."""
         return True
+
+    def needs_every_op(self) -> bool:
+        """Whether the ops chosen with `op=` can be paired only beside all others. Pairing then starts again."""
+        return False
 
     def listed(self) -> Iterable[tuple[str, str]]:
         """Pairs of names known all at once, as in `mapping=`. They yield to the user's and an earlier rule's."""
