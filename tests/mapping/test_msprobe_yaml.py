@@ -100,7 +100,7 @@ def test_the_command_takes_one(tmp_path):
     run, golden = EagerRun(level="L0", names=PORT), EagerRun(level="L0")
     arguments = ["-m", run.write(tmp_path / "run", "tensor"), "-g", golden.write(tmp_path / "golden", "tensor")]
     arguments = ["compare", *map(str, arguments), "-out", str(tmp_path / "out"), "--check"]
-    assert main(arguments) != 0
+    assert main([*arguments, "--pairs", str(written(tmp_path, "w1: down\nw2: up"))]) == 1
     assert main([*arguments, "--pairs", str(written(tmp_path, FILES["layers"]))]) == 0
 
 

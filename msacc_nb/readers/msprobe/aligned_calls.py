@@ -9,7 +9,7 @@ from msacc_nb.readers.msprobe.leftovers import Unpaired, handed_on
 from msacc_nb.readers.msprobe.matching import Matching
 from msacc_nb.readers.msprobe.names import ACL_GRAPH
 from msacc_nb.readers.msprobe.slots import is_parameter, tensors_of_pairs
-from msacc_nb.readers.rules import NO_TENSOR, Absence, Candidates, Pair, Rule, Side, View
+from msacc_nb.readers.rules import NO_TENSOR, Absence, Candidates, Pair, Rule, View
 from msacc_nb.tables import split_tensor_name
 
 _OTHER_ARGUMENTS = "the run's call is another function or class, whose arguments differ"
@@ -97,9 +97,10 @@ class AlignedCalls(Rule):
         note = "" if name == record.call.name else f"paired with {name}{matching.rule[record]}"
         pairs = {row: Pair(View(row), View(twin), self.golden.tensor[twin], note) for row, twin in found.items()}
         # What a function records beside its result is the framework's own affair.
+        is_needless = not (is_alike or record.call.is_module)
         for row in (row for row in record.rows if row not in found):
-            pairs[row] = Pair(View(row), note=f"the golden's {name} has no such tensor")
-            if not (is_alike or record.call.is_module):
+            pairs[row] = Pair(View(row), note=f"the golden's {name} has no such tensor", is_final=is_needless)
+            if is_needless:
                 self._needless[row] = pairs[row].note
         for row in () if is_alike else set(other.rows) - set(found.values()):
             if not other.call.is_module or (self.golden.io[row] == "input" and not is_parameter(theirs, row)):
@@ -112,7 +113,9 @@ class AlignedCalls(Rule):
         if harmless:
             self._needless |= dict.fromkeys(record.rows, why)
         is_settled = harmless or record.call.name in theirs.by_name or (is_renamed and not record.call.is_module)
-        return {row: Pair(View(row), note=why) for row in (record.rows if is_settled else record.inputs * is_renamed)}
+        is_final = bool(harmless) and not record.call.is_module  # an idle copy must not take a faulty call's golden
+        rows = record.rows if is_settled else record.inputs * is_renamed
+        return {row: Pair(View(row), note=why, is_final=is_final) for row in rows}
 
     def _explain_absences(self, matching: Matching, place: Place, is_renamed: bool) -> None:
         harmless = Unpaired(matching, of_golden=True).harmless()

@@ -49,7 +49,7 @@ class Pair(NamedTuple):
     claim: int = 0
     """Above 0, it takes its golden from the pairs of its place whose claim is lower, and not 0."""
     is_final: bool = False
-    """The user gave its views too, so the values have no say."""
+    """The values have no say: the user gave its views too, or a rule knows that it needs no golden."""
 
     @property
     def row(self) -> int:
