@@ -74,7 +74,7 @@ class ByNames:
         self._actual, self._golden, self._rename, self._shard_axis = actual, golden, rename, shard_axis
         self._graphs, self._listed, self._views = graphs_and_pairs(graph, mapping)
         self._golden_graphs = None if golden_graph is None else Models(golden_graph)
-        self._rules_for = vendor_rules(quant, self._golden_graphs, is_renamed=bool(rename))
+        self._rules_for = vendor_rules(quant, self._golden_graphs, mapping, is_renamed=bool(rename))
 
     def paired(self, selection: Selection) -> Paired:
         listed, rename, graphs, golden_graphs = self._listed, self._rename, self._graphs, self._golden_graphs

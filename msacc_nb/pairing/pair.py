@@ -55,8 +55,8 @@ def pair(
         The golden's graph: that of a build with other fusion, or the float model of a quantised one.
     mapping
         Your own pairs, which outrank everything else: a dict, a table or CSV with `tensor` and `golden_tensor`,
-        or msaccucmp's mapping CSV. An op's name stands for each of its slots, and a list of goldens for
-        their concatenation. A table from `pair` or `compare` brings its views.
+        msaccucmp's mapping CSV, or one of msprobe's YAML files. An op's name stands for each of its slots, and a list
+        of goldens for their concatenation. A table from `pair` or `compare` brings its views.
     quant
         AMCT's record file, its JSON, a list of both, or a table of `tensor`, `scale` and `offset`,
         where ``x = (q - offset) * scale``.
@@ -89,6 +89,9 @@ def pair(
     reading = selection if shard_axis is None else replace(selection, ranks=None)
     by_names = ByNames(actual, golden, graph, golden_graph, mapping, quant, rename, shard_axis)
     named = by_names.paired(reading)
+    if reading.ops and any(rule.needs_every_op() for rule in named.resolver.rules):
+        reading = replace(reading, ops=None)
+        named = by_names.paired(reading)
     with collection_paused():
         outcomes = comparabilities(named.actual, named.golden, named.pairs)
         is_doubted = values and is_in_doubt(named.actual, named.golden, named.pairs, outcomes)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from collections.abc import Collection
 from contextlib import suppress
 from functools import lru_cache
@@ -18,6 +19,7 @@ from msacc_nb.readers.msprobe.edges import link, mended_parents
 from msacc_nb.readers.msprobe.index import INDEX, SAVED_INDEX, SortedCalls, leaves, read_parents, read_stack_groups
 from msacc_nb.readers.msprobe.names import (
     ACL_GRAPH,
+    MINDSPORE,
     Call,
     add_columns,
     is_scalar,
@@ -80,8 +82,11 @@ class Process:
             tensor.note = tensor.note or note
         tensors += self._unlisted(tensors, order)
         link(tensors, parents)
-        for tensor in tensors if self._is_graph else ():
-            add_columns(tensor, {"dumper": ACL_GRAPH})
+        calls = "\n".join(dict.fromkeys(tensor.op for tensor in tensors))
+        of_process = {"call_sequence": f"{zlib.crc32(calls.encode(errors='replace')):08x}"}
+        of_process |= {"dumper": ACL_GRAPH} if self._is_graph else {}
+        for tensor in tensors:
+            add_columns(tensor, of_process)
         if self._only_files:
             tensors = [tensor for tensor in tensors if tensor.path]
         tensors = [tensor for tensor in tensors if selection.has_op(tensor.op)]
@@ -139,6 +144,8 @@ class Process:
             tensor.error = f"{index} has a damaged entry for this tensor ({error!r}). Dump this step again."
             return
         columns = statistics_columns(low, high, mean, 0.0 if 0 in tensor.form.disk_shape else norm)
+        if recorded["type"].startswith(MINDSPORE):
+            columns["dumper"] = MINDSPORE
         if recorded.get("md5") is not None:
             columns["checksum"] = str(recorded["md5"])
         name = os.path.basename(str(recorded.get("data_name") or ""))

@@ -40,6 +40,10 @@ class Rule:
         """Asked once `golden` is set. If not, nothing below is."""
         return True
 
+    def needs_every_op(self) -> bool:
+        """Whether the ops chosen with `op=` can be paired only beside all others. Pairing then starts again."""
+        return False
+
     def listed(self) -> Iterable[tuple[str, str]]:
         """Pairs of names known all at once, as in `mapping=`. They yield to the user's and an earlier rule's."""
         return ()
