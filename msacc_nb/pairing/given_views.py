@@ -39,6 +39,16 @@ def parts_of(name: str) -> list[str]:
     return _SIGN.split(name)[::2]
 
 
+def located(part: str, home: tuple[int | None, int | None]) -> tuple[tuple[int | None, int | None], str]:
+    """The step and rank that a part of such a name means, and its tensor.
+
+    >>> located("a:output:0 @ step 3", (0, 1))
+    ((3, 1), 'a:output:0')
+    """
+    name, step, rank = match.groups() if (match := _ELSEWHERE.fullmatch(part)) else (part, None, None)
+    return (home[0] if step is None else int(step), home[1] if rank is None else int(rank)), name
+
+
 class _Line(NamedTuple):
     golden: str
     golden_view: str
@@ -114,8 +124,7 @@ class GivenViews(Rule):
         side, known, home = (self.actual, self.golden)[side_number], self._rows[side_number], self.actual.place[row]
         found = []
         for part in [names] if names in known else parts_of(names):
-            name, step, rank = match.groups() if (match := _ELSEWHERE.fullmatch(part)) else (part, None, None)
-            wanted = (home.step if step is None else int(step), home.rank if rank is None else int(rank))
+            wanted, name = located(part, home[1:])
             op, io, slot = split_tensor_name(name.strip())
             # A name with no run stands for the row's own run, where the golden has one of that number.
             runs = (self.actual.run[row], 0) if not self._lines else (0,)

@@ -11,7 +11,8 @@ from msacc_nb.core import Form, Placement, align, dtype_name, masks
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.measuring.loading import load_placed
 from msacc_nb.replaying.arithmetic import Operands
-from msacc_nb.replaying.reference import Moment
+from msacc_nb.replaying.reference import Moment, Visit
+from msacc_nb.replaying.views import ThroughViews, Wanted, views_of_model
 from msacc_nb.tables import Cause, Status, causes_in, cells, factors_of, grouped, has, stored_of, upstream_rows, words
 
 MOST_PARENTS = 32
@@ -62,10 +63,17 @@ class Dumped:
             bool(one.path and one.form.dtype) for one in self.stored
         ]
         recorded = {(moment, name) for moment, golden in goldens.items() for name in words(golden, "tensor")}
+        self.views = views_of_model(table, self.moments, dict(goldens))
+        self.is_computed = {row for row, view in self.views.items() if view.expression.computes}
+        """The rows that no tensor of the model holds, and so cannot be put into it."""
+        self._read = {spot for row in self.is_computed for spot in self.views[row].sources}
         self._rows = grouped(
             (key, row)
             for row in np.flatnonzero(is_due).tolist()
-            if (key := (self.moments[row], wanted[row])) not in recorded or not is_unclaimed[row]
+            for key in (
+                dict.fromkeys(self.views[row].sources) if row in self.views else [(self.moments[row], wanted[row])]
+            )
+            if row not in self.is_computed and (key not in recorded or not is_unclaimed[row])
         )
         self._is_paired = (is_compared | is_misshapen).tolist()
         self.before = {
@@ -77,6 +85,15 @@ class Dumped:
 
     def rows_at(self, moment: Moment, name: str) -> list[int]:
         return self._rows.get((moment, name), [])
+
+    def is_watched(self, moment: Moment, name: str) -> bool:
+        return (moment, name) in self._rows or (moment, name) in self._read
+
+    def through_views(self, visit: Visit, wanted: Wanted) -> Visit:
+        def held(row: int) -> int | None:
+            return next((parent for parent in self.listed_parents[row] if self.are_equal(row, parent)), None)
+
+        return ThroughViews(self.views, held, visit, wanted) if self.views else visit
 
     @cached_property
     def listed_parents(self) -> list[list[int]]:

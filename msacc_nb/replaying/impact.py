@@ -9,7 +9,7 @@ from msacc_nb.diagnosis.own.errors import OwnErrors
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.measuring.loading import load_placed
 from msacc_nb.replaying.dumped import Dumped, Match
-from msacc_nb.replaying.reference import Reference, Result, Site, Versions
+from msacc_nb.replaying.reference import Reference, Result, Site, Versions, Work
 from msacc_nb.replaying.wiring import Wiring
 from msacc_nb.tables import Verdict, grouped, has, numbers
 
@@ -92,7 +92,13 @@ class _Reruns:
         return sum(map(_distance, self._results(rows), self._clean, strict=False))
 
     def _results(self, rows: list[int]) -> list[Result]:
-        return self._model.run(self._wiring, lambda site: self._changed(site, set(rows)))
+        def wanted(row: int, own: np.ndarray) -> np.ndarray | None:
+            return self._changed(Site([row], lambda: own, "", Work(0)), chosen).get(row)
+
+        chosen = set(rows)
+        return self._model.run(
+            self._wiring, self._dumped.through_views(lambda site: self._changed(site, chosen), wanted)
+        )
 
     def _changed(self, site: Site, chosen: set[int]) -> Versions:
         versions: Versions = {}

@@ -69,7 +69,7 @@ class _GraphRun:
         self, model: OnnxReference, course: Course, moment: Moment, visit: Visit, arithmetic: Arithmetic | None
     ) -> None:
         self._model, self._runtime, self._course = model, model.runtime, course
-        self._visit, self._arithmetic = visit, arithmetic
+        self._visit, self._arithmetic, self._moment = visit, arithmetic, moment
         self._rows = {value: course.rows_at(moment, tensor) for value, tensor in model.tensors.items()}
         self._live: dict[str, dict[int, Value]] = {}  # by the dump's row, or by -1 for the model's own value
         self._work: dict[str, Work] = {}
@@ -149,7 +149,9 @@ class _GraphRun:
         rows, versions = self._rows.get(name), {}
         if rows and (array := self._runtime.array(value)[0]) is not None:
             own = array.astype(np.float32) if array.dtype == np.float16 else array
-            versions = self._visit(Site(rows, lambda: own, own.dtype.name, work))
+            versions = self._visit(
+                Site(rows, lambda: own, own.dtype.name, work, spot=(self._moment, self._model.tensors[name]))
+            )
         if versions:
             self._live[name] = {row: self._runtime.like(value, values) for row, values in versions.items()}
             return

@@ -22,7 +22,7 @@ from msacc_nb.measuring.loading import load_placed
 from msacc_nb.measuring.schedule import measure_one
 from msacc_nb.replaying.arithmetic import Arithmetic, rounded
 from msacc_nb.replaying.dumped import Dumped, Match
-from msacc_nb.replaying.reference import Course, Reference, Site, Versions, Work
+from msacc_nb.replaying.reference import Course, Reference, Site, Versions, Visit, Work
 
 _FILES = (".replayed", ".replayed-rounded")  # hidden, so readers pass them over
 _WORTH_A_REMARK = 1.2
@@ -80,15 +80,18 @@ class Passes:
 
     def measure_errors(self, reference: Reference) -> None:
         with np.errstate(all="ignore"), replacing(self.path) as draft, draft.open("wb") as file:
-            reference.run(self._course, lambda site: self._measure_error(site, file))
+            reference.run(self._course, self._through_views(lambda site: self._measure_error(site, file)))
 
     def measure_noise(self, reference: Reference) -> None:
         found = self.found
         with np.errstate(all="ignore"):
-            reference.run(self._course, self._measure_noise, self._arithmetic)
+            reference.run(self._course, self._through_views(self._measure_noise), self._arithmetic)
         is_lost = (found.noise["elements"] < found.error["elements"]) | (found.noise["nonfinite_mismatches"] > 0)
         is_lost &= (found.error["differing"] > 0) & (found.error["nonfinite_mismatches"] == 0)
         found.why_not |= dict.fromkeys(np.flatnonzero(is_lost).tolist(), _NO_NOISE)
+
+    def _through_views(self, visit: Visit) -> Visit:
+        return self._dumped.through_views(visit, lambda row, own: _forced(self._dumped.matched(row, own)))
 
     def _matches(self, site: Site, versions: Versions) -> Iterator[tuple[int, Match]]:
         """The caller adds each row's values to `versions`, where a later conversion of the tensor starts from them."""

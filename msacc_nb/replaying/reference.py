@@ -11,6 +11,8 @@ from msacc_nb.replaying.arithmetic import Arithmetic
 
 Moment = tuple[int | None, int | None]
 """A step and a rank."""
+Spot = tuple[Moment, str]
+"""A tensor of the model, by the model's own name for it."""
 Versions = dict[int, np.ndarray]
 """What the model is to go on with, by the dump's row. A compiled model may hold one tensor in several types."""
 
@@ -37,6 +39,7 @@ class Site(NamedTuple):
     """The row whose values were put in this very tensor, if nothing has changed it since."""
     close_calls: np.ndarray | None = None
     """Marks the tokens for which rounding could have tipped a router's choice on the way."""
+    spot: Spot = ((None, None), "")
 
 
 class Course(Protocol):
@@ -48,6 +51,9 @@ class Course(Protocol):
 
     def rows_at(self, moment: Moment, name: str) -> list[int]:
         """For the model's own name for a tensor."""
+
+    def is_watched(self, moment: Moment, name: str) -> bool:
+        """Whether some row holds it, or is worked out from it."""
 
 
 Visit = Callable[[Site], Versions]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,14 +78,18 @@ class Forcer(CallListener):
         work, has_stopped = self._work | (Work.GATHERING if self._gathering else Work(0)), False
         with self._mode.paused():
             for slot, (_, tensor) in enumerate(tensors):
-                if not (rows := self._course.rows_at(self._moment, tensor_name(call.op, io, slot, call.run))):
+                spot = self._moment, tensor_name(call.op, io, slot, call.run)
+                if not self._course.is_watched(*spot):
                     continue
+                rows = self._course.rows_at(*spot)
                 row, version = self._held.get(tensor, (None, None))
                 held = row if version == version_of(tensor) else None
-                has_stopped |= held is None
+                has_stopped |= held is None and bool(rows)
                 close_calls = self._choice.close_calls if self._choice else None
-                site = Site(rows, lambda: _values(tensor), dtype_name(str(tensor.dtype)), work, held, close_calls)  # noqa: B023
-                if (values := self._visit(site).get(rows[0])) is not None:
+                site = Site(
+                    rows, partial(_values, tensor), dtype_name(str(tensor.dtype)), work, held, close_calls, spot
+                )
+                if (versions := self._visit(site)) and (values := versions.get(rows[0])) is not None:
                     given = self._put(tensor, values)
                     self._held[given] = rows[0], version_of(given)
                     stand_ins |= {} if given is tensor else {id(tensor): given}

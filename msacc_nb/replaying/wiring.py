@@ -7,7 +7,7 @@ import pandas as pd
 
 from msacc_nb.replaying.dumped import MOST_PARENTS, Dumped
 from msacc_nb.replaying.reference import Moment
-from msacc_nb.tables import Edges, as_shape, cells, grouped, split_tensor_name, words
+from msacc_nb.tables import Edges, as_shape, cells, grouped, has, split_tensor_name, words
 
 
 class _Made(NamedTuple):
@@ -34,6 +34,7 @@ class Wiring:
         self._dumped, size = dumped, dumped.signals.size
         self.parents: list[list[int]] = [[] for _ in range(size)]
         self.hosts = np.arange(size)
+        self._positions: dict[int, int] = {}
         self.given: list[int] = []
         self.first: list[int] = []
         self.last: list[int] = []
@@ -41,6 +42,29 @@ class Wiring:
         """That of the actual's arithmetic."""
         for moment, golden in goldens.items():
             self._follow(moment, golden)
+        self.unforced: list[list[int]] = [[] for _ in range(size)]
+        """For each row, those before it whose error it keeps, since the model never took in their values."""
+        if "golden_view" in dumped.signals.table:
+            self._follow_port()
+
+    def _follow_port(self) -> None:
+        """Another implementation has modules of its own, and its own edges say best what feeds them."""
+        dumped, signals = self._dumped, self._dumped.signals
+        has_edges = has(signals.table, Edges.GRAPH, Edges.BRIDGED, Edges.INPUTS)
+        names, goldens = signals.text("tensor"), signals.text("golden_tensor")
+        for row, parents in enumerate(dumped.listed_parents):
+            if has_edges[row] or row in dumped.is_computed:
+                self.parents[row] = parents
+            if signals.is_output[row] and split_tensor_name(goldens[row])[:2] != split_tensor_name(names[row])[:2]:
+                self.hosts[row] = row
+            for parent in parents:
+                is_late = self._positions.get(parent, 0) > self._positions.get(row, np.inf)
+                if is_late or parent in dumped.is_computed:
+                    copied = (one for one in dumped.listed_parents[parent] if dumped.are_equal(parent, one))
+                    self.unforced[row] += [parent, *copied]
+
+    def is_watched(self, moment: Moment, name: str) -> bool:
+        return self._dumped.is_watched(moment, name)
 
     def rows_at(self, moment: Moment, name: str) -> list[int]:
         return self._dumped.rows_at(moment, name)
@@ -58,6 +82,7 @@ class Wiring:
             rows, is_fed = self.rows_at(moment, name), any(map(is_unseen.get, one.sources))
             nearest[name], is_unseen[name] = ([name], False) if rows else (behind[-MOST_PARENTS:], is_given or is_fed)
             for row in rows:
+                self._positions[row] = one.position
                 if row in dumped.before:
                     self.parents[row] = [dumped.before[row]]
                     continue

@@ -35,6 +35,8 @@ class Wires(Protocol):
     parents: list[list[int]]
     hosts: np.ndarray
     """The row that answers for each row's error."""
+    unforced: list[list[int]]
+    """For each row, those before it whose values could not be put into the model."""
     last: list[int]
     """The rows nearest to the model's outputs."""
 
@@ -88,7 +90,7 @@ class _Judge:
         for row in sorted(accused, key=lambda row: -excess[row]):
             if self._found.close_calls.get(row, 0) > 0.5:
                 trace.excuse(row, _TIPPED)
-            elif not self._follows_a_fault(row):
+            elif not (self._follows_a_fault(row) or (excess[wires.unforced[row]] >= 1).any()):
                 host = int(wires.hosts[row]) if self._found.is_replayed[wires.hosts[row]] else row
                 if trace.excess[host] < 1:
                     self._accuse(host, row, excess[row])
