@@ -1,5 +1,6 @@
 """Lay the outcome of pairing out as one table."""
 
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,9 @@ def assemble(
         columns["op_attributes"] = actual.attributes
     columns["golden_tensor"] = [pair.name if pair.golden else None for pair in pairs]
     columns |= _golden_columns(golden, picks, outcomes)
+    if "golden_op_attributes" in columns:  # another implementation's sizes and settings are no evidence
+        is_twin = (not (pair.golden and (pair.golden.start or pair.golden.expression or has_views)) for pair in pairs)
+        columns["golden_op_attributes"] = list(map(mul, columns["golden_op_attributes"], is_twin, strict=True))
     if has_views or any(pair.actual.expression or (pair.golden and pair.golden.expression) for pair in pairs):
         columns |= _view_columns(actual, golden, pairs, outcomes)
     columns |= _factor_columns([pair.actual.factors for pair in pairs])

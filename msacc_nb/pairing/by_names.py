@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from msacc_nb.pairing.by_value.rule import ByValue
-from msacc_nb.pairing.spare_goldens import SpareGoldens
+from msacc_nb.pairing.spare_goldens import SpareGoldens, SpareInputs
 from msacc_nb.pairing.given_names import Rename, apply_renaming, graphs_and_pairs, is_single, two_files
 from msacc_nb.pairing.given_views import GivenViews
 from msacc_nb.pairing.partial_golden import read_golden
@@ -48,13 +48,16 @@ class Paired:
         """Whether the values changed anything."""
         is_changed = found.is_port or found.pairs != self.pairs
         self.resolver.pairs = found.pairs
+        if found.has_other_tokens:
+            self.excuse_by(SpareInputs(self.actual))
         if found.is_port:
-            self.as_port(SpareGoldens(self.actual, self.golden, found.pairs, found.copies, found.claimed))
+            self.excuse_by(SpareGoldens(self.actual, found.pairs, found.copies, found.claimed))
         return is_changed
 
-    def as_port(self, spare: SpareGoldens) -> None:
-        self.is_port = True
-        self.resolver.rules = [*(one for one in self.resolver.rules if not isinstance(one, SpareGoldens)), spare]
+    def excuse_by(self, rule: Rule) -> None:
+        rule.golden = self.golden
+        self.resolver.rules.append(rule)
+        self.is_port |= isinstance(rule, SpareGoldens)
 
 
 class ByNames:
@@ -107,7 +110,9 @@ class ByNames:
             resolver = Resolver(mine, theirs, [*rules, shards], is_sharded=shards.are_meant(theirs))
         paired = Paired(resolver, strays, shards.absent)
         if views.is_port:
-            paired.as_port(SpareGoldens(mine, theirs, resolver.pairs, (), ()))
+            paired.excuse_by(SpareGoldens(mine, resolver.pairs, (), ()))
+        elif self._views is not None:
+            paired.excuse_by(SpareInputs(mine))
         return paired
 
     def _prepared(self, tensors: pd.DataFrame) -> tuple[Side, GivenViews, list[Rule]]:

@@ -40,7 +40,7 @@ def pair(
     step: Numbers = None,
     rank: Numbers = None,
     op: Patterns = None,
-    values: bool = False,
+    by_value: bool = False,
 ) -> pd.DataFrame:
     """Match each actual tensor to its golden, by default from headers only: a preview of `compare`.
 
@@ -67,7 +67,7 @@ def pair(
         Needed only if some rank's dump is lacking. Tensors of the golden's own shape are compared whole.
     step, rank, op
         Pair only these. `op` is a name or a shell pattern, or several, and goes by the actual side's names.
-    values
+    by_value
         Where the names leave doubt, read samples of the values and pair by those too, as `compare` does.
 
     Returns
@@ -94,7 +94,7 @@ def pair(
         named = by_names.paired(reading)
     with collection_paused():
         outcomes = comparabilities(named.actual, named.golden, named.pairs)
-        is_doubted = values and is_in_doubt(named.actual, named.golden, named.pairs, outcomes)
+        is_doubted = by_value and is_in_doubt(named.actual, named.golden, named.pairs, outcomes)
     if is_doubted:
         wider = _enough_to_learn_from(reading, named.golden)
         whole = named if wider == reading else by_names.paired(wider)
@@ -104,7 +104,7 @@ def pair(
 
     mine, theirs, pairs = named.actual, named.golden, named.pairs
     if not any(pair.golden or pair.rivals is not None for pair in pairs):
-        raise _nothing_in_common(mine, theirs, pairs, values)
+        raise _nothing_in_common(mine, theirs, pairs, by_value)
     with collection_paused():
         restore_order(mine, theirs, pairs)
         if _are_other_paths(actual, golden):
@@ -143,7 +143,7 @@ def _chosen(table: pd.DataFrame, selection: Selection) -> pd.DataFrame:
     return kept.assign(order=np.arange(len(kept)))
 
 
-def _nothing_in_common(actual: Side, golden: Side, pairs: list[Pair], by_values: bool) -> DumpError:
+def _nothing_in_common(actual: Side, golden: Side, pairs: list[Pair], by_value: bool) -> DumpError:
     if not (actual.size and golden.size):
         return DumpError(
             f"The {'golden' if actual.size else 'actual'} side has no tensors. Check the filter that made it."
@@ -157,7 +157,7 @@ def _nothing_in_common(actual: Side, golden: Side, pairs: list[Pair], by_values:
         "To pair them yourself, pass mapping=."
         + (
             " Their values show no pairs either, so check the inputs."
-            if by_values
-            else " To pair by values, pass values=True."
+            if by_value
+            else " To pair by values, pass by_value=True."
         )
     )

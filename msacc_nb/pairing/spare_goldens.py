@@ -12,14 +12,20 @@ from msacc_nb.tables import Edges
 _INNER = "the actual's implementation makes no such tensor, and what comes after it was compared"
 
 
+class SpareInputs(Rule):
+    """Masks, positions, caches and attention weights are as the way of batching makes them."""
+
+    def review_absence(self, absence: Absence) -> Absence:
+        is_spare = self.golden.io[absence.row] == "input" or len(self.golden.form[absence.row].shape or ()) == 4
+        return absence._replace(excuse="") if is_spare else absence
+
+
 class SpareGoldens(Rule):
     """`copies` are the golden's rows that repeat an earlier one's values, and `claimed` those whose values are paired."""
 
-    def __init__(
-        self, actual: Side, golden: Side, pairs: list[Pair], copies: Collection[int], claimed: Collection[int]
-    ) -> None:
+    def __init__(self, actual: Side, pairs: list[Pair], copies: Collection[int], claimed: Collection[int]) -> None:
         super().__init__(actual)
-        self.golden, self._copies, self._claimed = golden, copies, claimed
+        self._copies, self._claimed = copies, claimed
         self._paired: dict[Place, set[int]] = {}
         for pair in pairs:
             if pair.golden:

@@ -59,6 +59,7 @@ def compare(
     step: Numbers = None,
     rank: Numbers = None,
     op: Patterns = None,
+    by_value: bool = True,
     precision: Precision = None,
     mask: Any = None,
     rtol: float | None = None,
@@ -80,6 +81,8 @@ def compare(
         Your own pairs, quantisation factors, rules for names, and the axis that ranks share out. See `pair`.
     step, rank, op
         Compare only these. `op` is a name or a shell pattern, or several.
+    by_value
+        Where the names leave doubt, pair by the values too. False leaves such tensors unmatched.
     precision
         Narrow arithmetic that the dump's dtypes do not show, such as ``"float8_e4m3fn"`` or ``"int8"``;
         or a dict of them by shell pattern of the op.
@@ -111,7 +114,7 @@ def compare(
         refuse_inside(checkpoint, (actual, golden), "checkpoint")
     files: dict[str, Any] = {"graph": graph, "golden_graph": golden_graph, "mapping": mapping, "quant": quant}
     table = pair(
-        actual, golden, **files, rename=rename, shard_axis=shard_axis, step=step, rank=rank, op=op, values=True
+        actual, golden, **files, rename=rename, shard_axis=shard_axis, step=step, rank=rank, op=op, by_value=by_value
     )
     declared, counted = declared_noise(precision, texts(table["op"])), counted_positions(table, mask)
     rows, jobs = _jobs(table, rtol, atol)

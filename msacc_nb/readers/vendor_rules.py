@@ -12,7 +12,7 @@ from msacc_nb.readers.mindspore.rules import OpNumbers
 from msacc_nb.readers.msopprof.rules import KernelOperands
 from msacc_nb.readers.msprobe.aligned_calls import AlignedCalls
 from msacc_nb.readers.msprobe.mapped_calls import MappedCalls
-from msacc_nb.readers.msprobe.rules import AclGraphAgainstEager, AgainstRecording, InferredEdges
+from msacc_nb.readers.msprobe.rules import AclGraphAgainstEager, AgainstRecording, InferredEdges, ModuleCalls
 from msacc_nb.readers.onnx.against_torch.rule import ExportedModules
 from msacc_nb.readers.onnx.rules import ValueNames
 from msacc_nb.readers.own.rules import ModelInputs
@@ -33,6 +33,7 @@ def vendor_rules(
             ValueNames(actual, is_renamed),
             ExportedModules(actual),
             inferred_edges,
+            ModuleCalls(actual),
             AclGraphAgainstEager(actual),
             AgainstRecording(actual),
             AlignedCalls(actual),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import msacc_nb as ma
-from msacc_nb.pairing import pair as pair_module
+from msacc_nb.pairing import by_names
 from msacc_nb.readers.rules import Rule, View
 
 ACTUAL = {"stem": [1.0, 2.0], "half": [5.0, 6.0], "doubted": [7.0]}
@@ -33,7 +33,7 @@ class Acme(Rule):
 
 @pytest.fixture(autouse=True)
 def acme(monkeypatch):
-    monkeypatch.setattr(pair_module, "vendor_rules", lambda *_, **__: lambda actual: [Acme(actual)])
+    monkeypatch.setattr(by_names, "vendor_rules", lambda *_, **__: lambda actual: [Acme(actual)])
 
 
 def test_a_rule_pairs_refuses_cuts_and_excuses():

@@ -37,6 +37,7 @@ def excuse_receivers(signals: Signals, trace: Trace) -> None:
     steps = np.nan_to_num(signals["step"], nan=-1)
     outputs = (origin.row for origin in trace.origins if signals.is_output[origin.row])
     receivers = {row for row in outputs if "communication" in traits_of(signals, row)}
+    receivers |= _shared_with_other_ranks(signals, trace)
     senders = {steps[origin.row]: origin for origin in reversed(trace.origins) if origin.row not in receivers}
     for row in receivers:
         sender = senders.get(steps[row])
@@ -45,6 +46,16 @@ def excuse_receivers(signals: Signals, trace: Trace) -> None:
             trace.texts["error_source"][row] = signals.text("tensor")[sender.row]
             trace.remark(row, f"it comes from rank {signals['rank'][sender.row]:.0f}")
     trace.origins = [origin for origin in trace.origins if trace.excess[origin.row] >= 1]
+
+
+def _shared_with_other_ranks(signals: Signals, trace: Trace) -> set[int]:
+    """The suspects whose very values another rank has too, where its own inputs explain them: a sum over the ranks."""
+    if not (trace.origins and np.nanmax(signals["rank"], initial=0) > 0):
+        return set()
+    steps, origins = np.nan_to_num(signals["step"], nan=-1).tolist(), {origin.row for origin in trace.origins}
+    keys = list(zip(steps, signals.text("tensor"), signals.text("fingerprint"), strict=True))
+    explained = {key for row, key in enumerate(keys) if key[2] and row not in origins and trace.inherited[row] >= 1}
+    return {row for row in origins if keys[row] in explained}
 
 
 def set_aside_unreached(signals: Signals, lineage: Lineage, trace: Trace) -> None:

@@ -116,6 +116,9 @@ class Catalogue:
     def sketches(self) -> Sketches:
         return Sketches.of(self._values)
 
+    def kind_of(self, row: int) -> tuple[int, int] | None:
+        return next((self.kinds[entry] for entry in self.entries[row].values()), None)
+
     def distance(self, entry: int, other: int) -> float:
         return float(self.sketches.distances(np.array([entry]), self.sketches, np.array([other]))[0])
 
@@ -151,19 +154,13 @@ class Catalogue:
         distinct = {row: count for count, row in enumerate(row for row in self.entries if row not in self.original)}
         return {row: distinct.get(self.original.get(row, row), 0) for row in self.entries}
 
-    @cached_property
-    def rarities(self) -> dict[int, tuple[int, int]]:
-        """The rows whose kind no other tensor has, with that kind."""
-        counts = Counter(self.kinds[entry] for entry in self.twins)
-        return {row: kind for row, kind in zip(self.rows[::-1], self.kinds[::-1], strict=True) if counts[kind] == 1}
-
     @property
     def distinct_count(self) -> int:
         return len(self.entries) - len(self.original)
 
     @cached_property
     def families(self) -> Families:
-        return Families(self.side, self.model_pass.rows.items())
+        return Families(self.side, ((ModelPass.name_of(key), row) for key, row in self.model_pass.rows.items()))
 
 
 class Families:

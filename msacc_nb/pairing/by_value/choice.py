@@ -1,7 +1,7 @@
 """Settle each row's golden: the surest proposals first, then what their order leaves no doubt about."""
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from enum import Enum
 from functools import cached_property
@@ -359,7 +359,7 @@ class Chooser:
         for rows, others in chain.gaps({row: self._position[row] for row in waiting}, free) if chain.is_orderly else ():
             rows = rows if len(rows) == len(others) else [row for row in rows if row not in mine.original]
             if len(rows) != len(others):
-                rows, others = self._one_of_a_kind(rows, others)
+                rows, others = self._of_even_kinds(rows, others)
             guesses = [self._as_it_is(*pair) for pair in zip(rows, others, strict=True)]
             if not all(map(self._is_same_size, rows, others, guesses, strict=True)):
                 continue
@@ -369,12 +369,12 @@ class Chooser:
                 elif not guess:
                     self.chosen[row] = Choice(Ground.ORDER, (other,), None)
 
-    def _one_of_a_kind(self, rows: list[int], others: list[int]) -> tuple[list[int], list[int]]:
-        """Those of a size that only one tensor of each run has, as the logits are."""
-        mine, theirs = self._mine.rarities, self._theirs.rarities
-        goldens = {theirs[other]: other for other in others if other in theirs}
-        rows = [row for row in rows if mine.get(row) in goldens]
-        return rows, [goldens[mine[row]] for row in rows]
+    def _of_even_kinds(self, rows: list[int], others: list[int]) -> tuple[list[int], list[int]]:
+        """Those of the sizes that both sides have equally many of."""
+        mine, theirs = self._mine.kind_of, self._theirs.kind_of
+        counts = Counter(map(mine, rows)), Counter(map(theirs, others))
+        even = {kind for kind, count in counts[0].items() if kind and counts[1][kind] == count}
+        return [row for row in rows if mine(row) in even], [other for other in others if theirs(other) in even]
 
     def _as_it_is(self, row: int, other: int) -> Guess | None:
         pair = self._evidence.fitting(row, other)

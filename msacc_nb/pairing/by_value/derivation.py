@@ -9,7 +9,7 @@ import numpy as np
 
 from msacc_nb.pairing.by_value.limits import WEAK
 from msacc_nb.pairing.by_value.patterns import Evidence, NamePattern
-from msacc_nb.pairing.by_value.recipes import Multiplied, Recipe, Rotated, Summed, origins, recuts
+from msacc_nb.pairing.by_value.recipes import Multiplied, ViewRecipe, Rotated, Summed, origins, recuts
 from msacc_nb.pairing.by_value.samples import sketched_channels, spread_over
 from msacc_nb.tables import grouped
 
@@ -17,7 +17,7 @@ _REACH = 12
 _WIDEST, _WIDEST_HEAD, _MOST_WIDTHS = 1 << 18, 512, 6
 _CHANNELS = 61  # a prime, so that they fall on all places within a head
 
-_Found = tuple[float, Sequence[int], Recipe]
+_Found = tuple[float, Sequence[int], ViewRecipe]
 
 
 class Derivation:
@@ -25,7 +25,8 @@ class Derivation:
 
     def __init__(self, evidence: Evidence, shares: int, *, are_weights: bool) -> None:
         self._evidence, self._mine, self._theirs = evidence, evidence.mine, evidence.theirs
-        self._shares, self._are_weights = sorted({1, shares}), are_weights
+        self._are_weights = are_weights
+        self._shares = sorted({shares, 1}, reverse=True)  # the first rank's shard is also a fused golden's first part
         self._evened = lru_cache(maxsize=64)(lambda other: _evened(self._theirs.sample(other)))
 
     def patterns(self, row: int, given: Sequence[int] = ()) -> Iterator[NamePattern]:
@@ -43,7 +44,7 @@ class Derivation:
             searches = [self._recut] if self._are_weights else [self._recut, self._combined, self._rotated]
             for search in searches:
                 tried = (found for shares in self._shares for found in search(entry, others, shares))
-                distance, goldens, recipe = min(tried, key=itemgetter(0), default=(WEAK, (), Recipe()))
+                distance, goldens, recipe = min(tried, key=itemgetter(0), default=(WEAK, (), ViewRecipe()))
                 if distance < WEAK:
                     yield self._evidence.pattern(entry, goldens, recipe)
 
@@ -66,7 +67,7 @@ class Derivation:
         by_width = grouped((self._theirs.kinds[other][1], other) for other in others)
         channels = spread_over(width, min(width, _CHANNELS))
         sample = _evened(self._mine.sample(entry))[:, channels]
-        best: list[tuple[float, list[int], Recipe]] = []
+        best: list[tuple[float, list[int], ViewRecipe]] = []
         for widths, recipes in recuts(width, shares, tuple(sorted(list(by_width)[:_MOST_WIDTHS]))).items():
             source, channel = origins(recipes, widths, tuple(channels.tolist()))
             totals, picks = np.zeros(len(recipes)), np.zeros((0, len(recipes)), int)

@@ -18,8 +18,9 @@ _PROBES = 16
 def is_in_doubt(actual: Side, golden: Side, pairs: list[Pair], outcomes: list[Comparability]) -> bool:
     if "path" not in golden.table or not golden.table["path"].notna().any():
         return False
-    if any(origins is not None for origins in actual.origins) and any(pair.golden for pair in pairs):
-        return False  # a graph has said what each op is
+    is_described = "tile_start" in actual.table or any(origins is not None for origins in actual.origins)
+    if is_described and any(pair.golden for pair in pairs):
+        return False  # a graph or a compiler has said what each op is
     left = [
         row
         for row, outcome in enumerate(outcomes)

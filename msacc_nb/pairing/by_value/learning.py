@@ -33,6 +33,8 @@ class Named(NamedTuple):
     """Those whose goldens are not in question."""
     closed: set[int]
     """Those of which nothing is."""
+    is_unwrapped: bool
+    """Whether the names only agree without a prefix, which makes each pair a new one."""
 
 
 class Learnt(NamedTuple):
@@ -45,8 +47,8 @@ class Learnt(NamedTuple):
     """Those whose values some lesson draws on."""
     is_port: bool
     """Whether the two sides differ by more than their tokens and shards."""
-    agrees: bool
-    """Whether the tokens were placed well enough for any tensor to be like its golden."""
+    agreeing: int
+    """How many tensors are like their goldens."""
 
 
 def learn(lineup: Lineup, named: Named, *, are_weights: bool) -> Learnt:
@@ -68,7 +70,7 @@ def learn(lineup: Lineup, named: Named, *, are_weights: bool) -> Learnt:
         if row not in evidence.named and len(goldens) == 1 and not (row in is_shard and len(lineup.ranks) > 1)
     }
     chooser = Chooser(evidence, settled, named.given, max(len(lineup.ranks), 1), are_weights=are_weights)
-    names, golden_names = ({row: name for name, row in one.rows.items()} for one in (actual, golden))
+    names, golden_names = actual.keys, golden.keys
 
     def lesson(choice: Choice) -> Lesson:
         found = Lesson(tuple(golden_names[other] for other in choice.goldens), _RULES[choice.ground])
@@ -79,7 +81,7 @@ def learn(lineup: Lineup, named: Named, *, are_weights: bool) -> Learnt:
         addend = names[mine.addends[guess.entry][0]] if way.summed == OUTPUTS else ""
         return found._replace(cuts=cuts, recipe=guess.recipe, summed=way.summed, addend=addend)
 
-    is_shown, claimed = chooser.is_shown, chooser.claimed()
+    is_shown, claimed = chooser.is_shown or named.is_unwrapped, chooser.claimed()
     guesses = (choice.guess for choice in chooser.chosen.values() if choice.guess)
     return Learnt(
         {names[row]: lesson(choice) for row, choice in chooser.chosen.items() if is_shown and row not in settled},
@@ -87,7 +89,7 @@ def learn(lineup: Lineup, named: Named, *, are_weights: bool) -> Learnt:
         {golden_names[row] for row in theirs.original},
         {name for name, row in golden.rows.items() if theirs.born[row] in claimed},
         is_shown and (chooser.is_rewritten or any(one.ground is not Ground.NAME for one in chooser.chosen.values())),
-        any(guess.distance < ALIKE and mine.is_telling[guess.entry] for guess in guesses),
+        len({mine.twin[it.entry] for it in guesses if it.distance < ALIKE and mine.is_telling[it.entry]}),
     )
 
 
@@ -132,8 +134,14 @@ class _Ways:
         if cuts and shape[-1] in self._end_widths:
             ends = tokens[self._ends[spread_over(len(self._ends), TOKENS)]]
             ways.append(Way(cuts[0], len(self._ends), tuple(ends.tolist())))
-        if not cuts and len(self._picks) and len(shape) == 3 and shape[:2] == (1, golden.grid[1]):
-            ways.append(Way(Cut((0, 1), (2,)), count, tuple(golden.among(tokens[self._picks], shape[1]).tolist())))
+        if not cuts and len(self._picks) and len(shape) < 4 and shape[:2] == (1, golden.grid[1]):
+            ways.append(
+                Way(
+                    Cut((0, 1), (2,)[: len(shape) - 2]),
+                    count,
+                    tuple(golden.among(tokens[self._picks], shape[1]).tolist()),
+                )
+            )
         return ways + ([] if cuts else [way for way in _evenly(shape) if way.count != count or not len(self._picks)])
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
 from math import prod
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from msacc_nb.core.expressions import concat, source
 from msacc_nb.errors import joined
 from msacc_nb.pairing.by_value.catalogue import RANKS
 from msacc_nb.pairing.by_value.passes import Cut, ModelPass
-from msacc_nb.pairing.by_value.recipes import Recipe
+from msacc_nb.pairing.by_value.recipes import ViewRecipe
 from msacc_nb.pairing.by_value.tokens import TokenMap
 from msacc_nb.readers.rules import View
 
@@ -25,7 +26,7 @@ class Lesson(NamedTuple):
     rule: str
     cuts: tuple[Cut, ...] = ()
     """The actual's, then each golden's. Empty if the tensors are to be compared as they are."""
-    recipe: Recipe = Recipe()
+    recipe: ViewRecipe = ViewRecipe()
     summed: str = ""
     addend: str = ""
     """The other output of its call, if that is what is added to it."""
@@ -121,9 +122,10 @@ class Lineup:
         if lesson.recipe.width(tuple(matrix.shape[1] for matrix in matrices)) != width:
             return None
         share = self.ranks.index(self.actual) if lesson.recipe.shares > 1 else 0
-        golden, actual = lesson.recipe.applied(matrices, share), source(0, shape)
-        for number, other in enumerate(shapes[1:], 1):
-            actual += source(number, other)
+        terms = [source(number, one) for number, one in enumerate(shapes)]
+        # In the ranks' order, so that each gets the very same sum.
+        terms.insert(self.ranks.index(self.actual) if lesson.summed == RANKS else 0, terms.pop(0))
+        golden, actual = lesson.recipe.applied(matrices, share), reduce(add, terms)
         if len(kept) < count:
             actual = _matrix(actual, cut, kept)
         else:
@@ -140,6 +142,8 @@ class Lineup:
             return passes, tokens
         if count == len(ends) and golden_count == self.tokens.main.token_count:
             return passes[ends], tokens[ends]
+        if not self.tokens.is_plain and self.actual.grid[1:] == (count,):  # one table serves all sequences
+            return passes[:count], tokens[:count]
         return None, tokens
 
     def _placed(self, passes: np.ndarray, tokens: np.ndarray, name: str, cut: Cut) -> np.ndarray:

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 
 from msacc_nb.pairing.by_value.limits import ORDER_SLACK
+from msacc_nb.readers.rules.alignment import longest_chain
 from msacc_nb.tables import grouped
 
 
@@ -17,18 +18,10 @@ class Chain:
 
     def __init__(self, links: Iterable[tuple[int, int]], sizes: tuple[int, int]) -> None:
         links = sorted(links)
-        tails: list[int] = []
-        lengths = []
-        for _, golden in links:
-            length = bisect_right(tails, golden)
-            tails[length : length + 1] = [golden]
-            lengths.append(length)
-        kept: list[tuple[int, int]] = []
-        for link, length in zip(reversed(links), reversed(lengths), strict=True):
-            if length == len(tails) - 1 - len(kept):
-                kept.append(link)
+        rising = ((number, golden * len(links) + number) for number, (_, golden) in enumerate(links))  # with no ties
+        kept = [links[number] for number, _ in longest_chain(rising)]
         self._links = links
-        self._mine, self._theirs = map(list, zip((-1, -1), *reversed(kept), sizes, strict=True))
+        self._mine, self._theirs = map(list, zip((-1, -1), *kept, sizes, strict=True))
 
     @property
     def is_orderly(self) -> bool:

@@ -13,6 +13,8 @@ from msacc_nb.readers.common.places import Place
 from msacc_nb.readers.rules import Side
 from msacc_nb.tables import tensor_name
 
+_LABEL = "\0"
+_MOST_TOKENS = 1 << 22
 _TOKEN_AXES = ((0,), (0, 1), (1, 0), (0, 2), (1,))
 
 
@@ -34,7 +36,7 @@ class ModelPass:
     side: Side
     place: Place
     rows: dict[str, int] = field(default_factory=dict)
-    """In order, by the names that they would have if the model had been called once."""
+    """In order, by key: the name that each would have if the model had been called once, and its label if that is firmer."""
 
     @cached_property
     def grid(self) -> Shape:
@@ -44,8 +46,33 @@ class ModelPass:
         for (dtype, shape), count in forms.items():
             if "float" in dtype and shape and len(shape) > 1:
                 counts[(1, *shape[:-1])[-2:] if len(shape) < 4 else ()] += count
-        usual = next(((grid, count) for grid, count in counts.most_common() if grid and 0 not in grid), ((), 0))
+        usual = next(
+            ((grid, count) for grid, count in counts.most_common() if grid and 0 < prod(grid) <= _MOST_TOKENS), ((), 0)
+        )
         return usual[0] if 4 * usual[1] >= counts.total() else ()
+
+    @cached_property
+    def keys(self) -> dict[int, str]:
+        return {row: key for key, row in self.rows.items()}
+
+    @staticmethod
+    def name_of(key: str) -> str:
+        return key.partition(_LABEL)[0]
+
+    def find(self, name: str, label: str) -> str | None:
+        """A slot's number shifts when a call has one more argument, so a label comes first."""
+        key = self._by_label.get((name.rpartition(":")[0], label)) or self._by_name.get(name)
+        is_other = key and label and self.side.aliases[self.rows[key]] and not key.endswith(_LABEL + label)
+        return None if is_other and ":input:" in name else key
+
+    @cached_property
+    def _by_name(self) -> dict[str, str]:
+        return {self.name_of(key): key for key in self.rows}
+
+    @cached_property
+    def _by_label(self) -> dict[tuple[str, str], str]:
+        parts = (key.partition(_LABEL) for key in self.rows if _LABEL in key)
+        return {(name.rpartition(":")[0], label): name + _LABEL + label for name, _, label in parts}
 
     @property
     def token_count(self) -> int:
@@ -79,7 +106,7 @@ def passes_of(side: Side, place: Place) -> list[ModelPass]:
             opened.add(run)
         run -= earlier.setdefault(op, run if len(passes) > 1 and calls[op] > 1 else 0)
         name = side.name[row] if op == side.op[row] and not run else tensor_name(op, side.io[row], side.slot[row], run)
-        passes[-1].rows[name] = row
+        passes[-1].rows[name + (_LABEL + side.labels[row] if side.aliases[row] else "")] = row
     return passes
 
 

@@ -12,10 +12,10 @@ from msacc_nb.pairing.by_value.limits import CLOSE, ORDER_SLACK, UNRELATED, WEAK
 from msacc_nb.pairing.by_value.nearest import Likeness
 from msacc_nb.pairing.by_value.order import Chain
 from msacc_nb.pairing.by_value.passes import Cut
-from msacc_nb.pairing.by_value.recipes import Recipe
+from msacc_nb.pairing.by_value.recipes import ViewRecipe
 from msacc_nb.pairing.by_value.samples import Sketches, sketched_channels
 
-AS_IT_IS = Recipe()
+AS_IT_IS = ViewRecipe()
 NAMESAKE = -1
 """In place of a family: whichever golden the names gave the row."""
 
@@ -36,7 +36,7 @@ class NamePattern(NamedTuple):
     cut: Cut
     summed: str
     sources: tuple[Follows, ...]
-    recipe: Recipe = AS_IT_IS
+    recipe: ViewRecipe = AS_IT_IS
 
 
 class Guess(NamedTuple):
@@ -44,7 +44,7 @@ class Guess(NamedTuple):
 
     entry: int
     goldens: tuple[int, ...]
-    recipe: Recipe
+    recipe: ViewRecipe
     distance: float
 
 
@@ -94,7 +94,7 @@ class Evidence:
         born = max(self.theirs.born[self.theirs.rows[other]] for other in guess.goldens)
         return before - slack <= born <= after + slack
 
-    def pattern(self, entry: int, goldens: Sequence[int], recipe: Recipe = AS_IT_IS) -> NamePattern:
+    def pattern(self, entry: int, goldens: Sequence[int], recipe: ViewRecipe = AS_IT_IS) -> NamePattern:
         """The one that this instance is of."""
         way, families, index = (
             self.mine.ways[entry],
@@ -155,7 +155,7 @@ class Evidence:
             for (row, instance), distance in zip(found.items(), distances, strict=True)
         }
 
-    def distance_as_made(self, entry: int, goldens: Sequence[int], recipe: Recipe) -> float:
+    def distance_as_made(self, entry: int, goldens: Sequence[int], recipe: ViewRecipe) -> float:
         with np.errstate(over="ignore", invalid="ignore"):
             made = recipe.applied([self.theirs.sample(other) for other in goldens])
         return float(self.distances_to(entry, np.take_along_axis(made, sketched_channels(made.shape[1]), 1)[None])[0])

@@ -16,7 +16,7 @@ _MOST_GROUPS, _MOST_QUERIES_PER_KEY = 128, 16
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ViewRecipe:
     """This one takes a tensor as it is. With `shares` above 1, each rank holds that part of the channels."""
 
     shares: int = 1
@@ -46,7 +46,7 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Recut(Recipe):
+class Recut(ViewRecipe):
     """Projections that are fused on one side, or otherwise on each.
 
     One golden is cut into parts of `sizes`, or the goldens are the parts. Those in `picks` are then joined. Parts that
@@ -83,7 +83,7 @@ class Recut(Recipe):
 
 
 @dataclass(frozen=True)
-class Summed(Recipe):
+class Summed(ViewRecipe):
     SIGN = "+"
 
     def _whole[T: (Expression, np.ndarray)](self, sources: Sequence[T]) -> T:
@@ -129,16 +129,16 @@ class Rotated(Summed):
 
 
 @lru_cache(maxsize=1024)
-def recuts(width: int, shares: int, widths: Shape) -> dict[Shape, tuple[Recipe, ...]]:
+def recuts(width: int, shares: int, widths: Shape) -> dict[Shape, tuple[ViewRecipe, ...]]:
     """The ways to make a rank's `width` channels from goldens of these widths, by the widths that they take."""
     found = grouped((taken, recipe) for recipe, taken in _recuts(width, shares, widths))
     return {taken: tuple(recipes) for taken, recipes in found.items()}
 
 
-def _recuts(width: int, shares: int, widths: Shape) -> Iterator[tuple[Recipe, Shape]]:
+def _recuts(width: int, shares: int, widths: Shape) -> Iterator[tuple[ViewRecipe, Shape]]:
     whole = width * shares
     if shares > 1 and whole in widths:
-        yield Recipe(shares), (whole,)
+        yield ViewRecipe(shares), (whole,)
     for count in (2, 3, 4):
         for sizes in product(widths, repeat=count):
             if sum(sizes) == whole:
@@ -151,7 +151,8 @@ def _recuts(width: int, shares: int, widths: Shape) -> Iterator[tuple[Recipe, Sh
                 for pick in (pick for pick in every if sizes[pick] == whole):
                     yield Recut(shares, sizes, (pick,), groups), (fused,)
                 if fused == whole and groups > 1:
-                    yield Recut(shares, sizes, every, groups, shares), (fused,)
+                    if gcd(*sizes) % shares == 0:
+                        yield Recut(shares, sizes, every, groups, shares), (fused,)
                     if groups % shares == 0:
                         yield Recut(shares, sizes, every, 1, groups), (fused,)
 
@@ -173,7 +174,7 @@ def _usual_parts(width: int) -> Iterator[Shape]:
 
 
 @lru_cache(maxsize=4096)
-def _width(recipe: Recipe, widths: Shape) -> int | None:
+def _width(recipe: ViewRecipe, widths: Shape) -> int | None:
     if isinstance(recipe, Recut) and widths not in (recipe.sizes, (sum(recipe.sizes),)):
         return None
     try:
@@ -183,7 +184,7 @@ def _width(recipe: Recipe, widths: Shape) -> int | None:
 
 
 @lru_cache(maxsize=1024)
-def origins(recipes: tuple[Recipe, ...], widths: Shape, channels: Shape) -> tuple[np.ndarray, np.ndarray]:
+def origins(recipes: tuple[ViewRecipe, ...], widths: Shape, channels: Shape) -> tuple[np.ndarray, np.ndarray]:
     """For recipes that only move values: which source each of these channels is from, and which channel of it."""
     numbered = [np.arange(width)[None] * len(widths) + number for number, width in enumerate(widths)]
     channel, number = np.divmod([recipe.applied(numbered)[0, list(channels)] for recipe in recipes], len(widths))

@@ -1,20 +1,22 @@
 """The rule that puts the pairs to the values, once the names have left some doubt."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 from msacc_nb.core import LayoutError, align
 from msacc_nb.errors import joined
 from msacc_nb.pairing.by_value.learning import Learnt, Named, by_name, learn
 from msacc_nb.pairing.by_value.lessons import Lesson, Lineup, Views
+from msacc_nb.pairing.by_value.limits import SEVERAL
 from msacc_nb.pairing.by_value.lineups import line_up
-from msacc_nb.pairing.by_value.passes import ModelPass
+from msacc_nb.pairing.by_value.namesakes import Namesakes
 from msacc_nb.pairing.by_value.windows import histories, windows
 from msacc_nb.pairing.given_views import golden_name
 from msacc_nb.readers.rules import Pair, Side, View
 from msacc_nb.tables.state_dicts import is_checkpoint
 
 _NO_COUNTERPART = "the golden has no tensor with its values, and none in its place"
+_ANOTHER_TENSOR = f"the golden's {{}} is another tensor; {_NO_COUNTERPART}"
+_OF_THE_BATCH = "its shape follows how the tokens are batched, which differs in the golden"
 _PAST_THE_END = "its tokens come after the last of the golden's"
 
 
@@ -28,6 +30,9 @@ class ByValue:
         self.claimed: set[int] = set()
         self.is_port = False
         """Whether some tensors have goldens that their names do not give."""
+        self.has_other_tokens = False
+        """Whether one side decodes, packs or pads the tokens otherwise."""
+        self._namesakes = Namesakes(actual, golden, pairs)
         self._are_weights = is_checkpoint(actual.op)
         for ranks in line_up(actual, golden):
             self._pair_scope(ranks)
@@ -43,7 +48,8 @@ class ByValue:
                 if not learnt.keys() >= lineup.actual.rows.keys():
                     found = learn(lineup, self._named(lineup), are_weights=self._are_weights)
                     learnt = dict.fromkeys(lineup.actual.rows, found) | learnt
-            if not (largest.tokens.is_plain or learnt[next(iter(largest.actual.rows))].agrees):
+            due = SEVERAL if self._namesakes.rule else int(not largest.tokens.is_plain)
+            if learnt[next(iter(largest.actual.rows))].agreeing < due:
                 continue
             for lineup, history in zip(lineups, histories(lineups), strict=True):
                 if lineup in placed:
@@ -58,29 +64,6 @@ class ByValue:
             return True
         lessons = (found.lessons.get(name) for name, found in learnt.items())
         return any(lesson and lesson.recipe.shares > 1 for lesson in lessons)
-
-    def _namesake(self, lineup: Lineup, name: str) -> str | None:
-        """The name, in a golden pass, of what the names make the row's golden."""
-        row, golden = lineup.actual.rows[name], lineup.tokens.main
-        if self._before[row].golden:
-            return self._golden_names(golden).get(self._before[row].golden_row) or self._by_run(
-                self._before[row].golden_row, golden
-            )
-        wanted = self._actual.wanted.names[row]
-        own = (name,) if self._actual.name[row] in wanted else ()
-        return next((one for one in (*own, *wanted[:1]) if one in golden.rows), None)
-
-    def _by_run(self, other: int, golden: ModelPass) -> str | None:
-        return name if (name := self._golden.name[other]) in golden.rows else None
-
-    def _golden_names(self, golden: ModelPass) -> dict[int, str]:
-        if golden not in self._names:
-            self._names[golden] = {row: name for name, row in golden.rows.items()}
-        return self._names[golden]
-
-    @cached_property
-    def _names(self) -> dict[ModelPass, dict[int, str]]:
-        return {}
 
     def _is_given(self, row: int) -> bool:
         """By the user, by a graph, or by being a weight's own key."""
@@ -99,20 +82,24 @@ class ByValue:
         return True
 
     def _named(self, lineup: Lineup) -> Named:
-        named, golden, wanted = Named({}, {}, {}, set()), lineup.tokens.main, self._actual.wanted
-        names = self._golden_names(golden)
+        named, golden, wanted = (
+            Named({}, {}, {}, set(), bool(self._namesakes.rule)),
+            lineup.tokens.main,
+            self._actual.wanted,
+        )
+        names = golden.keys
         for name, row in lineup.actual.rows.items():
-            pair, namesake = self._before[row], self._namesake(lineup, name)
+            pair, namesake = self._before[row], self._namesakes.of(lineup, name)
             goldens = tuple(other for other in (pair.golden.rows if pair.golden else ()) if other in names)
             if namesake:
                 named.namesakes[row] = golden.rows[namesake]
-            if goldens and self._fits(pair):
+            if goldens and self._fits(pair) and (row in wanted.fixed or not named.is_unwrapped):
                 named.paired[row] = goldens
             if namesake and self._is_given(row):
                 named.given[row] = goldens or (golden.rows[namesake],)
             is_listed = row in wanted.listed and not wanted.listed[row]
             is_explained = pair.rivals is not None or pair.actual.factors
-            is_weight = self._are_weights and namesake and len(lineup.ranks) < 2
+            is_weight = self._are_weights and pair.golden and len(lineup.ranks) < 2
             if pair.is_final or is_explained or is_weight or (is_listed and not namesake):
                 named.closed.add(row)
         return named
@@ -122,36 +109,50 @@ class ByValue:
         found = {id(one): one for name in lineup.actual.rows if (one := learnt.get(name))}.values()
         claimed = {name for one in found for name in one.claimed}
         is_port = any(one.is_port for one in found)
+        by_prefix = self._namesakes.rule
         for name, row in lineup.actual.rows.items():
-            before, known = self._before[row], learnt.get(name)
-            namesake = self._namesake(lineup, name)
-            lesson = known.lessons.get(name) if known else None
+            before, known, namesake = self._before[row], learnt.get(name), self._namesakes.of(lineup, name)
             if before.is_final or before.actual.factors:
                 continue
+            if by_prefix and row not in self._actual.wanted.fixed:
+                self.pairs[row] = before.refused(_NO_COUNTERPART)
             if known and name in known.disowned:
-                self.pairs[row] = before.refused(f"the golden's {namesake} is another tensor; {_NO_COUNTERPART}")
+                self.pairs[row] = before.refused(_ANOTHER_TENSOR.format(golden.name_of(namesake or "")))
                 continue
-            views = next(self._views(lineup, name, lesson, namesake), None)
-            goldens = lesson.goldens if lesson else (namesake,) if namesake else ()
-            other = golden.rows.get(goldens[0]) if goldens else None
-            rule = lesson.rule if lesson else ""
-            if views:
+            lesson = known.lessons.get(name) if known else None
+            rule, goldens = (lesson.rule, lesson.goldens) if lesson else ("", (namesake,))
+            rule, other = rule or by_prefix, golden.rows.get(goldens[0] or "")
+            if views := next(self._views(lineup, name, lesson, namesake), None):
                 self._pair(views, rule, lesson)
             elif other is not None and len(goldens) == 1 and (window := windows(lineup, history, row, other)):
                 cropped.append((window, rule))
-            elif other is not None and (rule or (not before.golden and not lineup.tokens.is_plain)):
-                self._pair(Views(View(row), View(other), ""), rule, None)
-            if is_port and not rule and not self._is_given(row) and not self._fits(self.pairs[row]):
-                if not before.golden and not views:
-                    self.pairs[row] = before.refused(_NO_COUNTERPART) if before.rivals is None else before
-                elif not lesson and (self._actual.io[row] == "input" or namesake in claimed):
-                    self.pairs[row] = before.refused(f"the golden's {namesake} is another tensor; {_NO_COUNTERPART}")
+            else:
+                if other is not None and (rule or not (before.golden or lineup.tokens.is_plain)):
+                    self._pair(Views(View(row), View(other), ""), rule, None)
+                is_other = is_port and not lesson and (self._actual.io[row] == "input" or namesake in claimed)
+                self._withdraw(lineup, row, is_port=is_port, is_other=is_other)
         for window, rule in cropped if len(cropped) > 1 or not lineup.tokens.is_plain else ():
             self._pair(window, rule, None)
+        is_port |= bool(by_prefix)
         self.is_port |= is_port
+        self.has_other_tokens |= not lineup.tokens.is_plain
         for one in lineup.drawn_on if is_port else ():
-            self.claimed.update(one.rows[name] for name in claimed if name in one.rows)
+            self.claimed.update(
+                row for name, row in one.rows.items() if name in claimed or self._namesakes.is_wrapper(row)
+            )
             self.copies.update(one.rows[name] for it in found for name in it.copies if name in one.rows)
+
+    def _withdraw(self, lineup: Lineup, row: int, *, is_port: bool, is_other: bool) -> None:
+        """A namesake of another shape is an error, unless it is known to be another tensor."""
+        pair = self.pairs[row]
+        if self._is_given(row) or self._fits(pair) or pair.rivals is not None:
+            return
+        if not pair.golden:
+            self.pairs[row] = pair.refused(_NO_COUNTERPART) if is_port else pair
+        elif not lineup.tokens.is_plain and (self._actual.io[row] == "input" or len(lineup.actual.shape(row)) == 4):
+            self.pairs[row] = pair.refused(_OF_THE_BATCH)
+        elif is_other:
+            self.pairs[row] = pair.refused(_ANOTHER_TENSOR.format(pair.name))
 
     def _views(self, lineup: Lineup, name: str, lesson: Lesson | None, namesake: str | None) -> Iterator[Views]:
         lessons = [lesson] if lesson else []

@@ -24,6 +24,17 @@ class InferredEdges(Rule):
                 actual.wanted.names[row] = names[:-1]
 
 
+class ModuleCalls(Rule):
+    """A module's name ends in the number of its call, which counts the model's passes when it decodes."""
+
+    def applies(self) -> bool:
+        for side in (self.actual, self.golden):
+            if "msprobe_name" in side.table and all(parse_call(op).is_module for op in set(side.op)):
+                parts = (op.rpartition(".") for op in side.op)
+                side.calls = [(op, int(run)) if run.isdecimal() else (op + dot + run, 0) for op, dot, run in parts]
+        return False
+
+
 class AclGraphAgainstEager(Rule):
     LISTED_BY = "paired by its place among the call's tensors"
 
