@@ -17,6 +17,7 @@ class SpareInputs(Rule):
 
     def review_absence(self, absence: Absence) -> Absence:
         is_spare = self.golden.io[absence.row] == "input" or len(self.golden.form[absence.row].shape or ()) == 4
+        is_spare |= absence.op in ("attention_mask", "position_ids")
         return absence._replace(excuse="") if is_spare else absence
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from msacc_nb.pairing.by_value.limits import ALIKE, CLOSE, SEVERAL, STANDS_OUT, WEAK, rounding_of
 from msacc_nb.pairing.by_value.order import Chain
-from msacc_nb.pairing.by_value.patterns import AS_IT_IS, Evidence, Guess
+from msacc_nb.pairing.by_value.patterns import AS_IT_IS, Evidence, Guess, NamePattern
 from msacc_nb.pairing.by_value.proposals import Proposal, Proposer, Stretch
 from msacc_nb.pairing.by_value.recipes import Rotated
 from msacc_nb.tables import ROOT, grouped
@@ -28,6 +28,8 @@ class Choice(NamedTuple):
     """Their rows."""
     guess: Guess | None
     """None where the tensors cannot be read alike, which the comparison will then report."""
+    pattern: NamePattern | None = None
+    """What then says how they should have been read."""
 
 
 class Chooser:
@@ -70,14 +72,15 @@ class Chooser:
         self._fill_gaps(originals)
         self._settle_copies(copies)
         self._settle_copies(self._leftovers(copies))
-        self._follow_regardless()
         self._drop_lone_parts()
+        self._follow_regardless()
+        self._drop_extra_calls()
 
     @property
     def is_shown(self) -> bool:
         """Whether enough tensors bear out what the names alone did not give."""
         shown: dict[Hashable, int] = {}
-        for row, (ground, goldens, guess) in self.chosen.items():
+        for row, (ground, goldens, guess, _) in self.chosen.items():
             if guess and guess.distance < ALIKE and self._mine.is_telling[guess.entry] and ground is not Ground.ORDER:
                 is_made = guess.recipe != AS_IT_IS or bool(self._mine.ways[guess.entry].summed)
                 shapes = self._mine.model_pass.shape(row), self._theirs.model_pass.shape(goldens[0])
@@ -386,18 +389,35 @@ class Chooser:
         return is_same_kind and (guess is not None or prod(mine.shape or ()) == prod(theirs.shape or ()))
 
     def _follow_regardless(self) -> None:
-        """A tensor of the wrong shape, or in a damaged file, keeps its pattern's golden, and so is reported."""
-        claimed = self.claimed()
+        """A tensor of the wrong shape, or in a damaged file, keeps its pattern's goldens, and so is reported."""
+        claimed, born = self.claimed(), self._theirs.born
         for stretch, proposal in self._followed:
             for row in (row for row in stretch.rows if row not in self.chosen and self._mine.side.io[row] == "output"):
-                other = self._evidence.golden_row(row, proposal.pattern.sources[0])
-                if other is not None and (proposal.is_by_name or self._theirs.born[other] not in claimed):
-                    self.chosen[row] = Choice(Ground.NAME if proposal.is_by_name else Ground.PATTERN, (other,), None)
+                found = [self._evidence.golden_row(row, source) for source in proposal.pattern.sources]
+                goldens = tuple(other for other in found if other is not None)
+                is_free = (
+                    proposal.is_by_name
+                    or proposal.pattern.recipe.part
+                    or not claimed.issuperset(map(born.get, goldens))
+                )
+                if len(goldens) == len(found) and is_free:
+                    ground = Ground.NAME if proposal.is_by_name else Ground.PATTERN
+                    self.chosen[row] = Choice(ground, goldens, None, proposal.pattern)
+
+    def _drop_extra_calls(self) -> None:
+        """Where a family's pattern changes, the call that one side has more falls to a neighbour's golden."""
+        families = self._mine.families.of
+        guesses = [(row, choice.guess) for row, choice in self.chosen.items() if choice.guess]
+        sure = {(families[row][0], guess.goldens) for row, guess in guesses if guess.distance < CLOSE}
+        for row, guess in guesses:
+            if guess.distance > ALIKE and (families[row][0], guess.goldens) in sure and row not in self._given:
+                del self.chosen[row]
+                self.disowned.add(row)
 
     def _drop_lone_parts(self) -> None:
         """A tensor that is a part of a golden, where none is any other part, may have been cut short."""
         parts: dict[int, dict[object, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for row, (_, goldens, guess) in self.chosen.items():
+        for row, (_, goldens, guess, _) in self.chosen.items():
             if guess and isinstance(guess.recipe.part, tuple) and row not in self._given:
                 parts[self._theirs.born[goldens[0]]][guess.recipe.part].append(row)
         for rows in (next(iter(found.values())) for found in parts.values() if len(found) == 1):

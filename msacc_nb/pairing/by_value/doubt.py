@@ -37,11 +37,13 @@ def is_in_doubt(actual: Side, golden: Side, pairs: list[Pair], outcomes: list[Co
         return True
     if any(pair.golden and pair.golden.others and not pair.is_final for pair in pairs):
         return True
-    if left:
-        claimed = {pair.golden_row for pair in pairs}
-        free = sum(io == "output" and row not in claimed for row, io in enumerate(golden.io))
-        if free >= SEVERAL or 2 * len(left) > actual.io.count("output"):
-            return True
+    claimed = {pair.golden_row for pair in pairs}
+    free = [row for row, io in enumerate(golden.io) if io == "output" and row not in claimed]
+    if left and (len(free) >= SEVERAL or 2 * len(left) > actual.io.count("output")):
+        return True
+    if free:  # a golden call with one more output may return two terms apart
+        calls = {golden.calls[row] for row in free}
+        left += [pair.row for pair in pairs if pair.golden and golden.calls[pair.golden_row] in calls]
     if is_sharded and any(pair.golden and pair.golden.start for pair in pairs):
         return True
     if not (left or is_sharded or any(map(_is_square, set(actual.form[:64])))):
@@ -56,7 +58,7 @@ def _is_square(form: Form) -> bool:
 
 def _agreements(actual: Side, golden: Side, pairs: list[Pair], left: list[int], *, whole_rank: bool) -> Iterator[bool]:
     """For some pairs by name: those beside what is left over, and others from all over the run."""
-    beside = [row + step for row in left[:_PROBES] for step in (-1, 1)]
+    beside = [row + step for row in left[:_PROBES] for step in (-1, 0, 1)]
     rows = [*beside, *spread_over(actual.size, _PROBES).tolist(), *range(4 * _PROBES * whole_rank)]
     for row in dict.fromkeys(row for row in rows if 0 <= row < actual.size and pairs[row].golden):
         sides = (actual, row), (golden, pairs[row].golden_row)

@@ -75,7 +75,9 @@ def learn(lineup: Lineup, named: Named, *, are_weights: bool) -> Learnt:
     def lesson(choice: Choice) -> Lesson:
         found = Lesson(tuple(golden_names[other] for other in choice.goldens), _RULES[choice.ground])
         if not (guess := choice.guess):
-            return found
+            if not (pattern := choice.pattern) or pattern.summed:
+                return found
+            return found._replace(cuts=(pattern.cut, *(one.cut for one in pattern.sources)), recipe=pattern.recipe)
         way = mine.ways[guess.entry]
         cuts = way.cut, *(theirs.ways[other].cut for other in guess.goldens)
         addend = names[mine.addends[guess.entry][0]] if way.summed == OUTPUTS else ""

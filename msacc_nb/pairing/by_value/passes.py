@@ -35,6 +35,7 @@ class Cut(NamedTuple):
 class ModelPass:
     side: Side
     place: Place
+    has_tokens: bool
     rows: dict[str, int] = field(default_factory=dict)
     """In order, by key: the name that each would have if the model had been called once, and its label if that is firmer."""
 
@@ -49,7 +50,7 @@ class ModelPass:
         usual = next(
             ((grid, count) for grid, count in counts.most_common() if grid and 0 < prod(grid) <= _MOST_TOKENS), ((), 0)
         )
-        return usual[0] if 4 * usual[1] >= counts.total() else ()
+        return usual[0] if self.has_tokens and 4 * usual[1] >= counts.total() else ()
 
     @cached_property
     def keys(self) -> dict[int, str]:
@@ -89,19 +90,19 @@ class ModelPass:
         return self.side.form[row].shape or ()
 
 
-def passes_of(side: Side, place: Place) -> list[ModelPass]:
+def passes_of(side: Side, place: Place, *, has_tokens: bool) -> list[ModelPass]:
     """A pass begins with each call of the first op that is called as often as most are."""
     rows = side.rows_by_place[place]
     calls = Counter(op for op, _ in {side.calls[row] for row in rows})
     usual = Counter(calls.values()).most_common(1)[0][0]
     opener = next(op for row in rows if calls[op := side.calls[row][0]] == usual)
-    passes, opened = [ModelPass(side, place)], set()
+    passes, opened = [ModelPass(side, place, has_tokens)], set()
     earlier: dict[str, int] = {}
     for row in rows:
         op, run = side.calls[row]
         if op == opener and run not in opened:
             if opened:
-                passes.append(ModelPass(side, place))
+                passes.append(ModelPass(side, place, has_tokens))
                 earlier = {}
             opened.add(run)
         run -= earlier.setdefault(op, run if len(passes) > 1 and calls[op] > 1 else 0)

@@ -34,7 +34,7 @@ class ByValue:
         """Whether one side decodes, packs or pads the tokens otherwise."""
         self._namesakes = Namesakes(actual, golden, pairs)
         self._are_weights = is_checkpoint(actual.op)
-        for ranks in line_up(actual, golden):
+        for ranks in line_up(actual, golden, has_tokens=not self._are_weights):
             self._pair_scope(ranks)
 
     def _pair_scope(self, ranks: list[list[Lineup]]) -> None:
@@ -48,7 +48,8 @@ class ByValue:
                 if not learnt.keys() >= lineup.actual.rows.keys():
                     found = learn(lineup, self._named(lineup), are_weights=self._are_weights)
                     learnt = dict.fromkeys(lineup.actual.rows, found) | learnt
-            due = SEVERAL if self._namesakes.rule else int(not largest.tokens.is_plain)
+            is_bold = self._namesakes.rule or (largest.tokens.tokens < 0).any()
+            due = SEVERAL if is_bold else int(not largest.tokens.is_plain)
             if learnt[next(iter(largest.actual.rows))].agreeing < due:
                 continue
             for lineup, history in zip(lineups, histories(lineups), strict=True):

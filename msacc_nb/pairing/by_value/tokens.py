@@ -191,7 +191,7 @@ class _Matcher:
         while position < len(self._mine):
             length = self._lay(position, np.array(where.get(self._mine[position], ()), int))
             position, runs = position + max(length, 1), runs + bool(length)
-        self.merit = int((self.spots >= 0).sum()), -runs
+        self.merit = int((self.spots >= 0).sum()) - 0.9 * runs
 
     def _lay(self, position: int, starts: np.ndarray) -> int:
         starts = starts[self._owners[starts] < 0]
