@@ -41,8 +41,8 @@ def outcomes(runs, view):
     """Yield each run, its table, and the measures that it counts for."""
     healthy = cache(lambda actual, golden: compared({"actual": actual, "golden": golden}, view))
     for run in runs:
-        if run["way"] in ("training", "generation") and view != "recording":
-            continue
+        if (run["way"], view) == ("generation", "blocks") or (run["way"] == "training" and view != "recording"):
+            continue  # blocks hold no scores to tell another token by, and training has no modules
         control = healthy(run["healthy"], run["golden"])
         if (control["nonfinite_mismatches"] > 0).any() and not passes(control):
             continue  # the model overflows float16 with no bug at all

@@ -68,17 +68,11 @@ def _needs_no_check(table: pd.DataFrame) -> np.ndarray:
     rows = np.flatnonzero(has(table, Verdict.UNKNOWN) & (is_compared | is_unmatched))
     unjudged = table.iloc[rows]
     causes = causes_in(unjudged)
-    follows = np.array([Cause.FOLLOWS_TOKEN in found for found in causes], bool)
+    follows_close_call = np.array([Cause.FOLLOWS_TOKEN in c and Cause.UNCHECKED not in c for c in causes], bool)
     # Scratch space, a flag, or a buffer that is about to be filled holds no result.
     is_no_result = np.array(words(unjudged, "caveat"), bool) & np.array([not found for found in causes], bool)
-    excused[rows] |= is_no_result | (follows & (follows.any() and _has_decoded(table.iloc[: rows[follows][0]])))
+    excused[rows] |= is_no_result | follows_close_call
     return excused
-
-
-def _has_decoded(before: pd.DataFrame) -> bool:
-    """Rounding may tip a close call. If a decoding step was checked before that, the same ops only run again."""
-    checked = before[has(before, Verdict.OK)]
-    return bool(len(checked[["step", "run"]].drop_duplicates()) > 1 and checked["op"].duplicated().any())
 
 
 def _is_fused_away(table: pd.DataFrame) -> np.ndarray:

@@ -87,14 +87,41 @@ def generated(dtype, margin, close_step):
     return pd.concat(steps)
 
 
-@pytest.mark.parametrize(("step", "is_enough"), [(0, False), (2, True)])
-def test_after_another_token_nothing_is_blamed(step, is_enough):
+@pytest.mark.parametrize("step", [0, 2])
+def test_after_another_token_nothing_is_blamed(step):
     table = ma.compare(generated(np.float16, 0.004, step), generated(np.float32, 0.004, step))
     assert suspects(table) == []
     told = f"in step {step}, generation picks token 12 where the golden picks token 11, by a margin of 0.004"
     assert told in ma.finding(table)
     assert set(table.query(f"step == {step + 1}")["verdict"]) == {"unknown"}
-    assert passes(table) == is_enough
+    assert passes(table)
+
+
+@pytest.mark.parametrize("step", [0, 2])
+@pytest.mark.parametrize("margin", [0.08, 3])
+def test_another_token_that_was_no_close_call_fails(step, margin):
+    table = ma.compare(generated(np.float16, margin, step), generated(np.float32, margin, step))
+    assert not passes(table)
+    assert suspects(table) == (["head"] if margin > 1 else [])
+    assert "no close call" in ma.finding(table)
+
+
+def test_a_fault_before_a_first_close_call_fails():
+    actual, golden = (generated(dtype, 0.004, 0) for dtype in (np.float16, np.float32))
+    spoilt = dump_at({"ids": np.array([3]), "embed": (normal(50, 32)[[3]] * 1.1).astype(np.float16)}, step=0)
+    table = ma.compare(pd.concat([spoilt, actual.query("step > 0 or op == 'head'")]), golden)
+    assert suspects(table) == ["embed"]
+    assert not passes(table)
+
+
+def test_another_token_is_seen_in_bare_outputs_without_the_ids():
+    def calls(dtype):
+        rows = generated(dtype, 0.004, 0).query("op != 'ids'")
+        return {f"{row['op']}#{row['step']}".removesuffix("#0"): ma.load_tensor(row) for _, row in rows.iterrows()}
+
+    table = ma.compare(calls(np.float16), calls(np.float32))
+    assert "in step 0, generation picks token 12" in ma.finding(table)
+    assert passes(table)
 
 
 def test_other_tokens_that_no_scores_explain_are_other_inputs():

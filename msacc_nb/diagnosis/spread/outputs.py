@@ -9,7 +9,7 @@ from msacc_nb.diagnosis.lineage import Lineage
 from msacc_nb.diagnosis.roles import is_gradient, traits_of, weight_name
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.diagnosis.trace import Trace
-from msacc_nb.diagnosis.values import SAMPLE, RowValues
+from msacc_nb.diagnosis.values import SAMPLE, RowValues, without_masks
 from msacc_nb.measuring.loading import load_pair
 from msacc_nb.measuring.top_classes import describe_change, rank_agreement
 from msacc_nb.tables import Cause, Clue, group_codes, is_among
@@ -18,6 +18,8 @@ _MOST_OUTPUTS = 8
 _HEAD_OPS = 4  # a product, a softmax, and the casts and copies after it
 _MOST_TRIED = 8
 _MOST_RECALLED = 256
+_FEWEST_BITS = 7
+_NO_CLOSE_CALL = "that is no close call: the other scores' error is too small to explain it"
 
 
 def remark_on_outputs(signals: Signals, lineage: Lineage, values: RowValues, trace: Trace) -> None:
@@ -48,13 +50,17 @@ def _holds_scores(signals: Signals, row: int) -> bool:
 
 
 def stop_at_another_token(signals: Signals, values: RowValues, trace: Trace) -> None:
-    """Once generation goes on with another token, the two runs compute different things, and no op is to blame."""
+    """Once generation goes on with another token, the two runs compute different things, and no op is to blame.
+
+    What follows counts as unchecked, unless the token was a close call.
+    """
     is_later = (signals.run > 0) | (signals["step"] > np.fmin.reduce(signals["step"], initial=np.inf))
     if not is_later.any():
         return
-    is_first = np.append(True, np.diff(signals.place) != 0)
+    tensors = group_codes(signals.table, "op", "io", "slot")  # the same in every call
+    is_first = tensors == tensors[np.searchsorted(signals.place, signals.place)]
     is_fed = signals.exact & (signals.run == 0) | is_among(signals.table, "label", "input_ids", "decoder_input_ids")
-    is_fed = is_later & signals.differs & (is_fed | (is_first & (signals.level > thresholds.GARBAGE)))
+    is_fed = is_later & signals.differs & (is_fed | (is_first & (signals.local > thresholds.GARBAGE)))
     runs = group_codes(signals.table, "scope", "rank")
     for run in np.unique(runs[is_fed]).tolist():
         rows = np.flatnonzero(runs == run)
@@ -63,31 +69,51 @@ def stop_at_another_token(signals: Signals, values: RowValues, trace: Trace) -> 
         before = before[~(signals["step"][before] < signals["step"][fed] - 1)]
         # The widest tensors of a step are its scores over the vocabulary.
         tried = sorted(before.tolist(), key=lambda row: (signals.shapes[row][-1:], row), reverse=True)[:_MOST_TRIED]
-        found = ((row, clue) for row in tried if (clue := _another_token(signals, values, row, fed)))
-        if change := next(found, None):
-            trace.remark(*change)
+        if change := next(filter(None, (_another_token(signals, values, row, fed) for row in tried)), None):
+            row, clue, is_close = change
+            trace.remark(row, clue, "" if is_close else _NO_CLOSE_CALL)
             after = rows[(rows >= fed) & signals.measured[rows]]
-            follows = Cause.FOLLOWS_TOKEN.given(step=change[1].numbers["step"])
-            trace.texts["caveat"] |= {row: trace.noted(row, follows) for row in after[signals.differs[after]].tolist()}
+            follows = Cause.FOLLOWS_TOKEN.given(step=clue.numbers["step"])
+            for later in after[signals.differs[after]].tolist():
+                trace.excuse(later, trace.noted(later, follows), counts=not is_close)
             signals.restate(after.tolist(), 0, 0)
 
 
-def _another_token(signals: Signals, values: RowValues, row: int, fed: int) -> Clue | None:
-    """If these scores' top class at the last position differs, and that is what the next step was fed."""
+def _another_token(signals: Signals, values: RowValues, row: int, fed: int) -> tuple[int, Clue, bool] | None:
+    """If these scores' top class at the last position differs, and that is what the next step was fed.
+
+    It gives the row, the change, and whether that was a close call.
+    """
     shape = signals.shapes[row]
     last = (slice(None), slice(-1, None)) if len(shape) == 3 else ()
     scores = values.read(row, lambda cells, _: load_pair(cells, window=last)) if 1 <= len(shape) <= 3 else None
     if scores is None or np.iscomplexobj(scores[0]):
         return None
-    picks = rank_agreement(*(side.reshape(-1, shape[-1]) for side in scores), k=1)
+    mine, theirs = (side.reshape(-1, shape[-1]) for side in scores)
+    picks = rank_agreement(mine, theirs, k=1)
     picks = picks[picks["golden_class"] != picks["actual_class"]]
     if signals.exact[fed] and (ids := values.whole(fed)):
         pairs = set(zip(ids.actual.ravel().tolist(), ids.golden.ravel().tolist(), strict=True))
         picks = picks.loc[[pair in pairs for pair in zip(picks["actual_class"], picks["golden_class"], strict=True)]]
-    elif prod(signals.shapes[fed][:-1]) > scores[0].size / shape[-1] or signals.broken[[row, fed]].any():
+    elif prod(signals.shapes[fed][:-1]) > len(mine) or signals.broken[[row, fed]].any():
         return None
     if picks.empty:
         return None
+    # Scores are often rounded to 16 bits and then widened.
+    epsilon = np.fmax(signals.epsilon[row], 2.0 ** -max(signals["actual_bits"][row], _FEWEST_BITS))
+    changes = picks.sort_values("margin")[["golden_class", "actual_class", "margin"]]
+    is_close = all(
+        margin <= _reach_of_noise(mine[sample], theirs[sample], [golden, actual], epsilon)
+        for sample, golden, actual, margin in changes.itertuples()
+    )
     step = signals.run[row] if signals.place[row] == signals.place[fed] else signals["step"][row]
-    golden, actual, margin = picks.iloc[-1][["golden_class", "actual_class", "margin"]]
-    return Cause.TOKEN_CHANGED.given(step=int(step), golden=int(golden), actual=int(actual), margin=float(margin))
+    golden, actual, margin = changes.iloc[-1]
+    clue = Cause.TOKEN_CHANGED.given(step=int(step), golden=int(golden), actual=int(actual), margin=float(margin))
+    return row, clue, is_close
+
+
+def _reach_of_noise(actual: np.ndarray, golden: np.ndarray, picks: list[int], epsilon: float) -> float:
+    """The widest margin between two scores that their rounding, and the error that all others have, can close."""
+    others = np.delete(np.subtract(*without_masks(actual, golden)), picks)
+    scatter = others.std() if others.size else 0
+    return float(2 * (thresholds.GROWTH * scatter + epsilon * np.abs(golden[picks]).max()))
