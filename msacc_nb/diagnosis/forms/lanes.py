@@ -14,6 +14,8 @@ from msacc_nb.diagnosis.forms.order import HEAD_SIZES
 from msacc_nb.diagnosis.values import Scan
 from msacc_nb.measuring.loading import Block
 
+_FEWEST_ON_A_SIDE = 4
+
 
 class Lanes(NamedTuple):
     """Sums of error², golden² and actual², for those indices of one axis that hold anything."""
@@ -147,15 +149,16 @@ def _head_size(lanes: Lanes, chosen: np.ndarray, terms: Terms) -> int:
 
 
 def along_tokens(lanes: Lanes, token: str, healthy: float) -> ErrorForm | None:
-    """Error that starts at some position, or grows with it. Tokens within `healthy` are right."""
-    relative, indices = lanes.relative, lanes.indices
+    """Error that starts at some position, or grows with it. Tokens within `healthy`, or before a leap, are right."""
+    relative, indices, leap = lanes.relative, lanes.indices, _leap(lanes)
     bad = relative > max(healthy, 0.02 * np.median(relative[len(relative) // 2 :]))
+    bad = np.arange(len(bad)) >= leap if leap else bad
     start = int(np.argmax(bad))
     quarters = [np.mean(part) for part in np.array_split(relative[start:], 4)] if len(bad) - start >= 8 else [1] * 4
     grows = bool((np.diff(quarters) > 0).all() and quarters[-1] > 2 * quarters[0])
     # A massive first token only dwarfs its error.
     is_right = start and lanes.errors[:start].mean() < np.median(lanes.errors[start:]) / 4
-    is_right = is_right and (grows or np.median(relative[start:]) > 4 * relative[:start].max())
+    is_right = leap or (is_right and (grows or np.median(relative[start:]) > 4 * relative[:start].max()))
     if not (bad[start:].mean() > 0.7 and (is_right or (grows and not start))):
         return None
     parts = []
@@ -166,4 +169,20 @@ def along_tokens(lanes: Lanes, token: str, healthy: float) -> ErrorForm | None:
         likeness = ", as a RoPE fault does" * (token == "token" and start < len(bad) / 4)
         parts.append(f"it grows with position{likeness}, from {quarters[0]:.2g} to {quarters[-1]:.2g}")
     parts += [f"the relative error there is {lanes.size(bad):.3g}"] * (not grows)
-    return ErrorForm("position", "; ".join(parts), 0.9 if start > 1 else 0.7)
+    return ErrorForm("position", "; ".join(parts), 0.9 if start > 1 else 0.7, lanes.size(bad), "leap" * bool(leap))
+
+
+def _leap(lanes: Lanes) -> int:
+    """The position from which nearly every token is far worse than nearly every earlier one, or 0.
+
+    The earlier ones show what the op makes of rounding, however much its values might let it amplify that.
+    """
+    if len(lanes.indices) < 2 * _FEWEST_ON_A_SIDE:
+        return 0
+    levels = np.log(np.maximum(lanes.relative, lanes.relative.max() / 1e3))
+    between = (np.median(levels[:_FEWEST_ON_A_SIDE]) + np.median(levels[-_FEWEST_ON_A_SIDE:])) / 2
+    start = int(np.argmin(np.cumsum(levels - between))) + 1
+    if not _FEWEST_ON_A_SIDE <= start <= len(levels) - _FEWEST_ON_A_SIDE:
+        return 0
+    sizes = (lanes.relative, np.sqrt(lanes.errors))  # a smaller golden alone makes no leap
+    return start * all(np.quantile(x[start:], 0.1) > thresholds.GROWTH * np.quantile(x[:start], 0.9) for x in sizes)

@@ -6,6 +6,7 @@ from math import prod
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from msacc_nb.core import Shape
 from msacc_nb.diagnosis import thresholds
@@ -13,6 +14,7 @@ from msacc_nb.diagnosis.lineage import Lineage
 from msacc_nb.diagnosis.roles import is_gradient, traits_of
 from msacc_nb.diagnosis.signals import Signals
 from msacc_nb.diagnosis.size.feeders import Feeders
+from msacc_nb.tables import group_codes
 
 _FEWEST_PEERS = 4
 
@@ -33,6 +35,10 @@ class Allowance(NamedTuple):
     """What the op's own arithmetic leaves."""
     least_emptied: float
     """The least golden value that no healthy op turns into 0."""
+    token_share: float
+    """The share of `upstream` that the inputs have by token. The rest lies in small channels, which weigh little."""
+    worst_token: float
+    """The inputs' error in their worst token."""
 
     @property
     def brought(self) -> float:
@@ -53,6 +59,7 @@ class Growth:
         self.floor = np.maximum(thresholds.ROUNDINGS_PER_OP * self.rounding, thresholds.ELEVEN_BITS)
         self.floor[signals.summarised] *= thresholds.STATISTICS_SLACK
         self.upstream = lineage.worst(signals.carried)
+        self._by_token = np.minimum(np.maximum(signals.error, signals["token_error"]), signals.level)
         self.aggregate = np.nan_to_num(signals.level / np.hypot(self.upstream, self.floor))
         self.over_nearest = np.nan_to_num(signals.level / np.hypot(lineage.likeliest(signals.carried), self.floor))
         self.is_residue = self._residues()
@@ -80,7 +87,7 @@ class Growth:
         gap = thresholds.ACROSS_GAP if has_gap and not self._has_calm_peers(row) else 1
         if is_guessed and not parents:  # its inputs were not dumped either
             gap *= thresholds.ACROSS_GAP
-        elif is_guessed and len(shape := signals.shapes[row]) > 2 and prod(shape[:-1]) == 1:
+        elif is_guessed and _is_lone_token(signals.shapes[row]):
             gap *= thresholds.LONE_TOKEN
         room = gap * (1 + (elements[row] < thresholds.FEW_ELEMENTS))
         rounding = float(self.rounding[row])
@@ -88,7 +95,10 @@ class Growth:
         floor = rounding if parents and self._is_plain_float32(row, upstream, traits) else floor
         local = float(signals.local[parents][weights > 0].max(initial=0))
         emptied = self._least_emptied(row, upstream, usual)
-        return Allowance(upstream, usual * room, at_most * room, local, rounding, float(floor), emptied)
+        by_token = (self._by_token[parents] * weights).max(initial=0)  # NaN unless all have tokens
+        share = float(by_token / upstream) if is_guessed and by_token > 0 else 1
+        token = float(np.fmax.reduce(signals["worst_token_error"][parents], initial=upstream * share))
+        return Allowance(upstream, usual * room, at_most * room, local, rounding, float(floor), emptied, share, token)
 
     def excess(self, row: int, allowance: Allowance, amplified: float) -> float:
         """Above 1, the error's size alone convicts an op that may turn its inputs' error into `amplified`."""
@@ -96,10 +106,12 @@ class Growth:
         if np.isinf(allowance.upstream):
             return 0.0
         limit = thresholds.GROWTH * np.hypot(amplified, allowance.floor)
-        if allowance.upstream and self._makes_massive_values(row):
-            usual = (signals.error[row], signals["typical_token_error"][row], signals["channel_error"][row])
-            return float(np.nanmax(usual) / limit)
+        if allowance.upstream and self._makes_massive_values(row, allowance):
+            return float(np.fmax(signals["typical_token_error"][row], signals["channel_error"][row]) / limit)
         aggregate = signals.level[row] / limit
+        if amplified <= allowance.usual:  # an estimate for attention rests on the channels' error
+            by_token = thresholds.GROWTH * np.hypot(amplified * allowance.token_share, allowance.floor)
+            aggregate = np.fmax(aggregate, self._by_token[row] / by_token)
         if "stepped" in traits_of(signals, row) and allowance.upstream:  # a flipped element is wholly wrong
             return float(aggregate)
         local = amplified * (allowance.local / allowance.upstream if allowance.upstream else 1) + allowance.floor
@@ -134,17 +146,23 @@ class Growth:
             found[row] = signals.level[row] < thresholds.GROWTH * signals.level[before].max(initial=0)
         return np.asarray(found)
 
-    def _makes_massive_values(self, row: int) -> bool:
+    def _makes_massive_values(self, row: int, allowance: Allowance) -> bool:
         """Then a token on the verge of one is very sensitive, and only the usual token can be held to its inputs."""
         signals, lineage = self._signals, self._lineage
         if not (lineage.guessed[row] or lineage.bridged[row]):
             return False
         rows = [row, *lineage.likely(row, lineage.parents(row))]
-        crests = signals.magnitude[rows] / signals["token_size"][rows]
-        is_verge = signals["max_abs_error"][row] < thresholds.GROWTH * self.upstream[row] * signals.magnitude[row]
-        return bool(
-            is_verge and crests[0] > max(thresholds.MASSIVE, thresholds.GROWTH * np.fmax.reduce(crests[1:], initial=0))
-        )
+        crest, *before = signals.magnitude[rows] / signals["token_size"][rows]
+        is_verge = signals["max_abs_error"][row] < thresholds.GROWTH * allowance.worst_token * signals.magnitude[row]
+        is_new = crest > thresholds.LOOK_GROWTH * np.fmax.reduce(before, initial=0)
+        return bool(is_verge and is_new and crest > thresholds.MASSIVE)
+
+    @cached_property
+    def _smallness(self) -> np.ndarray:
+        """How many times smaller each golden is than in the usual call of its op."""
+        signals = self._signals
+        calls = pd.Series(signals.rms).groupby(group_codes(signals.table, "scope", "rank", "op", "io", "slot"))
+        return np.asarray(calls.transform("median") / signals.rms)
 
     def _amplified(self, row: int, parent: int, traits: frozenset[str], is_nearest: bool) -> tuple[float, float]:
         """What one parent's error becomes: usually, and at most."""
@@ -174,6 +192,8 @@ class Growth:
             ("exponential" in traits or (is_blind and is_untyped and signals.magnitude[row] <= 1), absolute),
             ("stepped" in traits, np.sqrt(error)),
         ]
+        if _is_lone_token(signals.shapes[row]):  # its terms may happen to cancel, while their error does not
+            ways.append((signals.rms[row] > 0, error * self._smallness[row] / max(self._smallness[parent], 1)))
         usual = np.nanmax([way for applies, way in ways if applies])
         if "singular" in traits:  # elements near zero decide the result
             nearest_zero = max(signals["golden_min"][parent], -signals["golden_max"][parent])
@@ -214,6 +234,10 @@ class Growth:
         share = self.rounding[row] if is_exact else max(0.1, 4 * usual) if is_signed else np.inf
         size = np.fmin(signals.rms[row], signals["token_size"][row])
         return float(max(100 * signals.smallest[row], 2 * signals.step[row], share * size))
+
+
+def _is_lone_token(shape: Shape) -> bool:
+    return len(shape) > 2 and prod(shape[:-1]) == 1
 
 
 def _is_fused(signals: Signals, row: int, parents: list[int]) -> bool:

@@ -102,7 +102,8 @@ class Scorer:
         usual, at_most = (
             growth.excess(row, allowance, amplified) for amplified in (allowance.usual, allowance.at_most)
         )
-        proofs = [(self._proof(row, parents, form, allowance), form) for form in self._sought(row, allowance, at_most)]
+        sought = self._sought(row, allowance, usual, at_most)
+        proofs = [(self._proof(row, parents, form, allowance), form) for form in sought]
         by_form, form = max(proofs, key=itemgetter(0), default=(0.0, None))
         excess, name, times = max(usual, by_form), signals.text("tensor")[row], growth.aggregate[row]
         own = None
@@ -121,7 +122,7 @@ class Scorer:
         self._convicted.add(name)
         return Score(excess, form if by_form >= 1 else None)
 
-    def _sought(self, row: int, allowance: Allowance, by_size: float) -> list[ErrorForm]:
+    def _sought(self, row: int, allowance: Allowance, usual: float, at_most: float) -> list[ErrorForm]:
         """The forms that may convict a row where its size does not. The table's figures say how much to read."""
         signals = self._signals
         if signals.restated[row]:
@@ -130,11 +131,10 @@ class Scorer:
         has_grown = signals.level[row] > thresholds.LOOK_GROWTH * np.hypot(allowance.upstream, allowance.rounding)
         is_local = signals["emptied_size"][row] > allowance.least_emptied or self._has_crowd[row]
         is_local |= self._growth.local[row] > thresholds.LOCAL_GROWTH
-        if by_size >= 1:
+        is_local |= signals.local[row] > thresholds.GARBAGE + thresholds.LOCAL_GROWTH * allowance.rounding
+        if at_most >= 1:
             return forms
-        if self._may_be_local[row] and (
-            is_local or signals.local[row] > thresholds.GARBAGE + thresholds.LOCAL_GROWTH * allowance.rounding
-        ):
+        if usual >= 1 or (self._may_be_local[row] and is_local):  # only an estimate excuses the first
             return forms + self._examiner.forms(row, allowance, scans=True)
         spread = signals["golden_std"][row]  # beside a large mean, even misplaced values are a small error
         if has_grown and signals["rmse"][row] > thresholds.FORM_GROWTH * allowance.upstream * spread:
@@ -157,6 +157,8 @@ class Scorer:
             return max(form.size / allowance.rounding, 1)
         if form.mark in ("grid", "plateau"):
             return form.size / (thresholds.LOOK_GROWTH * np.hypot(allowance.upstream, allowance.rounding))
+        if form.mark == "leap":  # one noisy token may reach all later ones
+            return form.size / (thresholds.GROWTH * np.hypot(max(allowance.worst_token, allowance.usual), allowance.floor))
         if form.mark == "vector":  # rounded weights give one too
             return form.size / (thresholds.FORM_GROWTH * np.hypot(allowance.usual, allowance.floor))
         if form.mark:
