@@ -41,8 +41,10 @@ RUNAWAY = 4.0
 """Behind a fault, an input this many times the golden's range may make a healthy op overflow."""
 LEAST_SECOND_LINE = 0.055
 """Behind a fault, attention and normalisation move a norm or a mean by a few per cent on their own."""
-LANES_AGREE = 2.0
-"""There, a factor or a constant must also be this many times its scatter among tokens, and among channels."""
+LANES_AGREE, WEIGHTED_LANES_AGREE = (5.0, 3.5), (0.7, 2.5)
+"""There, a factor or a constant must be this many times its scatter among channels, and among tokens; less in a product."""
+TOKENS_AGREE = 6.0
+"""Or a constant must be this many times its scatter among tokens, and its standard error among channels."""
 CROWD = 6
 """The fewest values at a limit, or levels on a grid, that chance does not give."""
 FLIPS_PER_ERROR = 40.0

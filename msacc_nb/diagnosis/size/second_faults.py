@@ -29,6 +29,8 @@ _BUDGET = 24 * SAMPLE
 _SMALL_RUN = 1 << 24  # it is over in a moment anyway, so it can afford more
 _UNEXPLAINED = "which no input's error explains"
 _FEWEST_LANES = 8
+_LEARNT_FROM = 48  # tokens
+_MOST_OF_IT = 0.6
 _MAY_CAUSE = {
     "zero": {"zero", "filled", "plateau", "grid", "run", "scaled"},
     "scaled": {"zero", "filled", "plateau", "run", "scaled"},
@@ -116,47 +118,74 @@ class SecondFaults:
     def _new_lines(self, row: int, tainted: list[int], look: int) -> Iterator[ErrorForm]:
         """A factor or a constant that no input has, and on which tokens and channels agree closely.
 
-        What weights make of inherited error differs from one channel to the next. Attention and gates can move a
+        What weights make of inherited error differs from one token to the next. Attention and gates can move a
         whole tensor one way, so where the op may be one of those, the line must be nearly all of the error.
         """
-        signals = self._signals
-        shape, before = signals.shapes[row], signals.shapes[tainted[0]]
-        is_weighted = "product" in traits_of(signals, row) and len(tainted) == 1
-        is_weighted &= shape[:-1] == before[:-1] or "convolution" in traits_of(signals, row)
-        # From one square image to another, an op of no stated type is no attention either.
-        is_weighted |= not signals.text("op_type")[row] and all(len(x) == 4 and x[2] == x[3] for x in (shape, before))
-        moved = max(abs(signals.norm_ratio[row] - 1), abs(signals["mean_error"][row]) / signals["golden_std"][row])
-        is_shifted = (np.abs(signals.shift[tainted]) > 0.7 * signals.error[tainted]).any()  # it moves all that follows
-        if is_shifted or not (
-            moved > thresholds.LEAST_SECOND_LINE and signals.level[tainted].max() < thresholds.GARBAGE
-        ):
-            return
-        lines = [self._lines(at, look) for at in (row, *self._lineage.likely(row, tainted))]
-        if lines[0] is None:
-            return
-        usual = [np.nanmedian(lanes) for line in lines[1:] if line for lanes in line[0]]
-        # A square has its input's factor twice.
-        theirs = np.array([0, *usual, *np.log(signals.norm_ratio[tainted])]) * (1.2 if is_weighted else 2)
-        least = max(thresholds.LEAST_SECOND_LINE, 2 * np.abs(signals.shift[tainted]).max())
-        agreement = thresholds.LANES_AGREE * (1 if is_weighted else 2.5)
+        signals, likely = self._signals, self._lineage.likely(row, tainted)
         factor, constant = np.log(signals.norm_ratio[row]), signals["mean_error"][row]
-        inherited = np.clip(factor, np.nanmin(theirs), np.nanmax(theirs))
-        if abs(factor - inherited) > least and _agreement([lanes - inherited for lanes in lines[0][0]]) > agreement:
-            yield ErrorForm("scale", f"actual ≈ {near_one(np.exp(factor))} × golden in norm, {_UNEXPLAINED}", 0.6)
-        elif abs(constant) > least * signals["golden_std"][row] and _agreement(lines[0][1]) > agreement:
-            yield ErrorForm("offset", f"actual ≈ golden {signed(constant)}, {_UNEXPLAINED}", 0.6)
+        offset, least = abs(constant) / signals["golden_std"][row], thresholds.LEAST_SECOND_LINE
+        if not max(abs(factor), offset) > least or (own := self._by_token(row, look)) is None:
+            return
+        shifts, elements = np.abs(signals.shift[tainted]), signals["elements"]
+        means = [(own[0] - own[1]).mean(axis) for axis in (0, 1)]
+        added = ErrorForm("offset", f"actual ≈ golden {signed(constant)}, {_UNEXPLAINED}", 0.6)
+        is_shifted = (shifts > 0.7 * signals.error[tainted]).any()  # it moves all that follows
+        if not is_shifted and signals.level[tainted].max() < thresholds.GARBAGE:
+            is_weighted = _is_weighted(signals, row, tainted)
+            needed = thresholds.WEIGHTED_LANES_AGREE if is_weighted else thresholds.LANES_AGREE
+            inputs = [pair for parent in likely if (pair := self._by_token(parent, look)) is not None]
+            usual = [np.nanmedian(lanes) for pair in inputs for lanes in _log_ratios(pair)]
+            # A square has its input's factor twice.
+            theirs = np.array([0, *usual, *np.log(signals.norm_ratio[tainted])]) * (1.2 if is_weighted else 2)
+            inherited, beyond = np.clip(factor, np.nanmin(theirs), np.nanmax(theirs)), max(least, 2 * shifts.max())
+            ratios = [(lanes - inherited) * np.sign(factor - inherited) for lanes in _log_ratios(own)]
+            if abs(factor - inherited) > beyond and (_agreement(ratios) > needed).all():
+                yield ErrorForm("scale", f"actual ≈ {near_one(np.exp(factor))} × golden in norm, {_UNEXPLAINED}", 0.6)
+            elif offset > beyond and np.abs(_agreement(means)).min() > max(needed):
+                yield added
+        # An elementwise op or a pooling hands its input's constant on.
+        handed_on = 2 * shifts[(elements[tainted] == elements[row]) | (len(signals.shapes[row]) > 3)].max(initial=0)
+        is_even = offset > max(least, handed_on) and abs(_agreement(means)[1]) > thresholds.TOKENS_AGREE
+        if is_even and _constant_beside_weights(*own) / constant > _MOST_OF_IT:
+            yield added
 
-    def _lines(self, row: int, look: int) -> tuple[list[np.ndarray], list[np.ndarray]] | None:
-        """By channel and by token: the logarithm of the ratio of norms, and the mean error."""
-        sample = self._values.sample(row, look)
+    def _by_token(self, row: int, look: int) -> np.ndarray | None:
+        """A sample's actual and golden, each with a row for each token or pixel."""
+        enough = min(_LEARNT_FROM * max(self._signals.shapes[row], default=0), SAMPLE)
+        sample = self._values.sample(row, max(look, enough))
         if sample is None or sample.actual.ndim < 2:
             return None
         axis = 1 if sample.actual.ndim == 4 else -1
-        actual, golden = (np.moveaxis(x, axis, -1).reshape(-1, x.shape[axis]) for x in without_masks(*sample[:2]))
-        if min(actual.shape) < _FEWEST_LANES:
-            return None
-        mine, theirs, error = np.square(actual), np.square(golden), actual - golden
-        return [np.log(mine.sum(i) / theirs.sum(i)) / 2 for i in (0, 1)], [error.mean(i) for i in (0, 1)]
+        pair = np.array([np.moveaxis(x, axis, -1).reshape(-1, x.shape[axis]) for x in without_masks(*sample[:2])])
+        return pair if min(pair.shape[1:]) >= _FEWEST_LANES else None
+
+
+def _is_weighted(signals: Signals, row: int, tainted: list[int]) -> bool:
+    """Whether the op multiplies its one faulty input by weights. From one square image to another, it is taken to."""
+    shape, before, traits = signals.shapes[row], signals.shapes[tainted[0]], traits_of(signals, row)
+    if not signals.text("op_type")[row]:
+        return all(len(x) == 4 and x[2] == x[3] for x in (shape, before))
+    return "product" in traits and len(tainted) == 1 and (shape[:-1] == before[:-1] or "convolution" in traits)
+
+
+def _log_ratios(pair: np.ndarray) -> list[np.ndarray]:
+    """Of the actual's norm to the golden's: by channel, and by token."""
+    return [np.log(np.divide(*np.square(pair).sum(axis))) / 2 for axis in (1, 2)]
+
+
+def _constant_beside_weights(actual: np.ndarray, golden: np.ndarray) -> float:
+    """The constant in the channels' mean errors, or 0 if chance explains it.
+
+    Weights send inherited error where they send their inputs, so the fit discounts the directions in which tokens vary.
+    """
+    error, step = np.subtract(actual, golden, dtype=float), -(-len(golden) // _LEARNT_FROM)
+    means, centre = error.mean(0), golden.mean(0)
+    varied = np.vstack([golden[::step] - centre, error[::step] - means, centre])
+    gram, pair = varied @ varied.T, np.stack([np.ones_like(means), means], 1)
+    ridge = 0.3 * np.trace(gram) / max(varied.shape) * np.eye(len(gram))
+    (ones, along), (_, total) = pair.T @ (pair - varied.T @ np.linalg.lstsq(gram + ridge, varied @ pair)[0])
+    is_significant = along**2 * len(means) > thresholds.TOKENS_AGREE**2 * (ones * total - along**2)
+    return float(along / ones) if is_significant else 0.0
 
 
 def _broken_rules(signals: Signals, row: int, tainted: list[int]) -> Iterator[ErrorForm]:
@@ -183,10 +212,10 @@ def is_passed_on(signals: Signals, side: str, row: int, parent: int) -> bool:
     return all(isclose(signals[name][row], signals[name][parent], rel_tol=1e-6) for name in names)
 
 
-def _agreement(figures: list[np.ndarray]) -> float:
-    """How far from 0 the lanes' figures lie, over their scatter, along the axis where that is least."""
+def _agreement(figures: list[np.ndarray]) -> np.ndarray:
+    """For each axis, the median of its lanes' figures over their scatter."""
     low, middle, high = np.array([np.nanquantile(lanes, [0.16, 0.5, 0.84]) for lanes in figures]).T
-    return float(np.min(2 * np.abs(middle) / (high - low)))
+    return np.asarray(2 * middle / (high - low))
 
 
 def is_out_of_range(signals: Signals, rows: list[int]) -> bool:
