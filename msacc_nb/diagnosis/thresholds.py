@@ -42,7 +42,7 @@ RUNAWAY = 4.0
 LEAST_SECOND_LINE = 0.055
 """Behind a fault, attention and normalisation move a norm or a mean by a few per cent on their own."""
 LANES_AGREE, WEIGHTED_LANES_AGREE = (5.0, 3.5), (0.7, 2.5)
-"""There, a factor or a constant must be this many times its scatter among channels, and among tokens; less in a product."""
+"""There, a line must be this many times its scatter among channels, and among tokens; less where weights make it."""
 TOKENS_AGREE = 6.0
 """Or a constant must be this many times its scatter among tokens, and its standard error among channels."""
 CROWD = 6

@@ -67,6 +67,23 @@ def test_a_product_shows_a_form_that_its_input_lacks(first, second, kind):
     assert only_the_planted_are_named(ops, first, second)["kind"] == kind
 
 
+def shifted_channels(y):
+    return y + 0.15 * normal(384, seed=6) + 0.03 * normal(*y.shape, seed=5)
+
+
+@pytest.mark.parametrize(("second", "kind"), [(lambda y: y * 1.1, "scale"), (lambda y: y + 0.1, "offset")])
+def test_tokens_agree_on_a_line_even_where_inherited_error_scatters_the_channels(second, kind):
+    ops = {"a": source(48, 384), "op": ("MatMul", lambda a: a @ WIDE + normal(256, seed=7), "a")}
+    assert only_the_planted_are_named(ops, shifted_channels, second)["kind"] == kind
+
+
+def test_a_constant_that_the_weights_make_of_a_shrunken_input_is_no_fault():
+    centre = normal(384, seed=3)
+    weights = WIDE - 2 * centre[:, None] / 384
+    ops = {"a": ("Custom", lambda: centre + 0.1 * normal(48, 384)), "op": ("MatMul", lambda a: a @ weights, "a")}
+    assert suspects(compared(ops, {"a": lambda y: y * 0.7})) == ["a"]
+
+
 def test_a_mean_that_is_subtracted_is_not_mistaken_for_a_bias():
     ops = {"x": source(32, 64), "a": ("ReduceMean", lambda x: x.mean(0, keepdims=True), "x")}
     ops["op"] = ("Sub", np.subtract, "x", "a")

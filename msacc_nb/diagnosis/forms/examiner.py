@@ -8,7 +8,7 @@ import numpy as np
 from msacc_nb.core import Shape, masks
 from msacc_nb.diagnosis import thresholds
 from msacc_nb.diagnosis.forms import figures, lanes, levels, order, stretches
-from msacc_nb.diagnosis.forms.form import ErrorForm, explains, near_one, signed, squares
+from msacc_nb.diagnosis.forms.form import ErrorForm, explains, near_one, signed, squares, token_rows
 from msacc_nb.diagnosis.lineage import Lineage
 from msacc_nb.diagnosis.roles import traits_of
 from msacc_nb.diagnosis.signals import Signals
@@ -181,10 +181,9 @@ def _factor_or_constant(actual: np.ndarray, golden: np.ndarray) -> ErrorForm | N
 def _added_vector(actual: np.ndarray, golden: np.ndarray, terms: lanes.Terms) -> ErrorForm | None:
     if actual.ndim < 2 or (actual.ndim > 3 and not terms.is_image):
         return None
-    axis = 1 if terms.is_image else -1
-    error = np.moveaxis(actual - golden, axis, -1).reshape(-1, actual.shape[axis])
-    error = error[error.any(1)]  # padding has none
-    if len(error) < max(_FEWEST_TOKENS, actual.size / actual.shape[axis] / 2):
+    every = token_rows(actual - golden, terms.is_image)
+    error = every[every.any(1)]  # padding has none
+    if len(error) < max(_FEWEST_TOKENS, len(every) / 2):
         return None
     added = len(error) * squares(error.mean(0, dtype=float))
     share, size = added / squares(error), np.sqrt(added / squares(golden))

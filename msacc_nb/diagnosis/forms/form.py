@@ -43,6 +43,12 @@ def squares(values: np.ndarray) -> np.float64:
     return np.einsum("i,i->", flat, flat, dtype=float)
 
 
+def token_rows(values: np.ndarray, is_image: bool) -> np.ndarray:
+    """A row for each token or pixel, and a column for each channel."""
+    axis = 1 if is_image else -1
+    return np.moveaxis(values, axis, -1).reshape(-1, values.shape[axis])
+
+
 def percent(share: float) -> str:
     """
     >>> percent(0.9984), percent(0.5), percent(0.00012)

@@ -108,6 +108,9 @@ class Recomputer:
             return OwnError(excess, None, output.is_whole) if whole > 0.5 * signals["rmse"][row] else None
         if signals["padded"][row] > 0:  # a kernel may leave anything there
             return None
+        # Two normalisations of one tensor follow from each other in the golden, though neither reads the other.
+        if self._lineage.guessed[row] and best.own > thresholds.GROWTH * whole:
+            return None
         # If the golden follows from fewer inputs, it does not show what the op does with the others.
         telling = [
             fit

@@ -106,12 +106,13 @@ class Growth:
         if np.isinf(allowance.upstream):
             return 0.0
         limit = thresholds.GROWTH * np.hypot(amplified, allowance.floor)
+        share = allowance.token_share if amplified <= allowance.usual else 1  # an estimate rests on the channels' error
+        token_limit = thresholds.GROWTH * np.hypot(amplified * share, allowance.floor)
         if allowance.upstream and self._makes_massive_values(row, allowance):
-            return float(np.fmax(signals["typical_token_error"][row], signals["channel_error"][row]) / limit)
-        aggregate = signals.level[row] / limit
-        if amplified <= allowance.usual:  # an estimate for attention rests on the channels' error
-            by_token = thresholds.GROWTH * np.hypot(amplified * allowance.token_share, allowance.floor)
-            aggregate = np.fmax(aggregate, self._by_token[row] / by_token)
+            return float(
+                np.fmax(signals["typical_token_error"][row] / token_limit, signals["channel_error"][row] / limit)
+            )
+        aggregate = np.fmax(signals.level[row] / limit, self._by_token[row] / token_limit)
         if "stepped" in traits_of(signals, row) and allowance.upstream:  # a flipped element is wholly wrong
             return float(aggregate)
         local = amplified * (allowance.local / allowance.upstream if allowance.upstream else 1) + allowance.floor

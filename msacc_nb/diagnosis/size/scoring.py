@@ -158,7 +158,9 @@ class Scorer:
         if form.mark in ("grid", "plateau"):
             return form.size / (thresholds.LOOK_GROWTH * np.hypot(allowance.upstream, allowance.rounding))
         if form.mark == "leap":  # one noisy token may reach all later ones
-            return form.size / (thresholds.GROWTH * np.hypot(max(allowance.worst_token, allowance.usual), allowance.floor))
+            return form.size / (
+                thresholds.GROWTH * np.hypot(max(allowance.worst_token, allowance.usual), allowance.floor)
+            )
         if form.mark == "vector":  # rounded weights give one too
             return form.size / (thresholds.FORM_GROWTH * np.hypot(allowance.usual, allowance.floor))
         if form.mark:

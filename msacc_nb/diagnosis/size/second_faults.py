@@ -13,7 +13,7 @@ import numpy as np
 from msacc_nb.diagnosis import thresholds
 from msacc_nb.diagnosis.forms.examiner import Examiner
 from msacc_nb.diagnosis.forms.figures import from_figures
-from msacc_nb.diagnosis.forms.form import ErrorForm, near_one, signed
+from msacc_nb.diagnosis.forms.form import ErrorForm, near_one, signed, token_rows
 from msacc_nb.diagnosis.lineage import Lineage
 from msacc_nb.diagnosis.roles import traits_of
 from msacc_nb.diagnosis.signals import Signals
@@ -155,8 +155,7 @@ class SecondFaults:
         sample = self._values.sample(row, max(look, enough))
         if sample is None or sample.actual.ndim < 2:
             return None
-        axis = 1 if sample.actual.ndim == 4 else -1
-        pair = np.array([np.moveaxis(x, axis, -1).reshape(-1, x.shape[axis]) for x in without_masks(*sample[:2])])
+        pair = np.array([token_rows(side, side.ndim == 4) for side in without_masks(*sample[:2])])
         return pair if min(pair.shape[1:]) >= _FEWEST_LANES else None
 
 
