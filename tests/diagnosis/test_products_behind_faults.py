@@ -77,11 +77,12 @@ def test_tokens_agree_on_a_line_even_where_inherited_error_scatters_the_channels
     assert only_the_planted_are_named(ops, shifted_channels, second)["kind"] == kind
 
 
-def test_a_constant_that_the_weights_make_of_a_shrunken_input_is_no_fault():
+@pytest.mark.parametrize(("bias", "factor"), [(0, 0.7), (5 + normal(256, seed=4), 0.94)], ids=["no bias", "bias"])
+def test_a_constant_that_the_weights_make_of_a_shrunken_input_is_no_fault(bias, factor):
     centre = normal(384, seed=3)
     weights = WIDE - 2 * centre[:, None] / 384
-    ops = {"a": ("Custom", lambda: centre + 0.1 * normal(48, 384)), "op": ("MatMul", lambda a: a @ weights, "a")}
-    assert suspects(compared(ops, {"a": lambda y: y * 0.7})) == ["a"]
+    ops = {"a": ("Custom", lambda: centre + 0.1 * normal(48, 384)), "op": ("MatMul", lambda a: a @ weights + bias, "a")}
+    assert suspects(compared(ops, {"a": lambda y: y * factor})) == ["a"]
 
 
 def test_a_mean_that_is_subtracted_is_not_mistaken_for_a_bias():

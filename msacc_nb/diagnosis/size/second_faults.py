@@ -146,6 +146,8 @@ class SecondFaults:
         # An elementwise op or a pooling hands its input's constant on.
         handed_on = 2 * shifts[(elements[tainted] == elements[row]) | (len(signals.shapes[row]) > 3)].max(initial=0)
         is_even = offset > max(least, handed_on) and abs(_agreement(means)[1]) > thresholds.TOKENS_AGREE
+        # An input's factor acts on what the weights add to the mean, and not on the bias.
+        is_even &= abs(constant) > np.abs((signals.gain[likely] - 1) * signals["golden_mean"][row]).max(initial=0)
         if is_even and _constant_beside_weights(*own) / constant > _MOST_OF_IT:
             yield added
 
