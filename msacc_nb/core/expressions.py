@@ -112,9 +112,8 @@ class Expression:
             case "reshape":
                 return self._reshaped(box, read_source)
             case "concat":
-                return np.concatenate(
-                    [part.read(inner, read_source) for part, inner in self._parts(box)], *self.numbers
-                )
+                parts = [part.read(inner, read_source) for part, inner in self._parts(box)]
+                return np.concatenate(parts, self.numbers[0])
             case "-":
                 return -self.operands[0].read(box, read_source)
         with np.errstate(all="ignore"):
@@ -157,9 +156,15 @@ def source(number: int, shape: Shape) -> Expression:
 
 
 def concat[T: (Expression, np.ndarray)](parts: Sequence[T], axis: int) -> T:
+    if len(parts) == 1:
+        return parts[0]
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts, axis)
+    return _joined(parts, axis)
+
+
+def _joined(parts: Sequence[Any], axis: int) -> Any:
     first = parts[0]
-    if len(parts) == 1 or isinstance(first, np.ndarray):
-        return first if len(parts) == 1 else np.concatenate(parts, axis)  # type: ignore[return-value,arg-type]
     axis = range(len(first.shape))[axis]
     if len({(len(part.shape), part.shape[:axis], part.shape[axis + 1 :]) for part in parts}) > 1:
         raise LayoutError(f"{[list(part.shape) for part in parts[:8]]} cannot be joined on axis {axis}")

@@ -19,7 +19,8 @@ _WORDS = {
     "adding": "add adds sub subs rsub cumsum",
     "summing": "sum grad backward backprop",
     "choosing": "arg argmax argmin topk top sort nms greater less equal gt lt ge le eq ne max min router",
-    "plain": "add sub mul div norm normalization relu gelu silu swish elu pool sqrt rsqrt square concat transpose reshape pad",
+    "plain": "add sub mul div norm normalization relu gelu silu swish elu pool sqrt rsqrt square concat transpose "
+    "reshape pad",
 }
 _TRAITS = {trait: set(words.split()) for trait, words in _WORDS.items()}
 _WORD = re.compile(r"(?:[RG]e|Si)LU|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import pandas as pd
 
 from msacc_nb.pairing.by_value.rule import ByValue
-from msacc_nb.pairing.spare_goldens import SpareGoldens, SpareInputs
 from msacc_nb.pairing.given_names import Rename, apply_renaming, graphs_and_pairs, is_single, two_files
 from msacc_nb.pairing.given_views import GivenViews
 from msacc_nb.pairing.partial_golden import read_golden
@@ -13,6 +12,7 @@ from msacc_nb.pairing.resolver import Resolver
 from msacc_nb.pairing.respelling import bare_actual, bare_golden, respelt
 from msacc_nb.pairing.rules import in_order
 from msacc_nb.pairing.shards import ShardAxis, Shards
+from msacc_nb.pairing.spare_goldens import SpareGoldens, SpareInputs
 from msacc_nb.pairing.strays import rows_to_set_aside
 from msacc_nb.readers.common.folder import Selection
 from msacc_nb.readers.common.gc_pause import collection_paused

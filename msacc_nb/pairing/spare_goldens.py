@@ -22,7 +22,7 @@ class SpareInputs(Rule):
 
 
 class SpareGoldens(Rule):
-    """`copies` are the golden's rows that repeat an earlier one's values, and `claimed` those whose values are paired."""
+    """`copies` are the golden's rows that repeat an earlier one, and `claimed` those whose values are paired."""
 
     def __init__(self, actual: Side, pairs: list[Pair], copies: Collection[int], claimed: Collection[int]) -> None:
         super().__init__(actual)

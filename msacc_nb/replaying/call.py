@@ -169,7 +169,7 @@ def _reference(
         raise TypeError(f"replay needs a torch.nn.Module, an ONNX model or its path, not {type(model).__name__}.")
     with needing("onnx"):
         from msacc_nb.replaying.onnx_reference import OnnxReference
-    settings = {name: options.get(name) for name in _PAIRING}
+    settings: dict[str, Any] = {name: options.get(name) for name in _PAIRING}
     return OnnxReference(model, inputs, dumps, lambda dump, golden: pair(dump, golden, **settings))
 
 

@@ -187,34 +187,35 @@ def test_chosen_ops_pair_as_in_the_whole_run():
     }
 
 
-class TestCheckpoints:
-    rng = np.random.default_rng(0)
-    WEIGHTS = {}
-    for layer in range(4):
-        for part, rows in (("q", 32), ("k", 16), ("v", 16), ("o", 32)):
-            WEIGHTS[f"layers.{layer}.{part}.weight"] = rng.normal(size=(rows, 32)).astype("float32")
+WEIGHTS = {
+    f"layers.{layer}.{part}.weight": NOISE.normal(size=(rows, 32)).astype("float32")
+    for layer in range(4)
+    for part, rows in (("q", 32), ("k", 16), ("v", 16), ("o", 32))
+}
 
+
+class TestCheckpoints:
     def converted(self, source=lambda layer: layer):
         found = {}
         for layer in range(4):
-            q, k, v, o = (self.WEIGHTS[f"layers.{source(layer)}.{part}.weight"] for part in "qkvo")
+            q, k, v, o = (WEIGHTS[f"layers.{source(layer)}.{part}.weight"] for part in "qkvo")
             found |= {f"h.{layer}.qkv.weight": np.concatenate([q, k, v]), f"h.{layer}.proj.weight": o}
         return found
 
     def test_renamed_and_fused(self):
-        table = ma.compare(self.converted(), self.WEIGHTS)
+        table = ma.compare(self.converted(), WEIGHTS)
         assert goldens(table)["h.2.qkv.weight"] == "layers.2.q.weight | layers.2.k.weight | layers.2.v.weight"
         assert passes(table)
 
     def test_layers_out_of_step_are_faults(self):
-        table = ma.compare(self.converted(lambda layer: min(layer + 1, 3)), self.WEIGHTS)
+        table = ma.compare(self.converted(lambda layer: min(layer + 1, 3)), WEIGHTS)
         assert goldens(table)["h.0.proj.weight"] == "layers.0.o.weight"
         assert len(suspects(table)) == 6
 
     def test_a_swap_in_every_layer_is_no_new_pairing(self):
         swap = str.maketrans("kv", "vk")
-        actual = {name: self.WEIGHTS[name.translate(swap)] for name in self.WEIGHTS}
+        actual = {name: WEIGHTS[name.translate(swap)] for name in WEIGHTS}
         extra = {f"extra.{n}.bias": np.arange(8.0) for n in range(3)}
-        table = ma.compare(actual | extra, self.WEIGHTS | {f"other.{n}.bias": np.ones(3) for n in range(3)})
-        assert all(goldens(table)[name] == name for name in self.WEIGHTS)
-        assert {name for name in self.WEIGHTS if name[9] in "kv"} <= set(suspects(table))
+        table = ma.compare(actual | extra, WEIGHTS | {f"other.{n}.bias": np.ones(3) for n in range(3)})
+        assert all(goldens(table)[name] == name for name in WEIGHTS)
+        assert {name for name in WEIGHTS if name[9] in "kv"} <= set(suspects(table))

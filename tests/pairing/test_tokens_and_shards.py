@@ -1,5 +1,7 @@
 """Decode steps, packed batches and shards, against the one tensor that they were cut from."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -18,7 +20,7 @@ def each(run, change):
 
 
 def steps(run, bounds):
-    return [each(run, lambda x, cut=cut: x[:, slice(*cut)]) for cut in zip(bounds, bounds[1:], strict=False)]
+    return [each(run, lambda x, cut=cut: x[:, slice(*cut)]) for cut in pairwise(bounds)]
 
 
 def is_exact(table):

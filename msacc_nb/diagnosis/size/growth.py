@@ -83,11 +83,11 @@ class Growth:
                 usual, at_most = max(usual, weight * ways[0]), max(at_most, weight * max(ways))
         if "attention" in traits or not feeders.is_sum:
             at_most = max(at_most, self._through_scores(row, near, traits))
-        has_gap = is_guessed or lineage.bridged[row]
+        has_gap = is_guessed or lineage.bridged[row] or ("product" not in traits and _is_gated(signals, row, parents))
         gap = thresholds.ACROSS_GAP if has_gap and not self._has_calm_peers(row) else 1
         if is_guessed and not parents:  # its inputs were not dumped either
             gap *= thresholds.ACROSS_GAP
-        elif is_guessed and _is_lone_token(signals.shapes[row]):
+        elif is_guessed and _is_lone_token(signals, row):
             gap *= thresholds.LONE_TOKEN
         room = gap * (1 + (elements[row] < thresholds.FEW_ELEMENTS))
         rounding = float(self.rounding[row])
@@ -193,7 +193,7 @@ class Growth:
             ("exponential" in traits or (is_blind and is_untyped and signals.magnitude[row] <= 1), absolute),
             ("stepped" in traits, np.sqrt(error)),
         ]
-        if _is_lone_token(signals.shapes[row]):  # its terms may happen to cancel, while their error does not
+        if _is_lone_token(signals, row):  # its terms may happen to cancel, while their error does not
             ways.append((signals.rms[row] > 0, error * self._smallness[row] / max(self._smallness[parent], 1)))
         usual = np.nanmax([way for applies, way in ways if applies])
         if "singular" in traits:  # elements near zero decide the result
@@ -237,8 +237,16 @@ class Growth:
         return float(max(100 * signals.smallest[row], 2 * signals.step[row], share * size))
 
 
-def _is_lone_token(shape: Shape) -> bool:
-    return len(shape) > 2 and prod(shape[:-1]) == 1
+def _is_lone_token(signals: Signals, row: int) -> bool:
+    """With no batch axis, only a later call or a part of the golden tells a token from one sample's features."""
+    shape, is_decoding = signals.shapes[row], bool(signals.run[row] or signals.text("golden_view")[row])
+    return len(shape) > 2 - is_decoding and prod(shape[:-1]) == 1
+
+
+def _is_gated(signals: Signals, row: int, parents: list[int]) -> bool:
+    """One half of its input gates the other, as in SwiGLU: several steps, of which the dump has none."""
+    shape = signals.shapes[row]
+    return len(parents) == 1 and len(shape) > 1 and signals.shapes[parents[0]] == (*shape[:-1], 2 * shape[-1])
 
 
 def _is_fused(signals: Signals, row: int, parents: list[int]) -> bool:

@@ -181,6 +181,8 @@ class Scorer:
         crest = np.nan_to_num(2 * signals.magnitude[row] / signals.rms[row], nan=np.inf) if form.kind == "scale" else 4
         shape, traits = signals.shapes[row], traits_of(signals, row) | traits_of(signals, self._lineage.host(row))
         may_mix = not (signals.text("op_type")[row] and traits.isdisjoint({"product", "attention"}))
+        # A type that says nothing may be a product, if it makes another number of channels.
+        may_mix |= not traits and any(signals.shapes[parent][-1:] != shape[-1:] for parent in nearest)
         if may_mix and form.share < thresholds.CLEAR_SHARE:  # attention moves a whole tensor's norm
             return 0.0
         chance = max(

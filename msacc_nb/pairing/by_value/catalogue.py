@@ -26,10 +26,10 @@ _KEYED = re.compile("[A-Za-z].*[0-9]")
 
 
 class Way(NamedTuple):
-    """One way to read a tensor. Only two with the same `count` and width can be compared."""
+    """One way to read a tensor. Only two with the same `token_count` and width can be compared."""
 
     cut: Cut
-    count: int
+    token_count: int
     """How many tokens of the actual it stands for."""
     tokens: Shape
     """Those that are sampled."""
@@ -84,7 +84,7 @@ class Catalogue:
         self.entries[row][way] = len(self.rows)
         self.rows.append(row)
         self.ways.append(way)
-        self.kinds.append((way.count, width))
+        self.kinds.append((way.token_count, width))
         self._values.append(values)
 
     def add_sum(self, row: int, others: list[int], summed: str) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from msacc_nb.pairing.by_value.limits import WEAK
 from msacc_nb.pairing.by_value.patterns import Evidence, NamePattern
-from msacc_nb.pairing.by_value.recipes import Multiplied, ViewRecipe, Rotated, Summed, origins, recuts
+from msacc_nb.pairing.by_value.recipes import Multiplied, Rotated, Summed, ViewRecipe, origins, recuts
 from msacc_nb.pairing.by_value.samples import sketched_channels, spread_over
 from msacc_nb.tables import grouped
 
@@ -23,9 +23,8 @@ _Found = tuple[float, Sequence[int], ViewRecipe]
 class Derivation:
     """`shares` is the number of ranks that may each hold a part. Weights are only ever cut and joined."""
 
-    def __init__(self, evidence: Evidence, shares: int, *, are_weights: bool) -> None:
+    def __init__(self, evidence: Evidence, shares: int) -> None:
         self._evidence, self._mine, self._theirs = evidence, evidence.mine, evidence.theirs
-        self._are_weights = are_weights
         self._shares = sorted({shares, 1}, reverse=True)  # the first rank's shard is also a fused golden's first part
         self._evened = lru_cache(maxsize=64)(lambda other: _evened(self._theirs.sample(other)))
 
@@ -39,9 +38,9 @@ class Derivation:
                 other
                 for golden in rows
                 for its, other in self._theirs.entries[golden].items()
-                if its.count == way.count and self._theirs.kinds[other][1] <= _WIDEST
+                if its.token_count == way.token_count and self._theirs.kinds[other][1] <= _WIDEST
             ]
-            searches = [self._recut] if self._are_weights else [self._recut, self._combined, self._rotated]
+            searches = [self._recut] if self._evidence.are_weights else [self._recut, self._combined, self._rotated]
             for search in searches:
                 tried = (found for shares in self._shares for found in search(entry, others, shares))
                 distance, goldens, recipe = min(tried, key=itemgetter(0), default=(WEAK, (), ViewRecipe()))

@@ -1,13 +1,15 @@
 """Learn from one pass how each name is paired."""
 
 from collections.abc import Iterator
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from msacc_nb.core import Shape
 from msacc_nb.pairing.by_value.catalogue import OUTPUTS, RANKS, Catalogue, Way
-from msacc_nb.pairing.by_value.choice import Choice, Chooser, Ground
+from msacc_nb.pairing.by_value.choice import Chooser
+from msacc_nb.pairing.by_value.ledger import Choice, Ground, Ledger
 from msacc_nb.pairing.by_value.lessons import Lesson, Lineup
 from msacc_nb.pairing.by_value.limits import ALIKE
 from msacc_nb.pairing.by_value.passes import Cut, other_cuts, token_cuts
@@ -51,48 +53,47 @@ class Learnt(NamedTuple):
     """How many tensors are like their goldens."""
 
 
-def learn(lineup: Lineup, named: Named, *, are_weights: bool) -> Learnt:
-    actual, golden = lineup.actual, lineup.tokens.main
-    ways = _Ways(lineup)
+def learn(lineup: Lineup, named: Named) -> Learnt:
+    actual, golden, ways = lineup.actual, lineup.tokens.main, _Ways(lineup)
     mine, theirs = Catalogue(actual, ways.of_actual), Catalogue(golden, ways.of_golden)
-    if not are_weights:
+    if actual.has_tokens:
         _add_sums(mine, lineup)
-    evidence = Evidence(mine, theirs, named.namesakes)
-    is_shard = {
-        row
-        for row, other in named.namesakes.items()
-        if np.prod(golden.shape(other)) == np.prod(actual.shape(row)) * len(lineup.ranks)
-    }
-    settled = {row: named.paired.get(row, ()) for row in named.closed}
-    settled |= {
-        row: goldens
-        for row, goldens in named.paired.items()
-        if row not in evidence.named and len(goldens) == 1 and not (row in is_shard and len(lineup.ranks) > 1)
-    }
-    chooser = Chooser(evidence, settled, named.given, max(len(lineup.ranks), 1), are_weights=are_weights)
-    names, golden_names = actual.keys, golden.keys
+    evidence = Evidence(mine, theirs, named.namesakes, named.given)
+    settled = _settled(lineup, named, evidence)
+    ledger = Ledger(evidence, settled)
+    is_rewritten = Chooser(evidence, ledger, max(len(lineup.ranks), 1)).scrutiny.is_rewritten
 
     def lesson(choice: Choice) -> Lesson:
-        found = Lesson(tuple(golden_names[other] for other in choice.goldens), _RULES[choice.ground])
-        if not (guess := choice.guess):
-            if not (pattern := choice.pattern) or pattern.summed:
-                return found
-            return found._replace(cuts=(pattern.cut, *(one.cut for one in pattern.sources)), recipe=pattern.recipe)
-        way = mine.ways[guess.entry]
-        cuts = way.cut, *(theirs.ways[other].cut for other in guess.goldens)
-        addend = names[mine.addends[guess.entry][0]] if way.summed == OUTPUTS else ""
-        return found._replace(cuts=cuts, recipe=guess.recipe, summed=way.summed, addend=addend)
+        goldens, rule = tuple(map(golden.keys.__getitem__, choice.goldens)), _RULES[choice.ground]
+        if guess := choice.guess:
+            way = mine.ways[guess.entry]
+            cuts = way.cut, *(theirs.ways[other].cut for other in guess.goldens)
+            addend = actual.keys[mine.addends[guess.entry][0]] if way.summed == OUTPUTS else ""
+            return Lesson(goldens, rule, cuts, guess.recipe, way.summed, addend)
+        if (pattern := choice.pattern) and not pattern.summed:
+            return Lesson(goldens, rule, (pattern.cut, *(one.cut for one in pattern.sources)), pattern.recipe)
+        return Lesson(goldens, rule)
 
-    is_shown, claimed = chooser.is_shown or named.is_unwrapped, chooser.claimed()
-    guesses = (choice.guess for choice in chooser.chosen.values() if choice.guess)
+    is_shown, claimed, chosen = named.is_unwrapped or ledger.is_shown, ledger.claimed(), ledger.chosen
+    guesses = (choice.guess for choice in chosen.values() if choice.guess)
     return Learnt(
-        {names[row]: lesson(choice) for row, choice in chooser.chosen.items() if is_shown and row not in settled},
-        {names[row] for row in chooser.disowned if is_shown and row not in chooser.chosen},
-        {golden_names[row] for row in theirs.original},
-        {name for name, row in golden.rows.items() if theirs.born[row] in claimed},
-        is_shown and (chooser.is_rewritten or any(one.ground is not Ground.NAME for one in chooser.chosen.values())),
+        {actual.keys[row]: lesson(choice) for row, choice in chosen.items() if is_shown and row not in settled},
+        {actual.keys[row] for row in ledger.disowned if is_shown and row not in chosen},
+        {golden.keys[row] for row in theirs.original},
+        {key for key, row in golden.rows.items() if theirs.born[row] in claimed},
+        is_shown and (is_rewritten or any(one.ground is not Ground.NAME for one in chosen.values())),
         len({mine.twin[it.entry] for it in guesses if it.distance < ALIKE and mine.is_telling[it.entry]}),
     )
+
+
+def _settled(lineup: Lineup, named: Named, evidence: Evidence) -> dict[int, tuple[int, ...]]:
+    """A pair that the samples cannot judge stays as it is. Equal shards may yet prove to be interleaved."""
+    settled, ranks = {row: named.paired.get(row, ()) for row in named.closed}, len(lineup.ranks)
+    for row, goldens in named.paired.items():
+        is_shard = ranks > 1 and prod(lineup.tokens.main.shape(goldens[0])) == ranks * prod(lineup.actual.shape(row))
+        if not (row in evidence.named or len(goldens) > 1 or is_shard):
+            settled[row] = goldens
+    return settled
 
 
 def _add_sums(mine: Catalogue, lineup: Lineup) -> None:
@@ -121,9 +122,7 @@ class _Ways:
         self._ends = np.intersect1d(tokens.ends, inside)
         shapes = {self._actual.shape(row) for row in self._actual.rows.values()}
         has_ends = len(self._ends) == len(tokens.ends) < len(tokens.tokens)
-        self._end_widths = {
-            shape[-1] for shape in shapes if shape and has_ends and np.prod(shape[:-1]) == len(self._ends)
-        }
+        self._end_widths = {shape[-1] for shape in shapes if shape and has_ends and prod(shape[:-1]) == len(self._ends)}
 
     def of_actual(self, shape: Shape) -> list[Way]:
         cuts = token_cuts(shape, self._actual.grid, either_order=True) if len(self._picks) else ()
@@ -137,14 +136,11 @@ class _Ways:
             ends = tokens[self._ends[spread_over(len(self._ends), TOKENS)]]
             ways.append(Way(cuts[0], len(self._ends), tuple(ends.tolist())))
         if not cuts and len(self._picks) and len(shape) < 4 and shape[:2] == (1, golden.grid[1]):
-            ways.append(
-                Way(
-                    Cut((0, 1), (2,)[: len(shape) - 2]),
-                    count,
-                    tuple(golden.among(tokens[self._picks], shape[1]).tolist()),
-                )
-            )
-        return ways + ([] if cuts else [way for way in _evenly(shape) if way.count != count or not len(self._picks)])
+            picks = tuple(golden.among(tokens[self._picks], shape[1]).tolist())  # one table serves all sequences
+            ways.append(Way(Cut((0, 1), (2,)[: len(shape) - 2]), count, picks))
+        return ways + (
+            [] if cuts else [way for way in _evenly(shape) if way.token_count != count or not len(self._picks)]
+        )
 
 
 def _evenly(shape: Shape) -> list[Way]:

@@ -206,7 +206,9 @@ def _blocks(index: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
     """Boxes that hold these points in order: a corner, lengths, and -1 if the last axis varies slowest."""
     corner, sizes = index.min(1), np.ptp(index, axis=1) + 1
     for order in (1, -1) if sizes.prod() == index.shape[1] else ():
-        if np.array_equal(np.indices(sizes[::order]).reshape(len(sizes), -1)[::order] + corner[:, None], index):
+        if np.array_equal(
+            np.indices(sizes.tolist()[::order]).reshape(len(sizes), -1)[::order] + corner[:, None], index
+        ):
             yield corner, sizes, order
             return
     steps = np.diff(index)

@@ -36,8 +36,9 @@ class ModelPass:
     side: Side
     place: Place
     has_tokens: bool
+    """False for a checkpoint."""
     rows: dict[str, int] = field(default_factory=dict)
-    """In order, by key: the name that each would have if the model had been called once, and its label if that is firmer."""
+    """In order, by key: the name that each would have if the model had been called once, and its label, if any."""
 
     @cached_property
     def grid(self) -> Shape:
@@ -80,7 +81,7 @@ class ModelPass:
         return prod(self.grid) if self.grid else 0
 
     def among(self, tokens: np.ndarray, count: int) -> np.ndarray:
-        """These tokens' numbers in a tensor of `count`, which may serve all sequences or have the last of each. Or -1."""
+        """These tokens' numbers, or -1, in a tensor of `count`: it may serve all sequences, or hold each one's last."""
         sequences, length = self.grid
         if count in (self.token_count, length):
             return tokens % count
@@ -96,7 +97,8 @@ def passes_of(side: Side, place: Place, *, has_tokens: bool) -> list[ModelPass]:
     calls = Counter(op for op, _ in {side.calls[row] for row in rows})
     usual = Counter(calls.values()).most_common(1)[0][0]
     opener = next(op for row in rows if calls[op := side.calls[row][0]] == usual)
-    passes, opened = [ModelPass(side, place, has_tokens)], set()
+    passes = [ModelPass(side, place, has_tokens)]
+    opened: set[int] = set()
     earlier: dict[str, int] = {}
     for row in rows:
         op, run = side.calls[row]
@@ -118,7 +120,7 @@ def token_cuts(shape: Shape, grid: Shape, *, either_order: bool = False) -> tupl
     >>> token_cuts((2, 4, 5, 8), (2, 5)), token_cuts((5, 2, 32), (2, 5))
     ((Cut(tokens=(0, 2), channels=(1, 3)),), (Cut(tokens=(1, 0), channels=(2,)),))
     """
-    found = []
+    found: list[Shape] = []
     for axes in _TOKEN_AXES if grid else ():
         lengths = tuple(shape[axis] for axis in axes if axis < len(shape))
         is_flat = len(axes) == 1 or 1 in lengths or (1 in grid and axes == (0, 1))

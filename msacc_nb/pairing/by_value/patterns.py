@@ -49,10 +49,16 @@ class Guess(NamedTuple):
 
 
 class Evidence:
-    """What the samples say about the rows of one actual pass. `namesakes` has the goldens that the names gave them."""
+    """What the samples say about the rows of one actual pass.
 
-    def __init__(self, mine: Catalogue, theirs: Catalogue, namesakes: dict[int, int]) -> None:
-        self.mine, self.theirs, self.namesakes = mine, theirs, namesakes
+    `namesakes` has the goldens that the names gave them. For a row in `given`, only how its goldens make it is open.
+    """
+
+    def __init__(
+        self, mine: Catalogue, theirs: Catalogue, namesakes: dict[int, int], given: dict[int, tuple[int, ...]]
+    ) -> None:
+        self.mine, self.theirs, self.namesakes, self.given = mine, theirs, namesakes, given
+        self.are_weights = not mine.model_pass.has_tokens
         self.likeness = Likeness(mine, theirs)
         self.near: dict[int, list[tuple[float, int, int]]] = {}
         """For each row: (distance, its entry, a distinct golden entry), nearest first."""
@@ -89,9 +95,16 @@ class Evidence:
         links = {(mine.born[row], theirs.born[theirs.rows[other]]) for row, other in (*nearest, *named)}
         return Chain(links, (mine.distinct_count, theirs.distinct_count))
 
+    def rows_of(self, guess: Guess) -> tuple[int, ...]:
+        return tuple(map(self.theirs.rows.__getitem__, guess.goldens))
+
+    def is_made(self, guess: Guess) -> bool:
+        """Whether it takes more than one whole tensor of each side."""
+        return guess.recipe != AS_IT_IS or bool(self.mine.ways[guess.entry].summed)
+
     def is_in_turn(self, row: int, guess: Guess, slack: int = ORDER_SLACK) -> bool:
         before, after = self.chain.around(self.mine.born[row])
-        born = max(self.theirs.born[self.theirs.rows[other]] for other in guess.goldens)
+        born = max(map(self.theirs.born.__getitem__, self.rows_of(guess)))
         return before - slack <= born <= after + slack
 
     def pattern(self, entry: int, goldens: Sequence[int], recipe: ViewRecipe = AS_IT_IS) -> NamePattern:
@@ -137,7 +150,7 @@ class Evidence:
                     other
                     for source in pattern.sources
                     for its, other in theirs.entries.get(self.golden_row(row, source), {}).items()  # type: ignore[arg-type]
-                    if its.cut == source.cut and its.count == way.count
+                    if its.cut == source.cut and its.token_count == way.token_count
                 )
                 widths = tuple(theirs.kinds[other][1] for other in goldens)
                 if len(goldens) == len(pattern.sources) and pattern.recipe.width(widths) == mine.kinds[entry][1]:
@@ -169,7 +182,7 @@ class Evidence:
 
         A few rows that are like some other golden do not cut it: they are faults, and keep the pattern's golden.
         """
-        if len(rows) == 1:
+        if len(rows) == 1 or self.are_weights:
             yield rows
             return
         backed = {row: set(self.patterns_of(row, 3 * self.best[row])) for row in rows if self.best[row] < CLOSE}

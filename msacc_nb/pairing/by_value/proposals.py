@@ -31,6 +31,7 @@ class Proposal(NamedTuple):
     """For the rows that were tried."""
     is_hinted: bool
     """The names give these goldens to the rows, or to copies of them."""
+    nearest: float
 
     @property
     def is_by_name(self) -> bool:
@@ -39,7 +40,7 @@ class Proposal(NamedTuple):
     @property
     def urgency(self) -> tuple[float, float]:
         """The surest claim their goldens first."""
-        return min(*self.distances, CLOSE), self.cost
+        return min(self.nearest, CLOSE), self.cost
 
     @property
     def distances(self) -> list[float]:
@@ -54,18 +55,16 @@ class Stretch(NamedTuple):
 
 
 class Proposer:
-    """A row in `given` has the goldens that the user named: only how they make it is open."""
-
-    def __init__(
-        self, evidence: Evidence, given: dict[int, tuple[int, ...]], shares: int, *, are_weights: bool
-    ) -> None:
+    def __init__(self, evidence: Evidence, shares: int) -> None:
         self._evidence, self._mine, self._theirs = evidence, evidence.mine, evidence.theirs
-        self._given, self._are_weights = given, are_weights
-        self._derivation, self._searches_left = Derivation(evidence, shares, are_weights=are_weights), _MOST_SEARCHES
+        self._derivation, self._searches_left = Derivation(evidence, shares), _MOST_SEARCHES
 
     def stretches(self, groups: Iterable[list[int]]) -> list[Stretch]:
         evidence, found = self._evidence, []
         for rows in groups:
+            if len(rows) == 1 and (plain := self._only_proposal(rows[0])):
+                found.append(Stretch(rows, rows, [plain]))
+                continue
             probes = self._probes(rows)
             votes = Counter(pattern for row in probes for pattern in self._patterns_of(row, len(rows) == 1))
             named = Counter(evidence.by_name(row) for row in probes if row in evidence.named).most_common(1)
@@ -75,14 +74,29 @@ class Proposer:
         for stretch in sorted(filter(self._is_unexplained, found), key=lambda one: -len(one.rows)):
             if self._searches_left and any(row not in self._mine.original for row in stretch.probes):
                 self._searches_left -= 1
-                rows = dict.fromkeys((*stretch.rows[:2], stretch.rows[len(stretch.rows) // 2]))
-                searches = (self._derivation.patterns(row, self._given.get(row, ())) for row in rows)
+                tried = dict.fromkeys((*stretch.rows[:2], stretch.rows[len(stretch.rows) // 2]))
+                searches = (self._derivation.patterns(row, self._evidence.given.get(row, ())) for row in tried)
                 self._add(stretch, [pattern for patterns in searches for pattern in patterns])
         for stretch in found:
             if stretch.proposals and stretch.proposals[0].pattern.recipe != AS_IT_IS:
                 usual, guesses = median_low(stretch.proposals[0].distances), stretch.proposals[0].guesses
-                evidence.best |= {row: guesses[row].distance if row in guesses else usual for row in stretch.rows}
+                evidence.best |= {
+                    row: guesses[row].distance if row in guesses else usual
+                    for row in stretch.rows
+                    if row in guesses or row not in stretch.probes
+                }
         return found
+
+    def _only_proposal(self, row: int) -> Proposal | None:
+        """The usual case where names say nothing, which needs no weighing: one golden is close, and no other near."""
+        evidence, near = self._evidence, self._evidence.near[row]
+        if not near or evidence.namesakes or (len(near) > 1 and near[1][0] <= 3 * near[0][0]):
+            return None
+        distance, entry, other = near[0]
+        if distance > CLOSE / 4 or len(self._theirs.twins[other]) > 1:
+            return None
+        guess = Guess(entry, (other,), AS_IT_IS, distance)
+        return Proposal(log(distance + _EXACT), evidence.pattern(entry, [other]), {row: guess}, False, distance)
 
     def _probes(self, rows: list[int]) -> list[int]:
         """With the first and the nearest, which a fault may have left alone."""
@@ -101,7 +115,7 @@ class Proposer:
 
     def _in_step(self, row: int, pattern: NamePattern) -> NamePattern:
         """Weights that are another layer's are a fault, so the first layer's goldens are the first layer's."""
-        if not self._are_weights or pattern.sources[0].family == NAMESAKE:
+        if not self._evidence.are_weights or pattern.sources[0].family == NAMESAKE:
             return pattern
         mine, sources = self._mine.families.members[self._mine.families.of[row][0]], []
         for source in pattern.sources:
@@ -126,14 +140,14 @@ class Proposer:
         stretch.proposals.sort(key=lambda proposal: proposal.cost)
 
     def _is_allowed(self, guess: Guess) -> bool:
-        given = self._given.get(self._mine.rows[guess.entry])
-        return given is None or given == tuple(self._theirs.rows[other] for other in guess.goldens)
+        given = self._evidence.given.get(self._mine.rows[guess.entry])
+        return given is None or given == self._evidence.rows_of(guess)
 
     def _proposal(self, pattern: NamePattern, guesses: dict[int, Guess], tried: int) -> Proposal:
         mine, theirs = self._mine, self._theirs
         cost = (tried - len(guesses)) * log(UNRELATED)
         for row, guess in guesses.items():
-            cost += log(guess.distance + rounding_of(mine.side.form[row].dtype) / 8 + _EXACT)
+            cost += log(min(guess.distance, WEAK) + rounding_of(mine.side.form[row].dtype) / 8 + _EXACT)
             cost += _FOR_BEING_OUT_OF_TURN * (not self._evidence.is_in_turn(row, guess, 0))
         cost /= tried
         hinted = sum(
@@ -154,7 +168,9 @@ class Proposer:
         ):
             cost += _FOR_A_SUM_OF_OUTPUTS
         cost += _FOR_A_RECIPE * (pattern.recipe != AS_IT_IS or bool(pattern.summed))
-        return Proposal(cost, pattern, guesses, 2 * hinted > len(guesses))
+        return Proposal(
+            cost, pattern, guesses, 2 * hinted > len(guesses), min(one.distance for one in guesses.values())
+        )
 
     def _is_unexplained(self, stretch: Stretch) -> bool:
         """No golden is as near to these rows as their neighbours' are to them."""
@@ -173,8 +189,8 @@ class Proposer:
         windows = np.lib.stride_tricks.sliding_window_view(np.pad(best, 3, "reflect" if len(best) > 1 else "edge"), 7)
         return (np.sort(windows)[:, 1] + 10 * _EXACT).tolist()
 
-    def as_copies(self, stretch: Stretch, originals: dict[int, Guess]) -> Stretch:
-        """With only the proposals that give most of these copies what their originals have."""
+    def as_copies(self, stretch: Stretch, originals: dict[int, Guess]) -> list[Proposal]:
+        """The proposals that give most of these copies what their originals have."""
         evidence, twin = self._evidence, self._theirs.twin
         entries = {row: next(iter(self._mine.entries[row].values())) for row in originals}
         self._add(stretch, [evidence.pattern(entries[row], it.goldens, it.recipe) for row, it in originals.items()])
@@ -187,8 +203,7 @@ class Proposer:
             sum(agrees(row, guess) for row, guess in proposal.guesses.items() if row in originals)
             for proposal in stretch.proposals
         ]
-        kept = [proposal for proposal, count in zip(stretch.proposals, counts, strict=True) if count == max(counts)]
-        return stretch._replace(proposals=kept)
+        return [proposal for proposal, count in zip(stretch.proposals, counts, strict=True) if count == max(counts)]
 
 
 def _shared_words(name: str, other: str) -> float:

@@ -1,4 +1,4 @@
-"""How one side's tensor can be made from the other's. Each works on matrices of tokens by channels, or views of them."""
+"""How one side's tensor can be made from the other's. A recipe takes arrays or views of tokens by channels."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -23,6 +23,11 @@ class ViewRecipe:
 
     SIGN = "|"
     """Joins the goldens' names."""
+
+    @property
+    def combines(self) -> bool:
+        """Whether it does more than take a tensor, or a rank's share of one."""
+        return type(self) is not ViewRecipe
 
     def applied[T: (Expression, np.ndarray)](self, sources: Sequence[T], share: int = 0) -> T:
         whole = self._whole(sources)
@@ -121,8 +126,10 @@ class Rotated(Summed):
         heads = sources[0].reshape(count, -1, self.head_width)
         cos, sin = (table.reshape(count, 1, turned) for table in sources[1:])
         crossed = concat([-heads[..., turned // 2 : turned], heads[..., : turned // 2]], -1)
-        rest = [heads[..., turned:]] * (turned < self.head_width)
-        return concat([heads[..., :turned] * cos + crossed * sin, *rest], -1).reshape(count, -1)
+        rotated = heads[..., :turned] * cos + crossed * sin
+        if turned < self.head_width:
+            rotated = concat([rotated, heads[..., turned:]], -1)
+        return rotated.reshape(count, -1)
 
     def describe(self) -> str:
         return "it is a golden turned by the golden's rotary tables"

@@ -9,6 +9,7 @@ from msacc_nb.pairing.by_value.lessons import Lesson, Lineup, Views
 from msacc_nb.pairing.by_value.limits import SEVERAL
 from msacc_nb.pairing.by_value.lineups import line_up
 from msacc_nb.pairing.by_value.namesakes import Namesakes
+from msacc_nb.pairing.by_value.passes import ModelPass
 from msacc_nb.pairing.by_value.windows import histories, windows
 from msacc_nb.pairing.given_views import golden_name
 from msacc_nb.readers.rules import Pair, Side, View
@@ -46,7 +47,7 @@ class ByValue:
             largest = max(placed, key=lambda one: int((one.tokens.tokens >= 0).sum()))
             for lineup in (largest, placed[0], placed[-1]):
                 if not learnt.keys() >= lineup.actual.rows.keys():
-                    found = learn(lineup, self._named(lineup), are_weights=self._are_weights)
+                    found = learn(lineup, self._named(lineup))
                     learnt = dict.fromkeys(lineup.actual.rows, found) | learnt
             is_bold = self._namesakes.rule or (largest.tokens.tokens < 0).any()
             due = SEVERAL if is_bold else int(not largest.tokens.is_plain)
@@ -83,15 +84,11 @@ class ByValue:
         return True
 
     def _named(self, lineup: Lineup) -> Named:
-        named, golden, wanted = (
-            Named({}, {}, {}, set(), bool(self._namesakes.rule)),
-            lineup.tokens.main,
-            self._actual.wanted,
-        )
-        names = golden.keys
+        named = Named({}, {}, {}, set(), bool(self._namesakes.rule))
+        golden, wanted = lineup.tokens.main, self._actual.wanted
         for name, row in lineup.actual.rows.items():
             pair, namesake = self._before[row], self._namesakes.of(lineup, name)
-            goldens = tuple(other for other in (pair.golden.rows if pair.golden else ()) if other in names)
+            goldens = tuple(other for other in (pair.golden.rows if pair.golden else ()) if other in golden.keys)
             if namesake:
                 named.namesakes[row] = golden.rows[namesake]
             if goldens and self._fits(pair) and (row in wanted.fixed or not named.is_unwrapped):
@@ -107,7 +104,7 @@ class ByValue:
 
     def _apply(self, lineup: Lineup, history: int, learnt: dict[str, Learnt]) -> None:
         golden, cropped = lineup.tokens.main, []
-        found = {id(one): one for name in lineup.actual.rows if (one := learnt.get(name))}.values()
+        found = {id(learnt[name]): learnt[name] for name in lineup.actual.rows if name in learnt}.values()
         claimed = {name for one in found for name in one.claimed}
         is_port = any(one.is_port for one in found)
         by_prefix = self._namesakes.rule
@@ -129,7 +126,7 @@ class ByValue:
                 cropped.append((window, rule))
             else:
                 if other is not None and (rule or not (before.golden or lineup.tokens.is_plain)):
-                    self._pair(Views(View(row), View(other), ""), rule, None)
+                    self._pair(Views(View(row), _unfitting(golden, lesson) or View(other), ""), rule, None)
                 is_other = is_port and not lesson and (self._actual.io[row] == "input" or namesake in claimed)
                 self._withdraw(lineup, row, is_port=is_port, is_other=is_other)
         for window, rule in cropped if len(cropped) > 1 or not lineup.tokens.is_plain else ():
@@ -165,12 +162,19 @@ class ByValue:
         row = views.actual.row
         before = self._before[row]
         is_same = before.golden_row == views.golden.row and not (rule or views.actual.expression)
-        is_plain_shard = (
-            lesson and type(lesson.recipe) is type(Lesson((), "").recipe) and before.golden and before.golden.start
-        )
+        is_plain_shard = lesson and not lesson.recipe.combines and before.golden and before.golden.start
         if is_same and (is_plain_shard or not (views.golden.expression or (before.golden and before.golden.others))):
             return
         name = golden_name(self._golden, views.golden, self._actual.place[row])
         self.pairs[row] = Pair(
-            views.actual, views.golden, name, joined(rule or before.golden and before.note, views.note)
+            views.actual, views.golden, name, joined(rule or (before.golden and before.note), views.note)
         )
+
+
+def _unfitting(golden: ModelPass, lesson: Lesson | None) -> View | None:
+    """Several goldens that do not make this tensor as they do in other layers, which is an error."""
+    if lesson is None or len(lesson.goldens) < 2:
+        return None
+    rows = [golden.rows[key] for key in lesson.goldens if key in golden.rows]
+    why = "shapes differ: its goldens do not make a tensor of its shape here. Check that both runs had the same model"
+    return View.of(rows, "", lesson.recipe.SIGN)._replace(obstacle=why)

@@ -1,0 +1,189 @@
+"""Whether a proposal is to be believed. A fault must neither lose its golden nor be paired away with another."""
+
+from bisect import bisect_left, bisect_right
+from functools import cached_property
+from statistics import median_low
+
+from msacc_nb.pairing.by_value.ledger import Ledger
+from msacc_nb.pairing.by_value.limits import ALIKE, CLOSE, SEVERAL, STANDS_OUT, WEAK
+from msacc_nb.pairing.by_value.patterns import Evidence, Guess
+from msacc_nb.pairing.by_value.proposals import Proposal, Stretch
+from msacc_nb.pairing.by_value.recipes import Rotated, Summed
+from msacc_nb.tables import ROOT
+
+_GAIN = 0.95
+
+
+class Scrutiny:
+    def __init__(self, evidence: Evidence, ledger: Ledger, stretches: list[Stretch]) -> None:
+        self._evidence, self._mine, self._theirs, self._ledger = evidence, evidence.mine, evidence.theirs, ledger
+        self._owners = {
+            self._theirs.born[evidence.namesakes[row]]: row for row in evidence.named if row not in self._mine.original
+        }
+        tops = [
+            (one, one.proposals[0])
+            for one in stretches
+            if one.proposals and self._mine.side.io[one.rows[0]] == "output"
+        ]
+        novel = sum(len(one.rows) for one, top in tops if not top.is_hinted and top.nearest < CLOSE)
+        self._are_names_doubtful = novel >= SEVERAL
+        self.is_rewritten = any(self._shows_rewriting(*top) for top in tops)
+        """The two sides do not just name the same tensors otherwise, so each may have some that the other lacks."""
+        self._are_names_doubtful |= self.is_rewritten
+
+    def _shows_rewriting(self, stretch: Stretch, top: Proposal) -> bool:
+        row, guess = next(iter(top.guesses.items()))
+        is_made = top.pattern.recipe.combines and self._evidence.rows_of(guess) != (self._evidence.namesakes.get(row),)
+        is_overruled = len(stretch.rows) > 1 and self._replaces_names(top) and self._may_replace_names(stretch, top)
+        return (is_made or is_overruled) and top.nearest < ALIKE and not self._is_refuted(top)
+
+    def is_credible(self, stretch: Stretch, proposal: Proposal, *, sure_only: bool) -> bool:
+        """With `sure_only`, a row that stands alone is put off unless it has a close golden of its own."""
+        evidence, row, nearest, is_alone = self._evidence, stretch.rows[0], proposal.nearest, len(stretch.rows) == 1
+        if row in evidence.given:
+            return nearest < ALIKE
+        if nearest > 0 and "float" not in self._mine.side.form[row].dtype:
+            return False  # positions and slots in a cache, say, are alike and yet not the same
+        if self._ledger.is_taken(proposal) or ((self.is_rewritten or not is_alone) and self._is_refuted(proposal)):
+            return False
+        if not self.spares_names(stretch, proposal):
+            return False
+        if not is_alone and (nearest < CLOSE or proposal.is_hinted):
+            return True
+        is_in_turn = 2 * sum(evidence.is_in_turn(*item) for item in proposal.guesses.items()) > len(proposal.guesses)
+        if is_alone and sure_only:
+            return nearest < CLOSE and is_in_turn and (row not in self._mine.original or row in evidence.named)
+        if is_alone and (nearest < CLOSE or proposal.is_hinted):
+            return self._mine.is_telling[proposal.guesses[row].entry]
+        if evidence.are_weights or (proposal.pattern.recipe.part is None and self._has_other_owners(proposal)):
+            return False
+        furthest = ALIKE if is_alone and self.is_rewritten else WEAK
+        return nearest < furthest and is_in_turn and self._earns_its_recipe(proposal)
+
+    def means_something_else(self, stretch: Stretch, by_name: Proposal) -> bool:
+        row, is_taken = stretch.rows[0], self._ledger.is_taken
+        if row in self._evidence.given or (other := self._evidence.namesakes.get(row)) is None:
+            return False
+        is_other_argument = (
+            self._mine.side.io[row] == "input" and self._mine.side.labels[row] != self._theirs.side.labels[other]
+        )
+        if is_other_argument and self.is_rewritten and by_name.nearest >= CLOSE:
+            return self._is_refuted(by_name) or is_taken(by_name, for_sure=True)
+        return (
+            len(stretch.rows) > 1
+            and self._is_refuted(by_name)
+            and (self.is_rewritten or is_taken(by_name, for_sure=True))
+        )
+
+    def spares_names(self, stretch: Stretch, proposal: Proposal) -> bool:
+        """Whether it leaves each row the namesake that fits it, or has good reason not to."""
+        return not self._replaces_names(proposal) or self._may_replace_names(stretch, proposal)
+
+    def _replaces_names(self, proposal: Proposal) -> bool:
+        named, twin = self._evidence.named, self._theirs.twin
+        return any(
+            self._evidence.is_made(guess)
+            or guess.entry != named[row].entry
+            or twin[guess.goldens[0]] != twin[named[row].goldens[0]]
+            for row, guess in proposal.guesses.items()
+            if row in named
+        )
+
+    def _may_replace_names(self, stretch: Stretch, proposal: Proposal) -> bool:
+        """A faulty op may well equal another golden: it was skipped, or wrote the wrong buffer, or added too much."""
+        evidence, mine, (row, guess) = self._evidence, self._mine, next(reversed(proposal.guesses.items()))
+        is_alone, is_made = len(stretch.rows) == 1, evidence.is_made(guess)
+        if stretch.rows[0] in self._ledger.disowned:
+            return True
+        if mine.side.io[row] == "input":
+            return self._are_names_doubtful
+        if row in mine.original and not mine.ways[guess.entry].summed:
+            # A layer that hands on its branch must hand on its residual too, or else it has forgotten that.
+            return self.hands_on(row) and (self._has_second_result(row) or (not is_alone and self._leads_on(proposal)))
+        if is_made and self._is_own_call(row, guess):
+            return not is_alone or guess.distance < ALIKE
+        if is_alone:
+            owners = {self._owners.get(self._theirs.born[other], row) for other in evidence.rows_of(guess)}
+            return self._are_names_doubtful and guess.distance < CLOSE and (proposal.is_hinted or owners == {row})
+        return proposal.is_hinted or self._leads_on(proposal)
+
+    def _is_own_call(self, row: int, guess: Guess) -> bool:
+        side, namesake = self._theirs.side, self._evidence.namesakes.get(row)
+        found = {(side.calls[other], side.io[other]) for other in self._evidence.rows_of(guess)}
+        return namesake is not None and found == {(side.calls[namesake], "output")}
+
+    def _has_second_result(self, row: int) -> bool:
+        side = self._mine.side
+        beside = (other for other in (row - 1, row + 1) if other in self._mine.entries and side.io[other] == "output")
+        return any(side.calls[other] == side.calls[row] and side.form[other] == side.form[row] for other in beside)
+
+    def _leads_on(self, proposal: Proposal) -> bool:
+        """Where a row equals the proposed golden, what is made from the row must be right."""
+        close = [(row, guess.distance) for row, guess in proposal.guesses.items() if guess.distance < CLOSE]
+        wrong = sum(min(self._after(row, 2), default=0) > max(STANDS_OUT * far, CLOSE / 2) for row, far in close)
+        return 2 * wrong <= len(close)
+
+    def hands_on(self, row: int) -> bool:
+        """Whether the copy is a module's output that a module inside it made."""
+        side, original = self._mine.side, self._mine.original[row]
+        if side.op[row] == ROOT or side.op[original].startswith((f"{side.op[row]}.", f"{side.op[row]}/")):
+            return True
+        call, callers = side.tensor[original].rsplit(":", 2)[0], set()
+        while (call := self._parents.get(call, "")) not in callers:
+            callers.add(call)
+        return side.tensor[row].rsplit(":", 2)[0] in callers
+
+    @cached_property
+    def _parents(self) -> dict[str, str]:
+        side, parents = self._mine.side, self._mine.side.texts("parent")
+        return {side.tensor[row].rsplit(":", 2)[0]: parents[row] for row in self._mine.entries}
+
+    def _earns_its_recipe(self, proposal: Proposal) -> bool:
+        """Far from the goldens, anything made of them is a little like a tensor, so it must be nearer than they are.
+
+        Not so where the error starts: a wrong rotation is nearer to none than to the right one.
+        """
+        evidence, guesses = self._evidence, proposal.guesses.values()
+        row, first = next(iter(proposal.guesses.items()))
+        place = bisect_left(self._distinct, row)
+        starts_here = any(evidence.best[other] < CLOSE for other in self._distinct[max(place - 2, 0) : place])
+        if type(first.recipe) is Summed and proposal.nearest > 3 * CLOSE:
+            return False  # behind a gross fault, many sums are as like a residual stream as the right one
+        if not first.recipe.combines or (isinstance(first.recipe, Rotated) and starts_here):
+            return True
+        return all(
+            sum(proposal.distances)
+            < _GAIN * sum(evidence.likeness.distances((it.entry, it.goldens[n]) for it in guesses))
+            for n, other in enumerate(first.goldens)
+            if self._theirs.kinds[other] == self._mine.kinds[first.entry]
+        )
+
+    def _has_other_owners(self, proposal: Proposal) -> bool:
+        """Whether the names give most of these goldens to other tensors, which nothing has yet taken them from."""
+        born, count = self._mine.born, 0
+        for row, guess in proposal.guesses.items():
+            owners = {self._owners.get(self._theirs.born[other], row) for other in self._evidence.rows_of(guess)}
+            count += any(
+                born[it] != born[row] and it not in self._ledger.chosen for it in owners - self._ledger.disowned
+            )
+        return 2 * count > len(proposal.guesses)
+
+    def _is_refuted(self, proposal: Proposal) -> bool:
+        """If most of these rows were so far off, what follows them could not be right."""
+        standing = sum(self.stands_out(row, guess.distance) for row, guess in proposal.guesses.items())
+        return 2 * standing > len(proposal.guesses)
+
+    def stands_out(self, row: int, distance: float) -> bool:
+        after = [] if self._evidence.are_weights or distance < 2 * CLOSE else self._after(row, 5)
+        return bool(after) and distance > STANDS_OUT * median_low(after)
+
+    def _after(self, row: int, count: int) -> list[float]:
+        """How near the next distinct tensors are to any golden."""
+        first = bisect_right(self._distinct, row)
+        return [self._evidence.best[other] for other in self._distinct[first : first + count]]
+
+    @cached_property
+    def _distinct(self) -> list[int]:
+        mine = self._mine
+        floats = (row for row in mine.entries if row not in mine.original and "float" in mine.side.form[row].dtype)
+        return [row for row in floats if any(mine.is_telling[entry] for entry in mine.entries[row].values())]
