@@ -47,6 +47,8 @@ class Expression:
     def transpose(self, *axes: int) -> Expression:
         if sorted(axes) != list(range(len(self.shape))):
             raise LayoutError(f"{list(axes)} is no order of the axes of {list(self.shape)}")
+        if self.kind == "transpose":
+            return self.operands[0].transpose(*(self.numbers[axis] for axis in axes))
         shape, long = tuple(self.shape[axis] for axis in axes), [axis for axis in axes if self.shape[axis] != 1]
         return self.reshape(*shape) if long == sorted(long) else Expression("transpose", shape, (self,), axes)
 

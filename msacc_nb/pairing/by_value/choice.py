@@ -28,10 +28,13 @@ class Chooser:
         originals, copies = kinds.get(False, []), kinds.get(True, [])
         self._settle(originals, sure_only=True)
         self._follow_regardless(CLOSE)
-        self._fill_gaps(originals)
+        # A call's outputs may have been made in any order, as a residual is made before its norm.
+        rows = sorted(row for one in originals for row in one.rows if row not in self._chosen)
+        self._fill_gaps([row for row in rows if not self.scrutiny.has_second_result(row)])
+        self._settle([one for one in originals if self._is_untouched(one)], sure_only=False)
         self._settle(self._leftovers(originals), sure_only=False)
-        self._fill_gaps(originals)
-        self._fill_gaps(originals, before_their_calls=True)
+        self._fill_gaps(rows)
+        self._fill_gaps([row for row in rows if self._mine.side.slot[row]], earlier_by=2)
         self._settle_copies(copies)
         self._settle_copies(self._leftovers(copies))
         self._drop_lone_parts()
@@ -45,6 +48,9 @@ class Chooser:
         return 2 * sum(mine.side.io[row] == "input" or self.scrutiny.hands_on(row) for row in rows) > len(
             stretch.probes
         )
+
+    def _is_untouched(self, stretch: Stretch) -> bool:
+        return len(stretch.rows) > 1 and self._chosen.keys().isdisjoint(stretch.rows)
 
     def _settle(self, stretches: list[Stretch], *, sure_only: bool) -> None:
         queue = [(one.proposals[0].urgency, number, 0) for number, one in enumerate(stretches) if one.proposals]
@@ -89,15 +95,12 @@ class Chooser:
             else:
                 self._settle([stretch], sure_only=False)
 
-    def _fill_gaps(self, stretches: list[Stretch], *, before_their_calls: bool = False) -> None:
-        """A call's second output may have been made before its first, as a residual is before its norm."""
+    def _fill_gaps(self, rows: list[int], earlier_by: int = 0) -> None:
         evidence, side = self._evidence, self._mine.side
-        rows = sorted(row for one in stretches for row in one.rows if row not in self._chosen)
-        places = {
-            row: row - 2 * before_their_calls
-            for row in rows
-            if side.io[row] == "output" and row not in evidence.given and side.slot[row] >= before_their_calls
-        }
+        waiting = (
+            row for row in rows if side.io[row] == "output" and not (row in self._chosen or row in evidence.given)
+        )
+        places = {row: row - earlier_by for row in waiting}
         for row, other in pairs_in_gaps(evidence, self._ledger, places) if places else ():
             if not (pair := evidence.fitting(row, other)):
                 self._chosen[row] = Choice(Ground.ORDER, (other,))

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
+from itertools import product
 from math import prod
 
 from msacc_nb.pairing.by_value.ledger import Ledger
@@ -19,19 +21,25 @@ def pairs_in_gaps(evidence: Evidence, ledger: Ledger, places: dict[int, int]) ->
     )
     chain, claimed = Chain(links, (mine.side.size, theirs.distinct_count)), ledger.claimed()
     holders = {born: row for row, born in reversed(theirs.born.items()) if theirs.side.io[row] == "output"}
+    holders = {born: row for row, born in theirs.born.items() if row not in theirs.original} | holders
     free = {row: born for born, row in sorted(holders.items()) if born not in claimed}
     for rows, others in chain.gaps(places, free) if chain.is_orderly else ():
-        rows = rows if len(rows) == len(others) else [row for row in rows if row not in mine.original]
-        if len(rows) != len(others):  # then only the sizes that both have equally many of
-            counts = Counter(map(mine.kind_of, rows)), Counter(map(theirs.kind_of, others))
-            even = {kind for kind, count in counts[0].items() if kind and counts[1][kind] == count}
-            rows, others = (
-                [it for it in rows if mine.kind_of(it) in even],
-                [it for it in others if theirs.kind_of(it) in even],
-            )
-        pairs = list(zip(rows, others, strict=True))
-        if all(_are_of_one_size(evidence, *pair) for pair in pairs):
-            yield from pairs
+        # What one side's own code computes between modules shows only as an input, and the other may not have it.
+        goldens = others, [other for other in others if theirs.side.io[other] == "output"]
+        actuals = rows, [row for row in rows if row not in mine.original]
+        choices = [*product(actuals, goldens), *(_of_even_kinds(evidence, actuals[1], some) for some in goldens)]
+        for ones, some in choices:
+            if len(ones) == len(some) > 0 and all(map(partial(_are_of_one_size, evidence), ones, some, strict=True)):
+                yield from zip(ones, some, strict=True)
+                break
+
+
+def _of_even_kinds(evidence: Evidence, rows: list[int], others: list[int]) -> tuple[list[int], list[int]]:
+    """Those of the sizes that both sides have equally many of."""
+    mine, theirs = evidence.mine.kind_of, evidence.theirs.kind_of
+    counts = Counter(map(mine, rows)), Counter(map(theirs, others))
+    even = {kind for kind, count in counts[0].items() if kind and counts[1][kind] == count}
+    return [row for row in rows if mine(row) in even], [other for other in others if theirs(other) in even]
 
 
 def _are_of_one_size(evidence: Evidence, row: int, other: int) -> bool:

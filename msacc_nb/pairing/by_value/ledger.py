@@ -49,6 +49,9 @@ class Ledger:
         """The distinct goldens that some row has."""
         return {self._theirs.born[other] for choice in self.chosen.values() for other in choice.goldens}
 
+    def has_claim_on(self, golden: int) -> bool:
+        return self._theirs.born[golden] in self._claims
+
     def is_taken(self, proposal: Proposal, *, for_sure: bool = False) -> bool:
         """Whether other values have these goldens. A cast of the same tensor, or a part of a fused one, is no rival."""
         mine, sure, unsure = self._mine, [], []

@@ -12,7 +12,7 @@ from msacc_nb.pairing.by_value.limits import CLOSE, ORDER_SLACK, UNRELATED, WEAK
 from msacc_nb.pairing.by_value.nearest import Likeness
 from msacc_nb.pairing.by_value.order import Chain
 from msacc_nb.pairing.by_value.passes import Cut
-from msacc_nb.pairing.by_value.recipes import ViewRecipe
+from msacc_nb.pairing.by_value.recipes import Rotated, ViewRecipe
 from msacc_nb.pairing.by_value.samples import Sketches, sketched_channels
 
 AS_IT_IS = ViewRecipe()
@@ -28,7 +28,7 @@ class Follows(NamedTuple):
 
     family: int
     offset: int | None
-    """What is added to the actual's index. None if the family has one tensor, which serves all."""
+    """What is added to the actual's index. None for a rotary table, which serves all layers."""
     cut: Cut
 
 
@@ -117,7 +117,7 @@ class Evidence:
         sources = []
         for other in goldens:
             family, its_index = families.of[self.theirs.rows[other]]
-            is_shared = len(goldens) > 1 and len(families.members[family]) == 1
+            is_shared = isinstance(recipe, Rotated) and other != goldens[0] and len(families.members[family]) == 1
             sources.append(Follows(family, None if is_shared else its_index - index, self.theirs.ways[other].cut))
         return NamePattern(way.cut, way.summed, tuple(sources), recipe)
 

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate, product
+from itertools import accumulate, combinations, product
 from math import gcd
 
 import numpy as np
 
 from msacc_nb.core import Expression, LayoutError, Shape
 from msacc_nb.core.expressions import concat, source
+from msacc_nb.errors import joined
 from msacc_nb.tables import grouped
 
 _MOST_GROUPS, _MOST_QUERIES_PER_KEY = 128, 16
@@ -73,14 +74,13 @@ class Recut(ViewRecipe):
         return concat([parts[pick].reshape(*shape) for pick in self.picks], -1).reshape(count, -1)
 
     def describe(self) -> str:
+        sizes = ", ".join(str(self.sizes[pick]) for pick in self.picks)
+        words = f"it fuses parts of {sizes} channels" + f", interleaved in {self.groups} groups" * (self.groups > 1)
         if self.part is not None:
-            first, size, turns = sum(self.sizes[: self.picks[0]]), self.sizes[self.picks[0]], self.golden_groups
-            each = f" of each of its {turns} groups" * (turns > 1)
-            return f"it is channels {first // turns}:{(first + size) // turns}{each} of a fused golden"
-        turns = max(self.groups, self.golden_groups)
-        sizes = ", ".join(map(str, self.sizes))
-        whose = " in the golden" * (self.golden_groups > 1)
-        return f"it fuses parts of {sizes} channels" + f", interleaved in {turns} groups{whose}" * (turns > 1)
+            first, stop = (sum(self.sizes[:end]) // self.golden_groups for end in (self.picks[0], self.picks[-1] + 1))
+            part = f"it is channels {first}:{stop} of " + "each group of " * (self.golden_groups > 1) + "a fused golden"
+            words = joined(part, len(self.picks) > 1 and words)
+        return joined(words, self.golden_groups > 1 and f"the golden's parts take turns in {self.golden_groups} groups")
 
     @property
     def part(self) -> object:
@@ -153,15 +153,19 @@ def _recuts(width: int, shares: int, widths: Shape) -> Iterator[tuple[ViewRecipe
                     yield Recut(shares, sizes, tuple(range(count)), 1, groups), sizes
     for fused in widths:
         for sizes in _usual_parts(fused) if fused >= whole else ():
-            every = tuple(range(len(sizes)))
-            for groups in _turns(sizes, 1):
-                for pick in (pick for pick in every if sizes[pick] == whole):
-                    yield Recut(shares, sizes, (pick,), groups), (fused,)
-                if fused == whole and groups > 1:
-                    if gcd(*sizes) % shares == 0:
-                        yield Recut(shares, sizes, every, groups, shares), (fused,)
-                    if groups % shares == 0:
-                        yield Recut(shares, sizes, every, 1, groups), (fused,)
+            for first, stop in combinations(range(len(sizes) + 1), 2):
+                if sum(sizes[first:stop]) == whole:
+                    picks, is_all = tuple(range(first, stop)), whole == fused
+                    for golden_groups, groups in _both_turns(sizes, picks, shares):
+                        if not (is_all and golden_groups == groups):
+                            yield Recut(shares, sizes, picks, golden_groups, groups), (fused,)
+
+
+def _both_turns(sizes: Shape, picks: Shape, shares: int) -> Iterator[tuple[int, int]]:
+    """The parts take turns by head on one side at most, and otherwise by rank or not at all."""
+    own = _turns(tuple(sizes[pick] for pick in picks), shares) if len(picks) > 1 else [1]
+    yield from ((1, groups) for groups in own)
+    yield from ((golden_groups, groups) for golden_groups in _turns(sizes, 1)[1:] for groups in own[:1])
 
 
 def _turns(sizes: Shape, shares: int) -> list[int]:

@@ -38,7 +38,7 @@ class Scrutiny:
         return (is_made or is_overruled) and top.nearest < ALIKE and not self._is_refuted(top)
 
     def is_credible(self, stretch: Stretch, proposal: Proposal, *, sure_only: bool) -> bool:
-        """With `sure_only`, a row that stands alone is put off unless it has a close golden of its own."""
+        """With `sure_only`, what order may settle better is put off: a far second choice, or a lone row's far golden."""
         evidence, row, nearest, is_alone = self._evidence, stretch.rows[0], proposal.nearest, len(stretch.rows) == 1
         if row in evidence.given:
             return nearest < ALIKE
@@ -57,8 +57,15 @@ class Scrutiny:
             return self._mine.is_telling[proposal.guesses[row].entry]
         if evidence.are_weights or (proposal.pattern.recipe.part is None and self._has_other_owners(proposal)):
             return False
-        furthest = ALIKE if is_alone and self.is_rewritten else WEAK
+        if sure_only and proposal is not stretch.proposals[0]:
+            return False
+        furthest = ALIKE if is_alone and self.is_rewritten and self._has_rival(stretch, proposal) else WEAK
         return nearest < furthest and is_in_turn and self._earns_its_recipe(proposal)
+
+    def _has_rival(self, stretch: Stretch, proposal: Proposal) -> bool:
+        """Whether another whole golden is about as near."""
+        whole = (other for other in stretch.proposals if not other.pattern.recipe.combines)
+        return any(proposal.nearest != other.nearest < proposal.nearest / _GAIN**4 for other in whole)
 
     def means_something_else(self, stretch: Stretch, by_name: Proposal) -> bool:
         row, is_taken = stretch.rows[0], self._ledger.is_taken
@@ -99,7 +106,7 @@ class Scrutiny:
             return self._are_names_doubtful
         if row in mine.original and not mine.ways[guess.entry].summed:
             # A layer that hands on its branch must hand on its residual too, or else it has forgotten that.
-            return self.hands_on(row) and (self._has_second_result(row) or (not is_alone and self._leads_on(proposal)))
+            return self.hands_on(row) and (self.has_second_result(row) or (not is_alone and self._leads_on(proposal)))
         if is_made and self._is_own_call(row, guess):
             return not is_alone or guess.distance < ALIKE
         if is_alone:
@@ -112,7 +119,7 @@ class Scrutiny:
         found = {(side.calls[other], side.io[other]) for other in self._evidence.rows_of(guess)}
         return namesake is not None and found == {(side.calls[namesake], "output")}
 
-    def _has_second_result(self, row: int) -> bool:
+    def has_second_result(self, row: int) -> bool:
         side = self._mine.side
         beside = (other for other in (row - 1, row + 1) if other in self._mine.entries and side.io[other] == "output")
         return any(side.calls[other] == side.calls[row] and side.form[other] == side.form[row] for other in beside)
@@ -147,8 +154,10 @@ class Scrutiny:
         row, first = next(iter(proposal.guesses.items()))
         place = bisect_left(self._distinct, row)
         starts_here = any(evidence.best[other] < CLOSE for other in self._distinct[max(place - 2, 0) : place])
-        if type(first.recipe) is Summed and proposal.nearest > 3 * CLOSE:
-            return False  # behind a gross fault, many sums are as like a residual stream as the right one
+        if type(first.recipe) is Summed:
+            # Behind a gross fault many sums are alike. And a term that no row has may be this row's own golden.
+            if proposal.nearest > 3 * CLOSE or not all(map(self._ledger.has_claim_on, evidence.rows_of(first))):
+                return False
         if not first.recipe.combines or (isinstance(first.recipe, Rotated) and starts_here):
             return True
         return all(
