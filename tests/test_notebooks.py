@@ -27,6 +27,11 @@ FINDINGS = {
         assert sorted(suspects["op"]) == sorted(planted) and len(planted) == 3
         assert len(ma.diagnose(two_dumps)) < 3 and ma.diagnose(healthy).empty
     """,
+    "port": """
+        ma.assert_healthy(healthy)
+        assert set(suspects["op"]) == set(ma.diagnose(again)["op"]) == {"blocks.17.attend"}
+        assert rows["golden_tensor"].str.contains("layers.[45]").all() and len(rows) == 8
+    """,
     "float16_overflow": """
         assert (outputs[0][0] == outputs[1][0]).all()
         assert {"head/norm/square", "head/norm/sum"} <= set(keep.split())

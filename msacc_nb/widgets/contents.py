@@ -31,6 +31,7 @@ VIEWS = ("order", "op_type", "scope", "heatmap")
 DETAILS = (
     *("op", "op_type", "label", "dtype", "shape", "layout", "golden_tensor", "golden_dtype", "relation", "origins"),
     *("source", "basis", "edges", "evidence", "reason", "error", "scope", "step", "rank", "value", "golden_value"),
+    *("golden_view", "view", "parts"),
 )
 """The columns that describe the selected row."""
 

@@ -82,6 +82,8 @@ class Tracer:
             self._start(row, source, self._growth.upstream[row] if score.upstream is None else score.upstream)
         elif source and (self._drift.may_be[row] or self._shows(row, source)):
             self._inherit(row, source)
+            for parent in () if self._lineage.guessed[row] else tainted:  # whichever of them the error is from
+                self._carrying[parent].reached = True
         elif signals.broken[row] or signals.checksummed[row]:
             trace.inherited[row] = np.inf
         elif not signals.restated[row]:

@@ -19,8 +19,8 @@ class Chooser:
         self._evidence, self._mine, self._ledger, self._chosen = evidence, evidence.mine, ledger, ledger.chosen
         self._proposer = Proposer(evidence, shares)
         self._followed: list[tuple[Stretch, Proposal]] = []
-        rows = (row for row in self._mine.entries if row not in self._chosen)
-        families = grouped(((self._mine.families.of[row][0], row in evidence.given), row) for row in rows)
+        open_rows = (row for row in self._mine.entries if row not in self._chosen)
+        families = grouped(((self._mine.families.of[row][0], row in evidence.given), row) for row in open_rows)
         stretches = self._proposer.stretches(part for rows in families.values() for part in evidence.stretches(rows))
         self.scrutiny = Scrutiny(evidence, ledger, stretches)
 

@@ -1,8 +1,10 @@
 """Whether a proposal is to be believed. A fault must neither lose its golden nor be paired away with another."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from functools import cached_property
 from statistics import median_low
+
+import numpy as np
 
 from msacc_nb.pairing.by_value.ledger import Ledger
 from msacc_nb.pairing.by_value.limits import ALIKE, CLOSE, SEVERAL, STANDS_OUT, WEAK
@@ -38,7 +40,7 @@ class Scrutiny:
         return (is_made or is_overruled) and top.nearest < ALIKE and not self._is_refuted(top)
 
     def is_credible(self, stretch: Stretch, proposal: Proposal, *, sure_only: bool) -> bool:
-        """With `sure_only`, what order may settle better is put off: a far second choice, or a lone row's far golden."""
+        """With `sure_only`, a far second choice or a lone row's far golden is put off, for order to settle."""
         evidence, row, nearest, is_alone = self._evidence, stretch.rows[0], proposal.nearest, len(stretch.rows) == 1
         if row in evidence.given:
             return nearest < ALIKE
@@ -146,19 +148,14 @@ class Scrutiny:
         return {side.tensor[row].rsplit(":", 2)[0]: parents[row] for row in self._mine.entries}
 
     def _earns_its_recipe(self, proposal: Proposal) -> bool:
-        """Far from the goldens, anything made of them is a little like a tensor, so it must be nearer than they are.
-
-        Not so where the error starts: a wrong rotation is nearer to none than to the right one.
-        """
+        """Far from the goldens, anything made of them is a little like a tensor, so it must be nearer than they are."""
         evidence, guesses = self._evidence, proposal.guesses.values()
-        row, first = next(iter(proposal.guesses.items()))
-        place = bisect_left(self._distinct, row)
-        starts_here = any(evidence.best[other] < CLOSE for other in self._distinct[max(place - 2, 0) : place])
-        if type(first.recipe) is Summed:
-            # Behind a gross fault many sums are alike. And a term that no row has may be this row's own golden.
-            if proposal.nearest > 3 * CLOSE or not all(map(self._ledger.has_claim_on, evidence.rows_of(first))):
-                return False
-        if not first.recipe.combines or (isinstance(first.recipe, Rotated) and starts_here):
+        first = next(iter(guesses))
+        # Behind a gross fault many sums are alike. And a term that no row has may be this row's own golden.
+        is_doubtful = proposal.nearest > 3 * CLOSE or not all(map(self._ledger.has_claim_on, evidence.rows_of(first)))
+        if type(first.recipe) is Summed and is_doubtful:
+            return False
+        if not first.recipe.combines or (isinstance(first.recipe, Rotated) and self._keeps_lengths(first)):
             return True
         return all(
             sum(proposal.distances)
@@ -166,6 +163,12 @@ class Scrutiny:
             for n, other in enumerate(first.goldens)
             if self._theirs.kinds[other] == self._mine.kinds[first.entry]
         )
+
+    def _keeps_lengths(self, guess: Guess) -> bool:
+        """A wrong rotation may be nearer to none than to the right one, but any leaves each token its length."""
+        mine, theirs = self._mine.sample(guess.entry), self._theirs.sample(guess.goldens[0])
+        lengths = [np.linalg.norm(one[:, : mine.shape[1]].astype(float), axis=1) for one in (mine, theirs)]
+        return np.allclose(lengths[0], lengths[1], rtol=CLOSE / 2, atol=0)
 
     def _has_other_owners(self, proposal: Proposal) -> bool:
         """Whether the names give most of these goldens to other tensors, which nothing has yet taken them from."""

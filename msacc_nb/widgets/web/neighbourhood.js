@@ -3,6 +3,7 @@
 import { badge, fill, h, latest, name } from "./dom.js";
 import { cell } from "./format.js";
 
+const MOST_PARTS = 8;
 const MOST_NODES = 3;
 const EDGE_DOUBTS = {
   order: "No graph: these edges follow execution order.",
@@ -143,6 +144,14 @@ function around({ ops, starts, sources }, row) {
   return { members, producers: [...producers], consumers: [...consumers.values()] };
 }
 
+/** A view, and a line for each tensor that it calls t0, t1 and so on. */
+function viewed(label, view, names) {
+  if (!view) return [];
+  const parts = names.split(/ [|+*] /).map((name, number) => [`t${number}`, name]);
+  const rest = parts.length > MOST_PARTS ? [["…", `${parts.length - MOST_PARTS} more`]] : [];
+  return [[label, view], ...parts.slice(0, MOST_PARTS), ...rest];
+}
+
 function facts(text) {
   const joined = (...parts) => parts.filter(Boolean).join(" · ");
   const labelled = (column) => text(column) && `${column} ${text(column)}`;
@@ -154,7 +163,10 @@ function facts(text) {
     ["Value", joined(text("value"), text("golden_value") && `golden ${text("golden_value")}`)],
     ["Tensor", joined(text("dtype"), text("shape"), text("layout"))],
     ["Run", joined(text("scope"), labelled("step"), labelled("rank"))],
-    ["Golden", joined(text("golden_tensor"), text("golden_dtype"))],
+    ...viewed("Compared as", text("view"), text("parts") || text("tensor")),
+    ...(text("golden_view")
+      ? viewed("Golden", joined(text("golden_view"), text("golden_dtype")), text("golden_tensor"))
+      : [["Golden", joined(text("golden_tensor"), text("golden_dtype"))]]),
     [origins && origins.includes(", ") ? "Fuses" : "Origin", origins],
     ["Basis", text("basis") !== "values" && text("basis")],
     ["Source", text("source")],
