@@ -68,7 +68,7 @@ class Form(NamedTuple):
     def is_numeric(self) -> bool:
         """Whether it holds real numbers along at least one axis."""
         is_real = self.dtype in DTYPES and DTYPES[self.dtype].kind not in ("complex", "opaque")
-        return is_real and bool(self.shape) and 0 not in (self.shape or ())
+        return is_real and bool(self.shape) and 0 < prod(self.shape or ()) <= MAX_ELEMENTS
 
     def describe(self) -> str:
         """

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import msacc_nb as ma
 from tests.support.runs import passes
-from tests.support.stacks import fused, goldens, other_name, renamed, stack
+from tests.support.stacks import as_parts, fused, goldens, other_name, renamed, stack
 
 GOLDEN, HALF = stack(), stack(dtype="bfloat16")
 NAMINGS = {
@@ -89,6 +89,54 @@ def test_a_few_equal_values_are_no_pattern():
     assert table["status"].value_counts().to_dict() == {"compared": len(GOLDEN), "unmatched": 2, "missing": 2}
     with pytest.raises(ma.DumpError, match="Their values show no pairs either"):
         ma.compare(renamed(stack(seed=1)), GOLDEN)
+
+
+@pytest.mark.parametrize("is_port", [False, True])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda run: run["layers.5.down"] + run["layers.4"],
+        lambda run: run["final"] + run["layers.5"],
+        lambda run: run["final"] * run["layers.5"],
+        lambda run: run["layers.5"],
+        lambda run: np.concatenate([run["final"][..., ::2], run["final"][..., 1::2]], -1),
+    ],
+)
+def test_a_lone_fault_that_equals_some_view_of_the_golden_is_not_paired_away(fault, is_port):
+    golden = GOLDEN | {"final": stack(seed=4)["embed"]}
+    spare = {f"spare{number}": np.arange(5.0 + number) for number in range(3)}
+    actual = (fused(GOLDEN) if is_port else GOLDEN) | {"probe": np.ones((3, 3)), "final": fault(golden)}
+    table = ma.compare(actual, spare | golden)
+    assert goldens(table)["final"] == "final"
+    assert suspects(table) == ["final"]
+
+
+SHAPES = st.lists(st.sampled_from([0, 1, 2, 3, 4, 6]), max_size=5).map(tuple)
+TENSORS = st.dictionaries(
+    st.sampled_from(
+        [f"{op}{n}:{io}" for op in ("a.", "m.a.") for n in range(3) for io in ("input:0", "output:0", "output:1")]
+    ),
+    st.tuples(SHAPES | st.sampled_from([(2, 3, 4), (6, 4), (3, 2, 4)]), st.sampled_from("ffffei?F"), st.integers(0, 2)),
+    min_size=1,
+)
+
+
+@settings(max_examples=120, deadline=None, derandomize=True)
+@given(st.lists(TENSORS, min_size=1, max_size=2), TENSORS, st.sampled_from(["step", "rank"]))
+def test_any_two_dumps_give_one_row_for_each_tensor(parts, golden, column):
+    def filled(tensors):
+        return {
+            name: (np.random.default_rng(seed).normal(size=shape) * 9).astype(dtype)
+            for name, (shape, dtype, seed) in tensors.items()
+        }
+
+    shared = {"same": np.ones(3)}
+    actual = as_parts([shared | filled(part) for part in parts], column)
+    table = ma.pair(actual, shared | filled(golden), by_value=True)
+    assert (table["status"] != "missing").sum() == len(actual)
+    for row in table[table["status"] == "compared"].to_dict("records"):
+        first, second = ma.load_pair(row)
+        assert first.shape == second.shape
 
 
 def test_pair_reads_no_values_unless_asked(monkeypatch):

@@ -58,6 +58,14 @@ def test_steps_past_the_goldens_text_are_unchecked():
 @pytest.mark.parametrize("cut", [np.s_[:, :7], np.s_[:1]])
 def test_one_pass_that_lacks_tokens_or_sequences_does_not_pass(cut):
     assert set(ma.compare(each(GOLDEN, lambda x: x[cut]), GOLDEN)["status"]) == {"error"}
+    assert set(ma.compare(GOLDEN, each(GOLDEN, lambda x: x[cut]))["status"]) == {"error"}
+
+
+def test_tokens_that_pad_a_batch_to_a_graphs_size():
+    golden = each(GOLDEN, np.concatenate)
+    table = ma.compare(each(golden, lambda x: np.vstack([x, np.ones((8, x.shape[1]), "float32")])), golden)
+    assert is_exact(table)
+    assert "8 of its tokens have no golden" in table["reason"][0]
 
 
 @quick
@@ -121,6 +129,14 @@ def test_a_rank_with_anothers_shard_is_a_fault():
     table = ma.compare(as_parts(ranks, "rank"), GOLDEN)
     wrong = table[table["max_abs_error"] > 1e-5]
     assert wrong[["op", "rank"]].values.tolist() == [[f"layers.{layer}.act", 1] for layer in range(3)]
+
+
+def test_a_forgotten_all_reduce_is_no_partial_sum():
+    ranks = [{name: value / 2 if name != "embed" else value for name, value in GOLDEN.items()}] * 2
+    ranks[1] = each(ranks[1], np.copy) | {"layers.0.norm": GOLDEN["layers.0.norm"] / 4}
+    ranks[0] = ranks[0] | {"layers.0.norm": GOLDEN["layers.0.norm"] * 3 / 4}
+    table = ma.compare(as_parts(ranks, "rank"), GOLDEN)
+    assert ma.diagnose(table)["op"][0] == "layers.0.norm"
 
 
 def test_a_chosen_rank_is_placed_by_the_others():

@@ -87,7 +87,7 @@ class Growth:
         gap = thresholds.ACROSS_GAP if has_gap and not self._has_calm_peers(row) else 1
         if is_guessed and not parents:  # its inputs were not dumped either
             gap *= thresholds.ACROSS_GAP
-        elif is_guessed and _is_lone_token(signals, row):
+        elif (is_guessed or "attention" in traits) and _is_lone_token(signals, row):
             gap *= thresholds.LONE_TOKEN
         room = gap * (1 + (elements[row] < thresholds.FEW_ELEMENTS))
         rounding = float(self.rounding[row])

@@ -20,6 +20,7 @@ from msacc_nb.pairing.by_value.samples import (
     tamed,
 )
 from msacc_nb.readers.rules import Side
+from msacc_nb.tables import grouped
 
 _NUMBER = re.compile("([0-9]{1,18})")
 _KEYED = re.compile("[A-Za-z].*[0-9]")
@@ -57,7 +58,7 @@ class Catalogue:
         plans: dict[Form, tuple[Gatherer, list[tuple[Way, int]]]] = {}
         for row in one.rows.values():
             self.entries[row], stored = {}, one.side.stored(row)
-            if stored.path and one.side.form[row].is_numeric:
+            if stored.path and stored.form.is_numeric and ways(one.shape(row)):
                 try:
                     if stored.form not in plans:
                         shape = one.shape(row)
@@ -89,7 +90,10 @@ class Catalogue:
 
     def add_sum(self, row: int, others: list[int], summed: str) -> None:
         """Entries for the row with these added to it: tensors of its own shape, or a vector."""
-        for way, entry in [item for item in self.entries[row].items() if not item[0].summed]:
+        shape, other = (self.model_pass.shape(one) for one in (row, others[0]))
+        for way, entry in list(self.entries[row].items()):
+            if way.summed or (other != shape and way.cut.channels != (len(shape) - 1,)):
+                continue
             try:
                 parts = [self._read(other, way, 0, self.kinds[entry][1]) for other in others]
             except UNREADABLE:
@@ -116,6 +120,12 @@ class Catalogue:
     def sketches(self) -> Sketches:
         return Sketches.of(self._values)
 
+    @cached_property
+    def signatures(self) -> dict[tuple[str, int], list[object]]:
+        """For each call, the sizes of what it takes and gives."""
+        side = self.side
+        return grouped((side.calls[row], (side.io[row], self.kind_of(row))) for row in self.entries)
+
     def kind_of(self, row: int) -> tuple[int, int] | None:
         return next((self.kinds[entry] for entry in self.entries[row].values()), None)
 
@@ -130,10 +140,7 @@ class Catalogue:
 
     @cached_property
     def twins(self) -> dict[int, list[int]]:
-        found: dict[int, list[int]] = {}
-        for entry, first in enumerate(self.twin):
-            found.setdefault(first, []).append(entry)
-        return found
+        return grouped((first, entry) for entry, first in enumerate(self.twin))
 
     @cached_property
     def is_telling(self) -> list[bool]:

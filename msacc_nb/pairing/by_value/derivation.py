@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, product
 from operator import itemgetter
 
 import numpy as np
@@ -51,7 +51,10 @@ class Derivation:
         centre = self._evidence.chain.expected(self._mine.born[row])
         places = sorted(range(centre - _REACH, centre + _REACH + 1), key=lambda place: abs(place - centre))
         near = [self._usual_rows[place] for place in places if 0 <= place < len(self._usual_rows)]
-        return list(dict.fromkeys((self._evidence.namesakes.get(row, *near[:1]), *near))) if near else []
+        namesake = [other] if (other := self._evidence.namesakes.get(row)) is not None else []
+        return namesake + [
+            one for one in near if [self._theirs.born[one]] != [self._theirs.born[it] for it in namesake]
+        ]
 
     @cached_property
     def _usual_rows(self) -> list[int]:
@@ -98,13 +101,16 @@ class Derivation:
                 yield distances.min(), [others[number] for number in pairs[distances.argmin()]], recipe
 
     def _rotated(self, entry: int, others: list[int], shares: int) -> Iterator[_Found]:
-        count, width = self._mine.kinds[entry]
-        for tables in self._rotary_tables:
+        """Where only part of each head turns, that must show: turning less is nearer to any wrong rotation."""
+        distance, (count, width) = self._evidence.distance_as_made, self._mine.kinds[entry]
+        others = [other for other in others if self._theirs.kinds[other][1] == width * shares]
+        for tables, other in product(self._rotary_tables, others):
             its_count, turned = self._theirs.kinds[tables[0]]
-            for recipe in (Rotated(shares, turned * times) for times in (1, 2, 4)):
-                for other in others if its_count == count and width % recipe.head_width == 0 else ():
-                    if self._theirs.kinds[other][1] == width * shares and other not in tables:
-                        yield self._evidence.distance_as_made(entry, (other, *tables), recipe), (other, *tables), recipe
+            for head in (turned, 2 * turned, 4 * turned) if its_count == count and other not in tables else ():
+                if width % head == 0:
+                    far = distance(entry, (other, *tables), recipe := Rotated(shares, head))
+                    if head == turned or far < distance(entry, [other], ViewRecipe(shares)):
+                        yield far, (other, *tables), recipe
 
     @cached_property
     def _rotary_tables(self) -> list[tuple[int, int]]:

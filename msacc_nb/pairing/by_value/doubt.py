@@ -30,7 +30,10 @@ def is_in_doubt(actual: Side, golden: Side, pairs: list[Pair], outcomes: list[Co
         and actual.form[row].is_numeric
     ]
     paths = actual.texts("path") if left else []
-    left = [row for row in left if paths[row]]
+    # Where a rule has placed some ops, its word that the golden lacks others stands.
+    lacking = {row for row, rule in actual.wanted.listed.items() if rule and not actual.wanted.names[row]}
+    lacking = lacking if any(pair.golden for pair in pairs) else set()
+    left = [row for row in left if paths[row] and row not in lacking]
     ranks = [{place.rank for place in side.rows_by_place} for side in (actual, golden)]
     is_sharded = len(ranks[0]) > 1 and len(ranks[1]) == 1
     if any(outcomes[row].status is Status.ERROR for row in left):

@@ -102,7 +102,7 @@ def _add_sums(mine: Catalogue, lineup: Lineup) -> None:
     floats = {name: row for name, row in one.rows.items() if mine.entries[row] and "float" in side.form[row].dtype}
     for name, row in floats.items() if len(lineup.ranks) > 1 else ():
         others = [other for rank in lineup.ranks[1:] if (other := rank.rows.get(name)) is not None]
-        if len(others) == len(lineup.ranks) - 1 and all(side.form[other].shape == one.shape(row) for other in others):
+        if len(others) == len(lineup.ranks) - 1 and all(side.form[other][:2] == side.form[row][:2] for other in others):
             mine.add_sum(row, others, RANKS)
     outputs = grouped((side.calls[row], row) for row in floats.values() if side.io[row] == "output")
     for rows in (rows for rows in outputs.values() if len(rows) == 2):
@@ -121,7 +121,7 @@ class _Ways:
         self._picks = inside[spread_over(len(inside), TOKENS)] if len(inside) else inside
         self._ends = np.intersect1d(tokens.ends, inside)
         shapes = {self._actual.shape(row) for row in self._actual.rows.values()}
-        has_ends = len(self._ends) == len(tokens.ends) < len(tokens.tokens)
+        has_ends = 0 < len(self._ends) == len(tokens.ends) < len(tokens.tokens)
         self._end_widths = {shape[-1] for shape in shapes if shape and has_ends and prod(shape[:-1]) == len(self._ends)}
 
     def of_actual(self, shape: Shape) -> list[Way]:

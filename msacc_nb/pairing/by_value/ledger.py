@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msacc_nb.pairing.by_value.limits import ALIKE, CLOSE, SEVERAL, rounding_of
 from msacc_nb.pairing.by_value.patterns import Evidence, Guess, NamePattern
 from msacc_nb.pairing.by_value.proposals import Proposal
+from msacc_nb.pairing.by_value.recipes import Summed
 
 Ground = Enum("Ground", "NAME VALUES PATTERN ORDER")
 
@@ -79,7 +80,8 @@ class Ledger:
                 is_made = self._evidence.is_made(guess)
                 shape, other = mine.model_pass.shape(row), self._theirs.model_pass.shape(goldens[0])
                 if ground is not Ground.NAME or is_made or (shape != other and sorted(shape) == sorted(other)):
-                    shown[mine.twin[guess.entry]] = SEVERAL if is_made and guess.distance < CLOSE else 1
+                    is_pieced = is_made and not isinstance(guess.recipe, Summed)  # each piece is a tensor that agrees
+                    shown[mine.twin[guess.entry]] = SEVERAL if is_pieced and guess.distance < CLOSE else 1
             if len(shown) >= SEVERAL:
                 break
         return sum(shown.values()) >= SEVERAL

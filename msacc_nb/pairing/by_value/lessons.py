@@ -74,10 +74,11 @@ class Lineup:
             return None
         rows = (row, *(addend for addend in addends if addend is not None))
         golden_forms = self.tokens.main.side.form
+        forms = [*map(self.actual.side.form.__getitem__, rows), *(golden_forms[it] for it in goldens if it is not None)]
         shapes = tuple(map(self.actual.shape, rows))
-        key = lesson[2:5], shapes, tuple(golden_forms[other].shape for other in goldens if other is not None)
+        key = lesson[2:5], *forms
         if key not in self._plans:
-            self._plans[key] = self._plan(shapes, lesson)
+            self._plans[key] = self._plan(shapes, lesson) if all(form.is_numeric for form in forms) else None
         if (plan := self._plans[key]) is None:
             return None
         others = [one.rows[lesson.goldens[number]] for number, one in plan.sources]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msacc_nb.pairing.by_value.catalogue import OUTPUTS
+from msacc_nb.pairing.by_value.catalogue import OUTPUTS, RANKS
 from msacc_nb.pairing.by_value.derivation import Derivation
 from msacc_nb.pairing.by_value.limits import CLOSE, UNRELATED, WEAK, rounding_of
 from msacc_nb.pairing.by_value.patterns import AS_IT_IS, NAMESAKE, Evidence, Guess, NamePattern
@@ -21,6 +21,7 @@ _PROBES, _MOST_PATTERNS, _MOST_SEARCHES = 12, 24, 160
 _EXACT = 1e-7
 # A cost is the logarithm of a distance. The plainer of two patterns wins unless the other is clearly nearer.
 _FOR_A_RECIPE, _FOR_A_SUM_OF_OUTPUTS, _FOR_OTHER_WORDS, _FOR_BEING_OUT_OF_TURN = 0.2, 1.2, 0.05, 0.3
+_FOR_A_LIKE_CALL = 0.5
 _WORD = re.compile("[A-Za-z]+|[0-9]+")
 
 
@@ -131,6 +132,15 @@ class Proposer:
         found = grouped((self._mine.twin[guess.entry], guess.goldens[0]) for guess in named)
         return {entry: others[:8] for entry, others in found.items()}
 
+    @cached_property
+    def _firm_hints(self) -> set[tuple[int, int]]:
+        """The distinct entries that are namesakes in a call which takes and gives the same sizes on both sides."""
+        mine, theirs, found = self._mine, self._theirs, set()
+        for row, (entry, (other,), *_) in self._evidence.named.items():
+            if mine.signatures[mine.side.calls[row]] == theirs.signatures[theirs.side.calls[theirs.rows[other]]]:
+                found.add((mine.twin[entry], theirs.twin[other]))
+        return found
+
     def _add(self, stretch: Stretch, patterns: Sequence[NamePattern]) -> None:
         known = {proposal.pattern for proposal in stretch.proposals}
         for pattern in dict.fromkeys(self._in_step(stretch.rows[0], pattern) for pattern in patterns):
@@ -158,6 +168,8 @@ class Proposer:
             for guess in guesses.values()
         )
         row, guess = next(reversed(guesses.items()))
+        if guess.recipe == AS_IT_IS and (mine.twin[guess.entry], theirs.twin[guess.goldens[0]]) in self._firm_hints:
+            cost -= _FOR_A_LIKE_CALL
         other = theirs.rows[guess.goldens[0]]
         if 2 * hinted > len(guesses) and median_low(one.distance for one in guesses.values()) < WEAK:
             cost -= 0.1 + 0.7 / sqrt(tried)
@@ -167,7 +179,8 @@ class Proposer:
             self._evidence.namesakes.get, (row, *mine.addends[guess.entry])
         ):
             cost += _FOR_A_SUM_OF_OUTPUTS
-        cost += _FOR_A_RECIPE * (pattern.recipe != AS_IT_IS or bool(pattern.summed))
+        cost += _FOR_A_RECIPE * (pattern.recipe != AS_IT_IS or pattern.summed == OUTPUTS)
+        cost -= _FOR_A_RECIPE * (pattern.summed == RANKS)  # what differs from rank to rank is hardly the whole
         return Proposal(
             cost, pattern, guesses, 2 * hinted > len(guesses), min(one.distance for one in guesses.values())
         )

@@ -6,11 +6,12 @@ from statistics import median_low
 
 import numpy as np
 
+from msacc_nb.pairing.by_value.catalogue import RANKS
 from msacc_nb.pairing.by_value.ledger import Ledger
 from msacc_nb.pairing.by_value.limits import ALIKE, CLOSE, SEVERAL, STANDS_OUT, WEAK
 from msacc_nb.pairing.by_value.patterns import Evidence, Guess
 from msacc_nb.pairing.by_value.proposals import Proposal, Stretch
-from msacc_nb.pairing.by_value.recipes import Rotated, Summed
+from msacc_nb.pairing.by_value.recipes import Recut, Rotated, Summed
 from msacc_nb.tables import ROOT
 
 _GAIN = 0.95
@@ -35,9 +36,12 @@ class Scrutiny:
 
     def _shows_rewriting(self, stretch: Stretch, top: Proposal) -> bool:
         row, guess = next(iter(top.guesses.items()))
-        is_made = top.pattern.recipe.combines and self._evidence.rows_of(guess) != (self._evidence.namesakes.get(row),)
-        is_overruled = len(stretch.rows) > 1 and self._replaces_names(top) and self._may_replace_names(stretch, top)
-        return (is_made or is_overruled) and top.nearest < ALIKE and not self._is_refuted(top)
+        if self._replaces_names(top):
+            is_shown = len(stretch.rows) > 1 and self._may_replace_names(stretch, top)
+        else:
+            is_shown = top.pattern.recipe.combines and (len(stretch.rows) > 1 or isinstance(top.pattern.recipe, Recut))
+            is_shown &= self._evidence.rows_of(guess) != (self._evidence.namesakes.get(row),)
+        return is_shown and top.nearest < ALIKE and not self._is_refuted(top)
 
     def is_credible(self, stretch: Stretch, proposal: Proposal, *, sure_only: bool) -> bool:
         """With `sure_only`, a far second choice or a lone row's far golden is put off, for order to settle."""
@@ -101,7 +105,7 @@ class Scrutiny:
     def _may_replace_names(self, stretch: Stretch, proposal: Proposal) -> bool:
         """A faulty op may well equal another golden: it was skipped, or wrote the wrong buffer, or added too much."""
         evidence, mine, (row, guess) = self._evidence, self._mine, next(reversed(proposal.guesses.items()))
-        is_alone, is_made = len(stretch.rows) == 1, evidence.is_made(guess)
+        is_alone = len(stretch.rows) == 1
         if stretch.rows[0] in self._ledger.disowned:
             return True
         if mine.side.io[row] == "input":
@@ -109,17 +113,25 @@ class Scrutiny:
         if row in mine.original and not mine.ways[guess.entry].summed:
             # A layer that hands on its branch must hand on its residual too, or else it has forgotten that.
             return self.hands_on(row) and (self.has_second_result(row) or (not is_alone and self._leads_on(proposal)))
-        if is_made and self._is_own_call(row, guess):
+        if mine.ways[guess.entry].summed == RANKS:  # or else the all-reduce was forgotten
+            return mine.side.op[row] != ROOT and proposal.nearest < ALIKE and self._leads_on(proposal)
+        if self._adds_up_a_call(row, guess):
             return not is_alone or guess.distance < ALIKE
         if is_alone:
-            owners = {self._owners.get(self._theirs.born[other], row) for other in evidence.rows_of(guess)}
-            return self._are_names_doubtful and guess.distance < CLOSE and (proposal.is_hinted or owners == {row})
+            owners = {self._owners.get(self._theirs.born[other]) for other in evidence.rows_of(guess)}
+            is_free = proposal.is_hinted or owners == {None} or (owners == {row} and self._swaps_batch(guess))
+            return self._are_names_doubtful and guess.distance < CLOSE and is_free and not evidence.is_made(guess)
         return proposal.is_hinted or self._leads_on(proposal)
 
-    def _is_own_call(self, row: int, guess: Guess) -> bool:
+    def _swaps_batch(self, guess: Guess) -> bool:
+        return self._mine.ways[guess.entry].cut.tokens == (1, 0)
+
+    def _adds_up_a_call(self, row: int, guess: Guess) -> bool:
+        """Whether one side's call returns two terms apart, and the other's their sum."""
         side, namesake = self._theirs.side, self._evidence.namesakes.get(row)
         found = {(side.calls[other], side.io[other]) for other in self._evidence.rows_of(guess)}
-        return namesake is not None and found == {(side.calls[namesake], "output")}
+        is_sum = type(guess.recipe) is Summed or bool(self._mine.ways[guess.entry].summed)
+        return is_sum and namesake is not None and found == {(side.calls[namesake], "output")}
 
     def has_second_result(self, row: int) -> bool:
         side = self._mine.side

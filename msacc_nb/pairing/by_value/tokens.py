@@ -70,7 +70,7 @@ def map_tokens(actual: list[ModelPass], golden: list[ModelPass]) -> tuple[list[T
         spots = np.arange(len(spots))
     elif len(actual) + len(golden) > 2 or (spots >= 0).any():
         spots = matcher.continued()
-    if not _is_credible(spots, mine, theirs, actual):
+    if not _is_credible(spots, labels[0][mine.order], mine, theirs, actual):
         return None
     found = np.full(len(real[0]), -1)
     found[mine.order[spots >= 0]] = theirs.order[spots[spots >= 0]]
@@ -85,7 +85,7 @@ def map_tokens(actual: list[ModelPass], golden: list[ModelPass]) -> tuple[list[T
     return maps, np.isin(np.unique(theirs.line), lines)
 
 
-def _is_credible(spots: np.ndarray, mine: _Lines, theirs: _Lines, actual: list[ModelPass]) -> bool:
+def _is_credible(spots: np.ndarray, labels: np.ndarray, mine: _Lines, theirs: _Lines, actual: list[ModelPass]) -> bool:
     """Only padding may be left out, and a single pass may not stop short of the golden's text."""
     is_mapped = spots >= 0
     edges = np.flatnonzero((is_mapped[1:] != is_mapped[:-1]) & (mine.line[1:] == mine.line[:-1]))
@@ -93,7 +93,13 @@ def _is_credible(spots: np.ndarray, mine: _Lines, theirs: _Lines, actual: list[M
     drawn_on = np.isin(theirs.line, theirs.line[spots[is_mapped]])
     is_whole = is_mapped.sum() == drawn_on.sum()
     is_packed = mine.line[-1] == 0 < theirs.line[-1]
-    if has_holes or not is_mapped.any():
+    left_out = labels[~is_mapped]
+    is_padding = theirs.line[-1] == 0 < mine.line[-1] or (len(left_out) > 1 and np.ptp(left_out) == 0)
+    if (
+        has_holes
+        or not np.isin(mine.line, mine.line[is_mapped]).all()
+        or (len(left_out) and len(actual) == 1 and not is_padding)
+    ):
         return False
     return bool(is_whole or (is_mapped.all() and (len(actual) > 1 or is_packed)))
 
@@ -149,7 +155,7 @@ def _anchors(passes: list[ModelPass]) -> Iterator[tuple[int, np.ndarray]]:
 
 
 def _labels(actual: list[ModelPass], golden: list[ModelPass]) -> tuple[np.ndarray, np.ndarray]:
-    """A number for each token of each side, which equal tokens share. An actual token with no like has -1."""
+    """A number for each token of each side, which equal tokens share. It is negative if the golden has no such token."""
     best = np.full(sum(one.token_count for one in actual), -1), np.zeros(sum(one.token_count for one in golden), int)
     theirs = list(islice(_anchors(golden), _ANCHORS))
     for (width, mine), (other_width, other) in product(islice(_anchors(actual), _ANCHORS), theirs):
@@ -159,7 +165,8 @@ def _labels(actual: list[ModelPass], golden: list[ModelPass]) -> tuple[np.ndarra
             kinds = _nearest(known, known, _SAME_ROW)
             labels = np.append(kinds, -1)[_nearest(mine_, known, _SAME_TOKEN)]
             if (labels >= 0).sum() > (best[0] >= 0).sum():
-                best = labels, kinds[_nearest(other_, known, 0)]
+                others = -3 - np.unique(mine, axis=0, return_inverse=True)[1].ravel()
+                best = np.where(labels >= 0, labels, others), kinds[_nearest(other_, known, 0)]
             if 2 * (best[0] >= 0).sum() > min(len(mine), len(other)):
                 break
     return best

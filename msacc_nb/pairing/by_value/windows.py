@@ -22,7 +22,8 @@ def windows(lineup: Lineup, history: int, row: int, other: int) -> Views | None:
     """The parts of two tensors that are about the same tokens. None if that does not explain their shapes."""
     main, tokens = lineup.tokens.main, lineup.tokens.tokens
     mine, theirs = lineup.actual.shape(row), main.shape(other)
-    if not (len(mine) == len(theirs) > 0 and len(tokens) and (tokens >= 0).all()):
+    are_numbers = lineup.actual.side.form[row].is_numeric and main.side.form[other].is_numeric
+    if not (are_numbers and len(mine) == len(theirs) and len(tokens) and (tokens >= 0).all()):
         return None
     count, total = lineup.actual.grid[-1], main.grid[-1]
     start = 0 if lineup.tokens.is_plain else int(np.min(tokens % total))

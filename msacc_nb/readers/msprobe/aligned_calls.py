@@ -6,7 +6,7 @@ from functools import cached_property
 from msacc_nb.readers.common.places import Place
 from msacc_nb.readers.msprobe.calls import Calls, Columns, Record
 from msacc_nb.readers.msprobe.leftovers import Unpaired, handed_on
-from msacc_nb.readers.msprobe.matching import Matching
+from msacc_nb.readers.msprobe.matching import CallMatching
 from msacc_nb.readers.msprobe.names import ACL_GRAPH
 from msacc_nb.readers.msprobe.slots import is_parameter, tensors_of_pairs
 from msacc_nb.readers.rules import NO_TENSOR, Absence, Candidates, Pair, Rule, View
@@ -65,7 +65,7 @@ class AlignedCalls(Rule):
         mine, theirs = Calls(self._columns[0], rows), Calls(self._columns[1], candidates.rows)
         if _names_agree(mine, theirs):
             return
-        matching = Matching(mine, theirs, self._given(rows))
+        matching = CallMatching(mine, theirs, self._given(rows))
         is_renamed = any(record.call.name != other.call.name for record, other in matching.golden.items())
         pairs: dict[int, Pair] = {}
         for record, found in tensors_of_pairs(*self._columns, matching.golden, matching.is_alike).items():
@@ -91,7 +91,7 @@ class AlignedCalls(Rule):
         named = (row for row in rows if row in wanted.fixed and wanted.names[row] and actual.io[row] == "output")
         return {actual.op[row]: split_tensor_name(wanted.names[row][0])[0] for row in named}
 
-    def _of_pair(self, matching: Matching, record: Record, found: dict[int, int], place: Place) -> dict[int, Pair]:
+    def _of_pair(self, matching: CallMatching, record: Record, found: dict[int, int], place: Place) -> dict[int, Pair]:
         other, theirs = matching.golden[record], self._columns[1]
         name, is_alike = other.call.name, matching.is_alike(record)
         note = "" if name == record.call.name else f"paired with {name}{matching.rule[record]}"
@@ -117,7 +117,7 @@ class AlignedCalls(Rule):
         rows = record.rows if is_settled else record.inputs * is_renamed
         return {row: Pair(View(row), note=why, is_final=is_final) for row in rows}
 
-    def _explain_absences(self, matching: Matching, place: Place, is_renamed: bool) -> None:
+    def _explain_absences(self, matching: CallMatching, place: Place, is_renamed: bool) -> None:
         harmless = Unpaired(matching, of_golden=True).harmless()
         last = max((record.index for record in matching.actual), default=0)
         for record in matching.theirs.records:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property
 
 from msacc_nb.readers.msprobe.calls import Record, path_of
-from msacc_nb.readers.msprobe.matching import Matching
+from msacc_nb.readers.msprobe.matching import CallMatching
 
 _UNUSED = "no call that both runs have is seen to use its result"
 _IDLE = "it passes on values that are compared elsewhere"
@@ -15,7 +15,7 @@ _OTHER_FRAMEWORK = "the other framework reaches the next common call by other ca
 class Unpaired:
     """One side's calls that the other lacks."""
 
-    def __init__(self, matching: Matching, *, of_golden: bool) -> None:
+    def __init__(self, matching: CallMatching, *, of_golden: bool) -> None:
         self._matching, self._of_golden = matching, of_golden
         self._calls, self._others = (matching.theirs, matching.mine) if of_golden else (matching.mine, matching.theirs)
         self._paired = matching.actual if of_golden else matching.golden
@@ -107,7 +107,7 @@ class Unpaired:
         return used
 
 
-def handed_on(matching: Matching, goldens: Mapping[int, int]) -> Iterator[tuple[int, int]]:
+def handed_on(matching: CallMatching, goldens: Mapping[int, int]) -> Iterator[tuple[int, int]]:
     """Rows of unpaired calls, with their goldens. `goldens` are those of the paired calls' rows.
 
     A result must equal what the golden has where that result is next seen. So an extra call that does harm is blamed.
@@ -136,7 +136,7 @@ def handed_on(matching: Matching, goldens: Mapping[int, int]) -> Iterator[tuple[
         earlier |= {columns.mark[row]: row for row in record.rows if row in goldens and columns.is_telling[row]}
 
 
-def _is_same(matching: Matching, row: int, twin: int, goldens: Mapping[int, int]) -> bool:
+def _is_same(matching: CallMatching, row: int, twin: int, goldens: Mapping[int, int]) -> bool:
     """A transposition that swaps two axes of one length leaves no trace, and would be taken for a fault."""
     columns = matching.mine.columns
     if columns.shape[row] != columns.shape[twin] or not matching.mine.is_copy(row, twin):

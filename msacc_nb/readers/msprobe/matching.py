@@ -23,7 +23,7 @@ _MOST_RIVALS, _LAST_CALLS = 64, 24
 _KIND, _SIZE, _REACH = 0, 3, 4
 
 
-class Matching:
+class CallMatching:
     """`golden` has each paired call's, and `rule` the words for `reason`. `given` are the user's pairs of calls."""
 
     def __init__(self, mine: Calls, theirs: Calls, given: Mapping[str, str]) -> None:
