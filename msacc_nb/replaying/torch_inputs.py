@@ -76,9 +76,22 @@ def _arguments(rows: pd.DataFrame, names: list[str]) -> Any:
         branch[last] = torch.from_numpy(in_numpy_type(load_tensor(row)))
     tree |= tree.pop("kwargs", {}) if "kwargs" not in names else {}
     arguments = {key: _with_lists(value) for key, value in tree.items()}
+    if {"input_ids", "position_ids"} <= set(names):
+        arguments = _in_transformers_terms(arguments)
     if arguments.keys().isdisjoint(names):  # forward takes *args
         return tuple(item for value in arguments.values() for item in (value if isinstance(value, list) else [value]))
     return arguments
+
+
+def _in_transformers_terms(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A port may have other names for the tokens and their positions, and no batch axis."""
+    found = dict(arguments)
+    for name, others in (("input_ids", ("tokens", "token_ids", "ids")), ("position_ids", ("positions",))):
+        if (
+            key := next((key for key in (name, *others) if isinstance(found.get(key), torch.Tensor)), None)
+        ) is not None:
+            found[name] = torch.atleast_2d(found.pop(key))
+    return found
 
 
 def _with_lists(value: Any) -> Any:

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 import msacc_nb as ma
 from tests.support.browser import new_page
 from tests.support.explorer_page import ExplorerPage
+from tests.support.stacks import fused, stack
 from tests.support.tables import CHINESE, HOSTILE, LONG, long_table
 
 pytestmark = pytest.mark.browser
@@ -27,6 +28,14 @@ def show(browser, tmp_path):
 
         yield show
         assert (page.errors, page.blocked) == ([], [])
+
+
+def test_a_views_parts_are_listed(show):
+    golden = stack(layers=3)
+    view = show(ma.compare(fused(golden | {"layers.1.up": golden["layers.1.gate"]}), golden))
+    view.expect_inspected("layers.1.both")
+    for words in ("concat([t0", "t0layers.1.gate:output:0", "t1layers.1.up:output:0"):
+        expect(view.neighbourhood).to_contain_text(words)
 
 
 def test_plot_table_and_graph_select_each_other(show, table, run):

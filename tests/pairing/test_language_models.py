@@ -76,7 +76,7 @@ def test_replay_through_a_ports_pairs(ports, record, is_decoding):
     model = tiny_llama()
     port = ports.Port(copy.deepcopy(model)).bfloat16()
     run = Driver(port, decode) if is_decoding else port
-    healthy = ma.replay(record(run, (IDS[0], POSITIONS)), model, {"input_ids": IDS})
+    healthy = ma.replay(record(run, (IDS[0], POSITIONS)), model, {"input_ids": IDS} if is_decoding else None)
     assert passes(healthy)
     assert healthy["local_error"][healthy["op"].str.endswith(("qkv_proj", "rotary_emb"))].notna().all()
     culprits = {ports.plant(port, *fault) for fault in (("rope_pairs", 1), ("gate_and_up", 2), ("softmax_scale", 3))}

@@ -93,6 +93,16 @@ def test_pairs_are_saved_edited_and_given_back(tmp_path, suffix):
     assert set(edited["op"][edited["rel_l2_error"] > 0.01]) == {"block/1/both"}
 
 
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_pairs_as_a_spreadsheet_saves_them(tmp_path, separator):
+    actual = as_parts([{name: x[:, cut] for name, x in PORT.items()} for cut in (np.s_[:7], np.s_[7:8])], "step")
+    first = ma.compare(actual, GOLDEN)
+    text = first.astype({"step": float}).rename(columns=str.upper).to_csv(sep=separator, lineterminator="\r\n")
+    (tmp_path / "pairs.csv").write_text(f"Pairs of the port\r\n\r\n{text}\r\n", "utf-8-sig", newline="")
+    again = ma.compare(actual, GOLDEN, mapping=tmp_path / "pairs.csv", by_value=False)
+    pd.testing.assert_frame_equal(again[SAME], first[SAME])
+
+
 def test_two_columns_of_the_pairs_are_enough():
     first = ma.compare(PORT, GOLDEN)
     again = ma.compare(PORT, GOLDEN, mapping=first[["tensor", "golden_tensor"]])

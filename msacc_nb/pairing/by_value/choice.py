@@ -11,6 +11,8 @@ from msacc_nb.pairing.by_value.proposals import Proposal, Proposer, Stretch
 from msacc_nb.pairing.by_value.scrutiny import Scrutiny
 from msacc_nb.tables import grouped
 
+_MOST_REREAD = 128
+
 
 class Chooser:
     """It fills the ledger. `shares` is the number of ranks that may each hold a part of a tensor."""
@@ -71,12 +73,13 @@ class Chooser:
         evidence, pattern, guesses = self._evidence, proposal.pattern, proposal.guesses
         if len(stretch.rows) > 1:
             self._followed.append((stretch, proposal))
-            guesses = evidence.guesses(stretch.rows, pattern) if pattern.recipe == AS_IT_IS else guesses
+            if pattern.recipe == AS_IT_IS or len(stretch.rows) <= _MOST_REREAD:
+                guesses = evidence.guesses(stretch.rows, pattern)
         for row in stretch.rows:
             if row in guesses:
                 self._ledger.choose(row, guesses[row])
             elif instance := evidence.instance(row, pattern):
-                self._ledger.choose(row, Guess(*instance, pattern.recipe, evidence.best[row]))
+                self._ledger.choose(row, Guess(*instance, pattern.recipe, evidence.best[row]), Ground.PATTERN)
 
     def _leftovers(self, stretches: list[Stretch]) -> list[Stretch]:
         """Each row that is still open, on its own. A first layer's tensor may follow no pattern."""
