@@ -17,6 +17,7 @@ import torch
 from transformers import AutoTokenizer
 
 import msacc_nb as ma
+from tests.support.runs import passes
 
 TEXT = "The quick brown fox jumps over the lazy dog, and then the dog chases the fox across the wide green field."
 PROMPT = 14
@@ -51,14 +52,6 @@ def seen_as(view, recording):
     if view == "recording":
         return table
     return table[table["io"] == "output"].drop(columns=FLOW, errors="ignore").assign(op_type="")
-
-
-def passes(table):
-    try:
-        ma.assert_healthy(table)
-    except AssertionError:
-        return False
-    return True
 
 
 def outputs(table, status):

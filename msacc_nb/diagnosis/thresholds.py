@@ -17,6 +17,8 @@ CALM_GROWTH = 2.0
 """That room is not given if the same step of every other layer stays below this."""
 LONE_TOKEN = 1.5
 """And more there for a single token, as in decoding, whose luck no others average out."""
+LONE_QUERY = 1.2
+"""The same for attention whose inputs are known."""
 FEW_ELEMENTS = 16
 """Below this many, luck does not average out, and a tensor gets twice the room."""
 FAR_BACK = 0.5

@@ -43,7 +43,7 @@ def counted_positions(table: pd.DataFrame, mask: Any) -> dict[int, np.ndarray]:
                     fits = True
                     counted |= {} if kept.all() else {row: kept}
                     break
-    if given is not None and not fits:
+    if given is not None and not fits and "golden_view" not in table:  # the views of packed tokens have no padding
         raise DumpError(f"mask= has the shape {list(given.shape)}, which no tensor starts with. Pass (batch, tokens).")
     return counted
 

@@ -156,7 +156,7 @@ def _nothing_in_common(actual: Side, golden: Side, pairs: list[Pair], by_value: 
         "If the compiler renamed or fused the ops, pass graph=. If the names differ by a pattern, pass rename=. "
         "To pair them yourself, pass mapping=."
         + (
-            " Their values show no pairs either, so check the inputs."
+            " Their values show no pairs either, as when the inputs differ or one of the first ops is at fault."
             if by_value
             else " To pair by values, pass by_value=True."
         )

@@ -60,6 +60,11 @@ def test_everything_after_a_fault_may_be_unrelated(naming):
     assert goldens(ma.pair(renamed(run, name), GOLDEN, by_value=True)) == {name(key): key for key in GOLDEN}
 
 
+def test_nan_from_the_second_tensor_on():
+    run = {name: value if name == "embed" else value * np.nan for name, value in GOLDEN.items()}
+    assert suspects(ma.compare(renamed(run), GOLDEN)) == ["block/0/ln"]
+
+
 def test_two_tensors_that_changed_places_in_one_layer_are_faults():
     run = HALF | {"layers.2.gate": HALF["layers.2.up"], "layers.2.up": HALF["layers.2.gate"]}
     table = ma.compare(renamed(run), GOLDEN)

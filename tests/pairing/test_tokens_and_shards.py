@@ -85,6 +85,13 @@ def test_packed_against_padded(lengths, is_left, has_mask, is_reversed):
     assert passes(table)
 
 
+def test_a_packed_batch_that_lacks_a_token_does_not_pass():
+    mask = np.arange(12) < np.array([[12], [7]])
+    golden = {"attention_mask": mask.astype(int)} | GOLDEN
+    assert passes(ma.compare(each(GOLDEN, lambda x: x[mask]), golden, mask=mask))
+    assert not passes(ma.compare(each(GOLDEN, lambda x: x[mask][:-1]), golden))
+
+
 def test_padding_that_is_also_the_first_token():
     padded = stack(layers=2, batch=3, tokens=8)
     mask = np.arange(8) < np.array([[5], [8], [4]])
@@ -102,7 +109,7 @@ def test_continuous_batching():
 
 def shards(run, world, groups):
     """As tensor parallelism leaves them: `down` is a partial sum, and `both` has its share of each part."""
-    rng, ranks = np.random.default_rng(0), [{} for _ in range(world)]
+    rng, ranks = np.random.default_rng(9), [{} for _ in range(world)]
     for name, value in fused(run, groups).items():
         parts = np.split(value, world, -1) if name.endswith(("both", "act")) else [value] * world
         if name.endswith("down"):
@@ -137,6 +144,26 @@ def test_a_forgotten_all_reduce_is_no_partial_sum():
     ranks[0] = ranks[0] | {"layers.0.norm": GOLDEN["layers.0.norm"] * 3 / 4}
     table = ma.compare(as_parts(ranks, "rank"), GOLDEN)
     assert ma.diagnose(table)["op"][0] == "layers.0.norm"
+
+
+@pytest.mark.parametrize("dead", [0, 1])
+def test_a_dead_rank_is_no_partial_sum(dead):
+    ranks = [GOLDEN, GOLDEN]
+    ranks[dead] = each(GOLDEN, np.zeros_like)
+    table = ma.compare(as_parts(ranks, "rank"), GOLDEN)
+    assert set(table["rank"][table["verdict"] != "ok"]) == {dead}
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+def test_few_layers_whose_parts_are_numbered(layers):
+    golden = stack(layers=layers)
+    ranks = [
+        renamed(rank, lambda name: name.replace("both", "w1").replace("act", "w3").replace("down", "w2"))
+        for rank in shards(golden, 2, 2)
+    ]
+    table = ma.compare(as_parts(ranks, "rank"), golden)
+    assert set(table["status"]) == {"compared"}
+    assert table["max_abs_error"].max() < 1e-5
 
 
 def test_a_chosen_rank_is_placed_by_the_others():

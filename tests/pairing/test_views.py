@@ -86,7 +86,7 @@ def test_pairs_are_saved_edited_and_given_back(tmp_path, suffix):
     first, pairs = ma.compare(actual, GOLDEN), ma.pair(actual, GOLDEN, by_value=True)
     path = tmp_path / f"pairs.{suffix}"
     getattr(pairs, {"csv": "to_csv", "parquet": "to_parquet", "xlsx": "to_excel"}[suffix])(path)
-    again = ma.compare(actual, GOLDEN, mapping=pd.read_parquet(path) if suffix == "parquet" else path, by_value=False)
+    again = ma.compare(actual, GOLDEN, mapping=path, by_value=False)
     pd.testing.assert_frame_equal(again[SAME], first[SAME])
     pairs.loc[pairs["op"] == "block/1/both", "golden_tensor"] = "layers.1.up | layers.1.gate"
     edited = ma.compare(actual, GOLDEN, mapping=pairs)

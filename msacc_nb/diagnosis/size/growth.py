@@ -88,7 +88,7 @@ class Growth:
         if is_guessed and not parents:  # its inputs were not dumped either
             gap *= thresholds.ACROSS_GAP
         elif (is_guessed or "attention" in traits) and _is_lone_token(signals, row):
-            gap *= thresholds.LONE_TOKEN
+            gap *= thresholds.LONE_TOKEN if is_guessed else thresholds.LONE_QUERY
         room = gap * (1 + (elements[row] < thresholds.FEW_ELEMENTS))
         rounding = float(self.rounding[row])
         floor = max(self.floor[row], thresholds.ROUNDINGS_PER_OP * rounding * gap)

@@ -23,6 +23,7 @@ from msacc_nb.readers.rules import Side
 from msacc_nb.tables import grouped
 
 _NUMBER = re.compile("([0-9]{1,18})")
+_LEAST_TERM = 0.02
 _KEYED = re.compile("[A-Za-z].*[0-9]")
 
 
@@ -58,7 +59,7 @@ class Catalogue:
         plans: dict[Form, tuple[Gatherer, list[tuple[Way, int]]]] = {}
         for row in one.rows.values():
             self.entries[row], stored = {}, one.side.stored(row)
-            if stored.path and stored.form.is_numeric and ways(one.shape(row)):
+            if stored.path and (stored.form in plans or (stored.form.is_numeric and ways(one.shape(row)))):
                 try:
                     if stored.form not in plans:
                         shape = one.shape(row)
@@ -98,9 +99,11 @@ class Catalogue:
                 parts = [self._read(other, way, 0, self.kinds[entry][1]) for other in others]
             except UNREADABLE:
                 return
-            if summed == OUTPUTS or not all(np.array_equal(part, self._values[entry]) for part in parts):
+            terms = tamed([self._values[entry], *parts])
+            sizes, total = np.abs(terms).sum((1, 2)), terms.sum(0)
+            # Ranks that agree hold no partial sums, and one that adds next to nothing may be dead.
+            if summed == OUTPUTS or (np.ptp(terms, axis=0).any() and sizes.min() > _LEAST_TERM * sizes.max()):
                 self.addends[len(self.rows)] = others
-                total = tamed([self._values[entry], *parts]).sum(0)
                 self._add(row, way._replace(summed=summed), self.kinds[entry][1], total)
 
     def _read(self, row: int, way: Way, all_of: int, width: int) -> np.ndarray:
@@ -180,10 +183,11 @@ class Families:
             # The slots of a model's cache count keys and values together, where their labels count layers.
             text, slot = (name.rpartition(":")[0], "") if _KEYED.match(labels[row]) else name.rsplit(":", 1)
             text += "" if slot else labels[row]
-            spots = _NUMBER.finditer(text)
-            options[row] = [((text[: at.start()], text[at.end() :], slot), int(at[0])) for at in spots] or [
-                ((name, "", ""), 0)
-            ]
+            spots = list(_NUMBER.finditer(text))
+            # The 3 of `blocks.3.w1` counts layers, however few there are.
+            spots = [at for at in spots if not text[at.start() - 1 : at.start()].isalpha()] or spots
+            keys = [((text[: at.start()], text[at.end() :], slot), int(at[0])) for at in spots]
+            options[row] = keys or [((name, "", ""), 0)]
         sizes = Counter(key for found in options.values() for key, _ in found)
         numbers: dict[Hashable, int] = {}
         self.of: dict[int, tuple[int, int]] = {}
@@ -199,3 +203,8 @@ class Families:
             if family == len(self.members):
                 self.members.append({})
             self.of[row], self.members[family][index] = (family, index), row
+
+    @cached_property
+    def spans(self) -> list[tuple[int, int]]:
+        """Each family's size and first index."""
+        return [(len(members), min(members)) for members in self.members]

@@ -84,4 +84,6 @@ class Ledger:
                     shown[mine.twin[guess.entry]] = SEVERAL if is_pieced and guess.distance < CLOSE else 1
             if len(shown) >= SEVERAL:
                 break
-        return sum(shown.values()) >= SEVERAL
+        # Behind a fault in the first op nothing agrees, but two long runs do not have the same sizes by chance.
+        is_whole = len(self.chosen) == len(mine.entries) == len(self._theirs.entries) >= SEVERAL**2
+        return sum(shown.values()) >= SEVERAL or (is_whole and bool(shown) and not self._evidence.namesakes)

@@ -23,6 +23,7 @@ class Namesakes:
         )
         if count < SEVERAL or count <= 2 * len(mine & theirs):
             self.prefixes = "", ""
+        self._is_any_shared = any(self.prefixes) or not mine.isdisjoint(theirs)
 
     @property
     def rule(self) -> str:
@@ -35,6 +36,8 @@ class Namesakes:
     def of(self, lineup: Lineup, key: str) -> str | None:
         """Its key in the main golden pass."""
         actual, row, golden = self._actual, lineup.actual.rows[key], lineup.tokens.main
+        if not (self._is_any_shared or self._pairs[row].golden or row in actual.wanted.fixed or actual.origin[row]):
+            return None
         other, wanted, name = self._pairs[row].golden_row, actual.wanted.names[row], lineup.actual.name_of(key)
         if any(self.prefixes) and row not in actual.wanted.fixed:
             names = self._unwrapped(name)

@@ -1,5 +1,6 @@
 """The goldens that each actual tensor is most like, in time that grows with the number of tensors."""
 
+from bisect import insort
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
@@ -9,7 +10,7 @@ from msacc_nb.pairing.by_value.catalogue import Catalogue
 from msacc_nb.pairing.by_value.samples import spread_over
 from msacc_nb.tables import grouped
 
-_KEPT = 3
+_KEPT, _LEAST_COSINE = 3, 0.22  # chance gives samples of this size a cosine of 0.06 or so
 _ALL_AT_ONCE = 1 << 20
 _SCOUTS, _BAND = 256, 48
 _CHUNK = 2048
@@ -47,14 +48,16 @@ class Likeness:
             yield block, others[np.unique(around.clip(0, len(others) - 1))]
 
     def _search(self, entries: np.ndarray, others: np.ndarray) -> None:
-        cosines, picks = self._cosines(entries, others), []
+        cosines, rows = self._cosines(entries, others), np.arange(len(entries))
         for _ in range(min(_KEPT, len(others))):
-            picks.append(cosines.argmax(1))
-            cosines[np.arange(len(entries)), picks[-1]] = -2
-        found = others[np.stack(picks, 1)]
-        distances = self._measured(np.repeat(entries, len(picks)), found.ravel()).reshape(found.shape)
-        for entry, lengths, goldens in zip(entries.tolist(), distances.tolist(), found.tolist(), strict=True):
-            self.near[entry] = sorted(zip(lengths, goldens, strict=True))
+            picks = cosines.argmax(1)
+            is_like = cosines[rows, picks] > _LEAST_COSINE
+            cosines[rows, picks] = -2
+            mine, theirs = entries[is_like], others[picks[is_like]]
+            for entry, *found in zip(
+                mine.tolist(), self._measured(mine, theirs).tolist(), theirs.tolist(), strict=True
+            ):
+                insort(self.near.setdefault(entry, []), tuple(found))
 
     def _measured(self, entries: np.ndarray, others: np.ndarray) -> np.ndarray:
         mine, theirs = self._mine.sketches, self._theirs.sketches

@@ -121,6 +121,19 @@ class Evidence:
             sources.append(Follows(family, None if is_shared else its_index - index, self.theirs.ways[other].cut))
         return NamePattern(way.cut, way.summed, tuple(sources), recipe)
 
+    def in_step(self, row: int, pattern: NamePattern) -> NamePattern:
+        """With the first layer's goldens for the first layer, where both sides have as many."""
+        mine, sources = self.mine.families, []
+        for source in pattern.sources:
+            if source.family != NAMESAKE and source.offset is not None:
+                (count, first), (its_count, its_first) = (
+                    mine.spans[mine.of[row][0]],
+                    self.theirs.families.spans[source.family],
+                )
+                source = source._replace(offset=its_first - first) if count == its_count else source
+            sources.append(source)
+        return pattern._replace(sources=tuple(sources))
+
     def by_name(self, row: int) -> NamePattern:
         guess = self.named[row]
         cut = self.theirs.ways[guess.goldens[0]].cut
@@ -188,6 +201,12 @@ class Evidence:
         backed = {row: set(self.patterns_of(row, 3 * self.best[row])) for row in rows if self.best[row] < CLOSE}
         votes = Counter(pattern for patterns in backed.values() for pattern in patterns).most_common(_MOST_PATTERNS)
         if not votes or votes[0][1] == len(backed):
+            yield rows
+            return
+        # Of many goldens that are nearly equal, the right one need not be among the nearest few.
+        usual = self.in_step(rows[0], votes[0][0])
+        guesses = self.guesses(list(backed), usual)
+        if len(guesses) == len(backed) and all(it.distance <= 3 * self.best[row] for row, it in guesses.items()):
             yield rows
             return
         costs = [[row in backed and one not in backed[row] for one, _ in votes] + [_ALONE] for row in rows]

@@ -112,18 +112,7 @@ class Proposer:
         patterns = list(evidence.patterns_of(row, 3 * evidence.best[row] if is_plain_case else 1))
         for entry in self._mine.entries[row].values():
             patterns += [evidence.pattern(entry, [other]) for other in self._hints.get(self._mine.twin[entry], ())]
-        return [self._in_step(row, pattern) for pattern in patterns]
-
-    def _in_step(self, row: int, pattern: NamePattern) -> NamePattern:
-        """Weights that are another layer's are a fault, so the first layer's goldens are the first layer's."""
-        if not self._evidence.are_weights or pattern.sources[0].family == NAMESAKE:
-            return pattern
-        mine, sources = self._mine.families.members[self._mine.families.of[row][0]], []
-        for source in pattern.sources:
-            theirs = self._theirs.families.members[source.family]
-            is_in_step = len(theirs) == len(mine) and source.offset is not None
-            sources.append(source._replace(offset=min(theirs) - min(mine)) if is_in_step else source)
-        return pattern._replace(sources=tuple(sources))
+        return patterns if is_alone else patterns + [evidence.in_step(row, pattern) for pattern in patterns]
 
     @cached_property
     def _hints(self) -> dict[int, list[int]]:
@@ -143,7 +132,9 @@ class Proposer:
 
     def _add(self, stretch: Stretch, patterns: Sequence[NamePattern]) -> None:
         known = {proposal.pattern for proposal in stretch.proposals}
-        for pattern in dict.fromkeys(self._in_step(stretch.rows[0], pattern) for pattern in patterns):
+        if self._evidence.are_weights:  # those of another layer are a fault
+            patterns = [self._evidence.in_step(stretch.rows[0], pattern) for pattern in patterns]
+        for pattern in dict.fromkeys(patterns):
             guesses = {} if pattern in known else self._evidence.guesses(stretch.probes, pattern)
             if guesses and 2 * len(guesses) >= len(stretch.probes) and all(map(self._is_allowed, guesses.values())):
                 stretch.proposals.append(self._proposal(pattern, guesses, len(stretch.probes)))
@@ -175,6 +166,9 @@ class Proposer:
             cost -= 0.1 + 0.7 / sqrt(tried)
         if pattern.sources[0].family != NAMESAKE:
             cost += _FOR_OTHER_WORDS * (2 - _shared_words(mine.side.name[row], theirs.side.name[other]))
+        cost += _FOR_BEING_OUT_OF_TURN * (
+            tried > 1 and not pattern.recipe.combines and pattern != self._evidence.in_step(row, pattern)
+        )
         if pattern.summed == OUTPUTS and other not in map(
             self._evidence.namesakes.get, (row, *mine.addends[guess.entry])
         ):

@@ -56,7 +56,13 @@ class _Lines(NamedTuple):
 
 def map_tokens(actual: list[ModelPass], golden: list[ModelPass]) -> tuple[list[TokenMap], np.ndarray] | None:
     """One for each actual pass, and which golden sequences they draw on. None if the tokens are not the golden's."""
-    real = [_real_tokens(passes) for passes in (actual, golden)]
+    masks = [list(map(_real_tokens, passes)) for passes in (actual, golden)]
+    real = [
+        np.concatenate(
+            [np.ones(one.token_count, bool) if mask is None else mask for one, mask in zip(*side, strict=True)]
+        )
+        for side in zip((actual, golden), masks, strict=True)
+    ]
     if not (real[0].all() or real[1].all()):  # both are padded, so padding has its like
         real = [np.ones_like(one) for one in real]
     labels = _labels(actual, golden)
@@ -70,7 +76,10 @@ def map_tokens(actual: list[ModelPass], golden: list[ModelPass]) -> tuple[list[T
         spots = np.arange(len(spots))
     elif len(actual) + len(golden) > 2 or (spots >= 0).any():
         spots = matcher.continued()
-    if not _is_credible(spots, labels[0][mine.order], mine, theirs, actual):
+    may_be_padded = mine.line[-1] == 0 < theirs.line[-1] and all(mask is None for mask in masks[1])
+    if not _is_credible(
+        spots, labels[0][mine.order], mine, theirs, is_one_pass=len(actual) == 1, may_be_padded=may_be_padded
+    ):
         return None
     found = np.full(len(real[0]), -1)
     found[mine.order[spots >= 0]] = theirs.order[spots[spots >= 0]]
@@ -85,23 +94,20 @@ def map_tokens(actual: list[ModelPass], golden: list[ModelPass]) -> tuple[list[T
     return maps, np.isin(np.unique(theirs.line), lines)
 
 
-def _is_credible(spots: np.ndarray, labels: np.ndarray, mine: _Lines, theirs: _Lines, actual: list[ModelPass]) -> bool:
-    """Only padding may be left out, and a single pass may not stop short of the golden's text."""
+def _is_credible(
+    spots: np.ndarray, labels: np.ndarray, mine: _Lines, theirs: _Lines, *, is_one_pass: bool, may_be_padded: bool
+) -> bool:
+    """Only padding may be left out, and one pass may stop short of the golden's text only if that `may_be_padded`."""
     is_mapped = spots >= 0
     edges = np.flatnonzero((is_mapped[1:] != is_mapped[:-1]) & (mine.line[1:] == mine.line[:-1]))
     has_holes = (is_mapped[edges[:-1]] & (mine.line[edges[1:]] == mine.line[edges[:-1]])).any()
-    drawn_on = np.isin(theirs.line, theirs.line[spots[is_mapped]])
-    is_whole = is_mapped.sum() == drawn_on.sum()
-    is_packed = mine.line[-1] == 0 < theirs.line[-1]
-    left_out = labels[~is_mapped]
-    is_padding = theirs.line[-1] == 0 < mine.line[-1] or (len(left_out) > 1 and np.ptp(left_out) == 0)
-    if (
-        has_holes
-        or not np.isin(mine.line, mine.line[is_mapped]).all()
-        or (len(left_out) and len(actual) == 1 and not is_padding)
-    ):
+    if has_holes or not np.isin(mine.line, mine.line[is_mapped]).all():
         return False
-    return bool(is_whole or (is_mapped.all() and (len(actual) > 1 or is_packed)))
+    is_whole = is_mapped.sum() == np.isin(theirs.line, theirs.line[spots[is_mapped]]).sum()
+    if not len(left_out := labels[~is_mapped]):
+        return bool(is_whole or may_be_padded or not is_one_pass)
+    is_padding = theirs.line[-1] == 0 < mine.line[-1] or (len(left_out) > 1 and np.ptp(left_out) == 0)
+    return bool(is_whole and (is_padding or not is_one_pass))
 
 
 def _line_orders(passes: list[ModelPass], real: np.ndarray) -> Iterator[_Lines]:
@@ -117,17 +123,11 @@ def _line_orders(passes: list[ModelPass], real: np.ndarray) -> Iterator[_Lines]:
             yield _Lines(order[real[order]], line[real[order]])
 
 
-def _real_tokens(passes: list[ModelPass]) -> np.ndarray:
-    """False for those that an attention mask marks as padding."""
-    side, found = passes[0].side, []
-    labels = side.labels
-    for one in passes:
-        masks = (row for row in one.rows.values() if "attention_mask" in (labels[row], side.op[row]))
-        row = next((row for row in masks if len(one.shape(row)) == 2 and token_cuts(one.shape(row), one.grid)), None)
-        mask = None if row is None else _token_rows(one, row)
-        is_mask = mask is not None and mask.any() and np.isin(mask, (0, 1)).all()
-        found.append(mask[:, 0] > 0 if mask is not None and is_mask else np.ones(one.token_count, bool))
-    return np.concatenate(found)
+def _real_tokens(one: ModelPass) -> np.ndarray | None:
+    """False for those that its attention mask marks as padding. None if it has no mask."""
+    masks = (row for row in one.rows.values() if "attention_mask" in (one.side.labels[row], one.side.op[row]))
+    mask = _token_rows(one, next((row for row in masks if len(one.shape(row)) == 2), None))
+    return mask[:, 0] > 0 if mask is not None and mask.any() and np.isin(mask, (0, 1)).all() else None
 
 
 def _token_rows(one: ModelPass, row: int | None) -> np.ndarray | None:
@@ -155,7 +155,7 @@ def _anchors(passes: list[ModelPass]) -> Iterator[tuple[int, np.ndarray]]:
 
 
 def _labels(actual: list[ModelPass], golden: list[ModelPass]) -> tuple[np.ndarray, np.ndarray]:
-    """A number for each token of each side, which equal tokens share. It is negative if the golden has no such token."""
+    """A number for each token of each side, which equal tokens share. It is negative if the golden has none such."""
     best = np.full(sum(one.token_count for one in actual), -1), np.zeros(sum(one.token_count for one in golden), int)
     theirs = list(islice(_anchors(golden), _ANCHORS))
     for (width, mine), (other_width, other) in product(islice(_anchors(actual), _ANCHORS), theirs):

@@ -15,6 +15,7 @@ from msacc_nb.readers.common.text import PathLike, column_key
 from msacc_nb.readers.ge.names import parse_dump_name
 from msacc_nb.readers.graphs.load import load_graph, suffix_of
 from msacc_nb.readers.msprobe.mapping_file import MappingFile, read_mapping_yaml
+from msacc_nb.readers.own.result import read_parquet
 from msacc_nb.tables import Relation, file_safe, frame, optional_integers, split_tensor_name
 
 type NameMapping = PathLike | pd.DataFrame | pd.Series | Mapping[Any, Any]
@@ -84,6 +85,8 @@ def mapping_table(source: NameMapping) -> pd.DataFrame:
             raise DumpError(f"A mapping needs the columns tensor and golden_tensor, not {some(table.columns)}.")
     elif not isinstance(source, str | os.PathLike):
         raise TypeError(f"A mapping is a path, a DataFrame or a dict, not {type(source).__name__}.")
+    elif suffix_of(source) == ".parquet":
+        return mapping_table(read_parquet(source))
     elif rules := rules_in_yaml(source):
         if rules.layers or rules.apis or rules.cells:
             raise DumpError(f"{source} holds rules, which need the dumps. Pass it to pair() or compare() as mapping=.")
