@@ -60,6 +60,15 @@ def test_everything_after_a_fault_may_be_unrelated(naming):
     assert goldens(ma.pair(renamed(run, name), GOLDEN, by_value=True)) == {name(key): key for key in GOLDEN}
 
 
+def test_a_stream_that_lags_by_a_layer_throughout_is_a_fault():
+    golden = stack(branch=0.5)
+    lagging = {
+        f"layers.{layer}": 0.6 * golden[f"layers.{layer - 1}"] + 0.4 * golden[f"layers.{layer}"]
+        for layer in range(1, 6)
+    }
+    assert goldens(ma.compare(renamed(golden | lagging), golden)) == {other_name(key): key for key in golden}
+
+
 def test_nan_from_the_second_tensor_on():
     run = {name: value if name == "embed" else value * np.nan for name, value in GOLDEN.items()}
     assert suspects(ma.compare(renamed(run), GOLDEN)) == ["block/0/ln"]
@@ -187,6 +196,18 @@ def test_a_fault_in_one_part_of_a_fused_tensor():
     row = table.set_index("op").loc["layers.4.both"]
     assert "interleaved in 5 groups" in row["reason"]
     np.testing.assert_array_equal(ma.load_pair(row)[1], fused(GOLDEN, 5)["layers.4.both"])
+
+
+def test_a_tensor_with_no_counterpart_is_not_paired_with_its_like_because_later_layers_are_wrong():
+    other, run, golden = stack(seed=1), {}, {}
+    for number, (name, value) in enumerate(GOLDEN.items()):
+        golden[name], run[name] = value, value if number < 12 else value + other[name]
+        if name.endswith("norm"):
+            golden[f"{name}.kept"] = like = value[..., ::-1]
+            run[f"{name}.inner"] = like + 0.5 * NOISE.normal(size=like.shape)
+    actual = renamed(fused(run))
+    table = ma.compare(actual, golden)
+    assert set(table["status"][table["op"].str.endswith("inner")]) == {"unmatched"}
 
 
 def test_tensors_cut_short_in_every_layer_are_no_parts_of_a_fused_golden():

@@ -105,6 +105,8 @@ class Chooser:
         )
         places = {row: row - earlier_by for row in waiting}
         for row, other in pairs_in_gaps(evidence, self._ledger, places) if places else ():
+            if self.scrutiny.are_unlike(row, other):
+                continue
             if not (pair := evidence.fitting(row, other)):
                 self._chosen[row] = Choice(Ground.ORDER, (other,))
                 continue

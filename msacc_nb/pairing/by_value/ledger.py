@@ -44,7 +44,9 @@ class Ledger:
 
     def _uses(self, guess: Guess) -> list[Hashable]:
         born: list[Hashable] = [self._theirs.born[self._theirs.rows[other]] for other in guess.goldens]
-        return born if (part := guess.recipe.part) is None else [(*born, part)]
+        if (part := guess.recipe.part) is None:
+            return born
+        return [(*born, pick) for pick in (part if isinstance(part, tuple) else [part])]
 
     def claimed(self) -> set[int]:
         """The distinct goldens that some row has."""

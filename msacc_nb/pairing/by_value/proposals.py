@@ -126,7 +126,8 @@ class Proposer:
         """The distinct entries that are namesakes in a call which takes and gives the same sizes on both sides."""
         mine, theirs, found = self._mine, self._theirs, set()
         for row, (entry, (other,), *_) in self._evidence.named.items():
-            if mine.signatures[mine.side.calls[row]] == theirs.signatures[theirs.side.calls[theirs.rows[other]]]:
+            signature = mine.signatures[mine.side.calls[row]]
+            if len(signature) > 1 and signature == theirs.signatures[theirs.side.calls[theirs.rows[other]]]:
                 found.add((mine.twin[entry], theirs.twin[other]))
         return found
 
@@ -166,9 +167,7 @@ class Proposer:
             cost -= 0.1 + 0.7 / sqrt(tried)
         if pattern.sources[0].family != NAMESAKE:
             cost += _FOR_OTHER_WORDS * (2 - _shared_words(mine.side.name[row], theirs.side.name[other]))
-        cost += _FOR_BEING_OUT_OF_TURN * (
-            tried > 1 and not pattern.recipe.combines and pattern != self._evidence.in_step(row, pattern)
-        )
+        cost += _FOR_BEING_OUT_OF_TURN * (tried > 1 and self._is_needlessly_shifted(list(guesses), pattern))
         if pattern.summed == OUTPUTS and other not in map(
             self._evidence.namesakes.get, (row, *mine.addends[guess.entry])
         ):
@@ -178,6 +177,13 @@ class Proposer:
         return Proposal(
             cost, pattern, guesses, 2 * hinted > len(guesses), min(one.distance for one in guesses.values())
         )
+
+    def _is_needlessly_shifted(self, rows: list[int], pattern: NamePattern) -> bool:
+        """Whether it takes another layer's goldens, where each row's own layer has one in the row's very place."""
+        evidence = self._evidence
+        if pattern.recipe.combines or (usual := evidence.in_step(rows[0], pattern)) == pattern:
+            return False
+        return 2 * sum(evidence.is_in_turn(*item, 0) for item in evidence.guesses(rows, usual).items()) > len(rows)
 
     def _is_unexplained(self, stretch: Stretch) -> bool:
         """No golden is as near to these rows as their neighbours' are to them."""

@@ -20,6 +20,7 @@ _GAIN = 0.95
 class Scrutiny:
     def __init__(self, evidence: Evidence, ledger: Ledger, stretches: list[Stretch]) -> None:
         self._evidence, self._mine, self._theirs, self._ledger = evidence, evidence.mine, evidence.theirs, ledger
+        self._unlike: set[tuple[int, int]] = set()
         self._owners = {
             self._theirs.born[evidence.namesakes[row]]: row for row in evidence.named if row not in self._mine.original
         }
@@ -50,7 +51,12 @@ class Scrutiny:
             return nearest < ALIKE
         if nearest > 0 and "float" not in self._mine.side.form[row].dtype:
             return False  # positions and slots in a cache, say, are alike and yet not the same
-        if self._ledger.is_taken(proposal) or ((self.is_rewritten or not is_alone) and self._is_refuted(proposal)):
+        golden = evidence.rows_of(next(iter(proposal.guesses.values())))[0]
+        if (self.is_rewritten or not is_alone) and self._is_refuted(proposal):
+            if self.is_rewritten and not (is_alone or proposal.pattern.recipe.combines):
+                self._unlike.add(self._families(stretch.rows[0], golden))
+            return False
+        if self._ledger.is_taken(proposal) or (nearest >= CLOSE and self.are_unlike(row, golden)):
             return False
         if not self.spares_names(stretch, proposal):
             return False
@@ -67,6 +73,13 @@ class Scrutiny:
             return False
         furthest = ALIKE if is_alone and self.is_rewritten and self._has_rival(stretch, proposal) else WEAK
         return nearest < furthest and is_in_turn and self._earns_its_recipe(proposal)
+
+    def are_unlike(self, row: int, golden: int) -> bool:
+        """Whether their families have proved to be other tensors, so that no likeness behind a fault may pair them."""
+        return bool(self._unlike) and self._families(row, golden) in self._unlike
+
+    def _families(self, row: int, golden: int) -> tuple[int, int]:
+        return self._mine.families.of[row][0], self._theirs.families.of[golden][0]
 
     def _has_rival(self, stretch: Stretch, proposal: Proposal) -> bool:
         """Whether another whole golden is about as near."""
@@ -193,9 +206,10 @@ class Scrutiny:
         return 2 * count > len(proposal.guesses)
 
     def _is_refuted(self, proposal: Proposal) -> bool:
-        """If most of these rows were so far off, what follows them could not be right."""
-        standing = sum(self.stands_out(row, guess.distance) for row, guess in proposal.guesses.items())
-        return 2 * standing > len(proposal.guesses)
+        """If most of these rows were so far off, what follows them could not be right. Behind a fault, none tells."""
+        guesses = proposal.guesses.items()
+        telling = [item for item in guesses if median_low(self._after(item[0], 5) or [1]) < CLOSE] or list(guesses)
+        return 2 * sum(self.stands_out(row, guess.distance) for row, guess in telling) > len(telling)
 
     def stands_out(self, row: int, distance: float) -> bool:
         after = [] if self._evidence.are_weights or distance < 2 * CLOSE else self._after(row, 5)
