@@ -1,4 +1,4 @@
-"""A second port, held out: pairing is not tuned on it. Needs torch and transformers.
+"""A second port, of another architecture and with other habits. Needs torch and transformers.
 
     port = Port(reference())
     culprit = plant(port, next(iter(BUGS)), layer=2)
