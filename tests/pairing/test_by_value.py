@@ -97,6 +97,21 @@ def test_a_run_that_stopped_early_fails():
     assert not passes(table)
 
 
+@pytest.mark.parametrize("short_step", [1, 2])
+def test_one_step_that_stopped_early_fails(short_step, tmp_path):
+    for step in range(3):
+        run = renamed(dict(list(HALF.items())[: 20 if step == short_step else None]))
+        for side, arrays in (("actual", run), ("golden", GOLDEN)):
+            (folder := tmp_path / side / f"step{step}").mkdir(parents=True)
+            for name, values in arrays.items():
+                np.save(folder / f"{name.replace('/', '.')}.npy", values.astype(np.float32))
+    table = ma.compare(tmp_path / "actual", tmp_path / "golden")
+    missing = table[table["status"] == "missing"]
+    assert set(missing["step"]) == {short_step}
+    assert {name for name in list(GOLDEN)[20:] if name.startswith("layers")} <= set(missing["op"])
+    assert not passes(table)
+
+
 def test_a_few_equal_values_are_no_pattern():
     x, y = np.random.default_rng(0).normal(size=(2, 4, 16))
     table = ma.compare(GOLDEN | {"conv1": x, "fc1": y}, GOLDEN | {"conv10": x, "fc2": y})

@@ -1,6 +1,6 @@
 """The rule that puts the pairs to the values, once the names have left some doubt."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msacc_nb.core import LayoutError, align
 from msacc_nb.errors import joined
@@ -19,6 +19,16 @@ _NO_COUNTERPART = "the golden has no tensor with its values, and none in its pla
 _ANOTHER_TENSOR = f"the golden's {{}} is another tensor; {_NO_COUNTERPART}"
 _OF_THE_BATCH = "its shape follows how the tokens are batched, which differs in the golden"
 _PAST_THE_END = "its tokens come after the last of the golden's"
+
+
+def _goldens_of_absent(lineup: Lineup, found: Iterable[Learnt]) -> set[str]:
+    """What was learnt from another pass does not stand in for a tensor that this one lacks."""
+    present: set[str] = set()
+    absent: set[str] = set()
+    for one in found:
+        for name, lesson in one.lessons.items():
+            (present if name in lineup.actual.rows else absent).update(lesson.goldens)
+    return absent - present
 
 
 class ByValue:
@@ -134,6 +144,7 @@ class ByValue:
         is_port |= bool(by_prefix)
         self.is_port |= is_port
         self.has_other_tokens |= not lineup.tokens.is_plain
+        claimed -= _goldens_of_absent(lineup, found)
         for one in lineup.drawn_on if is_port else ():
             self.claimed.update(
                 row for name, row in one.rows.items() if name in claimed or self._namesakes.is_wrapper(row)
