@@ -91,6 +91,12 @@ def check_shape(shape: Shape) -> None:
         raise ValueError(f"its shape {list(shape)} is negative or above the limit of 2^48 elements")
 
 
+def has_equal_axes(shape: Shape) -> bool:
+    """Whether two axes longer than 1 could be swapped without changing the shape."""
+    lengths = [length for length in shape if length > 1]
+    return len(set(lengths)) < len(lengths)
+
+
 def is_regrouping(first: Shape, second: Shape) -> bool:
     """Whether merging or splitting axes, and nothing else, turns one shape into the other.
 

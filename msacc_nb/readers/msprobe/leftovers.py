@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property
 
+from msacc_nb.core.form import has_equal_axes
 from msacc_nb.readers.msprobe.calls import Record, path_of
 from msacc_nb.readers.msprobe.matching import CallMatching
 
@@ -141,5 +142,4 @@ def _is_same(matching: CallMatching, row: int, twin: int, goldens: Mapping[int, 
     columns = matching.mine.columns
     if columns.shape[row] != columns.shape[twin] or not matching.mine.is_copy(row, twin):
         return False
-    lengths = [length for length in columns.shape[row] if length > 1]
-    return len(set(lengths)) == len(lengths) or not columns.agree(row, matching.theirs.columns, goldens[twin])
+    return not (has_equal_axes(columns.shape[row]) and columns.agree(row, matching.theirs.columns, goldens[twin]))

@@ -8,7 +8,7 @@ from math import prod
 from operator import is_not
 from typing import NamedTuple
 
-from msacc_nb.core.form import Shape, is_regrouping
+from msacc_nb.core.form import Shape, has_equal_axes, is_regrouping
 from msacc_nb.readers.onnx.against_torch import layers
 from msacc_nb.readers.onnx.against_torch.modules import ModuleCall, ModuleTensor, ModuleTree
 from msacc_nb.readers.onnx.against_torch.placing import Placing
@@ -185,8 +185,7 @@ class Matching:
 
     def _may_be_turned(self, value: ExportedValue, tensor: ModuleTensor, readers: list[ExportedValue]) -> bool:
         """Two transpositions cancel across a border. If two axes are equally long, the value before them still fits."""
-        lengths = [length for length in tensor.shape or () if length > 1]
-        if len(set(lengths)) == len(lengths):
+        if not has_equal_axes(tensor.shape or ()):
             return False
         if self.graph.has_notes:
             return any(reader.merged == TURNED for reader in readers)
